@@ -1,0 +1,106 @@
+//! LLVM's AMDGPU disassembler, and the one place that registers the back end.
+
+use std::ffi::{CStr, CString};
+use std::ptr;
+use std::sync::Once;
+
+use llvm_sys::disassembler::{LLVMCreateDisasmCPUFeatures, LLVMDisasmContextRef};
+use llvm_sys::disassembler::{LLVMDisasmDispose, LLVMDisasmInstruction};
+use llvm_sys::target;
+
+use crate::Processor;
+
+/// The triple of every code object.
+pub const TRIPLE: &CStr = c"amdgcn-amd-amdhsa";
+
+// LLVM exports it, but llvm-sys does not declare it.
+unsafe extern "C" {
+    fn LLVMInitializeAMDGPUDisassembler();
+}
+
+/// Registers the AMDGPU back end with LLVM, once.
+pub fn initialize() {
+    static ONCE: Once = Once::new();
+    // SAFETY: the calls take no arguments, and `Once` keeps them from racing on LLVM's registry.
+    ONCE.call_once(|| unsafe {
+        target::LLVMInitializeAMDGPUTargetInfo();
+        target::LLVMInitializeAMDGPUTarget();
+        target::LLVMInitializeAMDGPUTargetMC();
+        target::LLVMInitializeAMDGPUAsmPrinter();
+        target::LLVMInitializeAMDGPUAsmParser();
+        LLVMInitializeAMDGPUDisassembler();
+    });
+}
+
+/// One machine instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    /// Where it starts.
+    pub address: u64,
+    /// Its bytes.
+    pub size: u32,
+    /// Its assembly, or `None` for a word that starts no instruction.
+    pub text: Option<String>,
+}
+
+/// Decodes the machine code of one processor at one wave size.
+pub struct Disassembler {
+    context: LLVMDisasmContextRef,
+}
+
+impl Disassembler {
+    /// `None` if the processor has no such wave size, or the linked LLVM has no AMDGPU disassembler.
+    pub fn new(processor: &Processor, wave_size: u32) -> Option<Self> {
+        if !processor.supports_wave_size(wave_size) {
+            return None;
+        }
+        initialize();
+        let name = CString::new(processor.name).ok()?;
+        let features = if wave_size == 32 { c"+wavefrontsize32" } else { c"+wavefrontsize64" };
+        // SAFETY: the strings end in NUL and outlive the call, and no callback is given.
+        let context = unsafe {
+            LLVMCreateDisasmCPUFeatures(
+                TRIPLE.as_ptr(),
+                name.as_ptr(),
+                features.as_ptr(),
+                ptr::null_mut(),
+                0,
+                None,
+                None,
+            )
+        };
+        (!context.is_null()).then(|| Disassembler { context })
+    }
+
+    /// Decodes the whole of `code`, which starts at `address`.
+    pub fn decode(&self, code: &[u8], address: u64) -> Vec<Instruction> {
+        let mut instructions = Vec::new();
+        let mut offset = 0;
+        while offset < code.len() {
+            let instruction = self.decode_one(&code[offset..], address.wrapping_add(offset as u64));
+            offset += instruction.size as usize;
+            instructions.push(instruction);
+        }
+        instructions
+    }
+
+    /// Decodes the instruction at the start of `code`.
+    pub fn decode_one(&self, code: &[u8], address: u64) -> Instruction {
+        let mut text = [0u8; 256];
+        // SAFETY: LLVM only reads `code`, within its length, and writes a NUL-ended text that fits the buffer.
+        let size = unsafe {
+            let (bytes, out) = (code.as_ptr().cast_mut(), text.as_mut_ptr().cast());
+            LLVMDisasmInstruction(self.context, bytes, code.len() as u64, address, out, text.len())
+        };
+        let text = CStr::from_bytes_until_nul(&text).ok().filter(|_| size > 0);
+        let text = text.map(|text| text.to_string_lossy().trim().to_owned());
+        Instruction { address, size: size.max(4) as u32, text }
+    }
+}
+
+impl Drop for Disassembler {
+    fn drop(&mut self) {
+        // SAFETY: the context is ours, and is not used again.
+        unsafe { LLVMDisasmDispose(self.context) }
+    }
+}

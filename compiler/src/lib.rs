@@ -1,0 +1,1 @@
+//! Wavefit's passes and its lowering to AMDGPU code objects.

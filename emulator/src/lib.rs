@@ -1,0 +1,1 @@
+//! An emulator that executes AMDGPU code objects.

@@ -1,0 +1,1 @@
+//! Wavefit's intermediate representation and kernel language.

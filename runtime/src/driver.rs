@@ -1,0 +1,173 @@
+//! What a device must offer. HIP and the emulator each implement it, and the rest of the runtime knows no other.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use wavefit_amdgpu::{CodeObjectError, Target, TargetError};
+
+/// What a device is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The text that opens this device, such as `hip:0` or `emu:gfx942`.
+    pub id: String,
+    /// Its name for people.
+    pub name: String,
+    /// What to compile for.
+    pub target: Target,
+    /// Its memory.
+    pub memory_bytes: u64,
+    /// Whether it is the emulator, opened directly.
+    pub emulated: bool,
+}
+
+impl DeviceInfo {
+    #[doc(hidden)]
+    pub fn new(id: String, name: String, target: Target, memory_bytes: u64, emulated: bool) -> Self {
+        DeviceInfo { id, name, target, memory_bytes, emulated }
+    }
+}
+
+/// What the emulator executed. These are counts, never times.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Executed {
+    /// One for each wave and instruction: the sum of the next three.
+    pub instructions: u64,
+    /// Scalar instructions: arithmetic, scalar loads, branches and waits.
+    pub scalar: u64,
+    /// Vector arithmetic.
+    pub vector: u64,
+    /// Vector memory and LDS instructions.
+    pub memory: u64,
+    /// One for each lane and atomic on global memory.
+    pub atomics: u64,
+}
+
+impl AddAssign for Executed {
+    fn add_assign(&mut self, other: Executed) {
+        self.instructions += other.instructions;
+        self.scalar += other.scalar;
+        self.vector += other.vector;
+        self.memory += other.memory;
+        self.atomics += other.atomics;
+    }
+}
+
+/// Why a device did not do what was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say what the fields are")]
+pub enum DeviceError {
+    #[error("the HIP library was not found; tried {}", tried.join("; "))]
+    LibraryNotFound { tried: Vec<String> },
+    #[error("{library} is no HIP library that can be used: it lacks `{symbol}`")]
+    MissingSymbol { library: String, symbol: &'static str },
+    #[error("no AMD GPU was found by {library}")]
+    NoGpu { library: String },
+    #[error("there is no GPU {index}; HIP found {count}")]
+    NoSuchDevice { index: u32, count: u32 },
+    #[error("{call} failed with {name} ({code})")]
+    Hip { call: &'static str, code: i32, name: String },
+    #[error(transparent)]
+    Target(#[from] TargetError),
+    #[error("the emulator cannot be {target}: {reason}")]
+    NotEmulated { target: Target, reason: String },
+    #[error("the device has no room for {bytes} bytes")]
+    OutOfMemory { bytes: u64 },
+    #[error("{bytes} bytes at {address:#x} are not within one allocation")]
+    BadAddress { address: u64, bytes: u64 },
+    #[error(transparent)]
+    CodeObject(#[from] CodeObjectError),
+    #[error("code for {code} does not run on {device}")]
+    WrongTarget { code: Target, device: Target },
+    #[error("the code object has no kernel `{symbol}`")]
+    NoSuchFunction { symbol: String },
+    #[error("`{symbol}` cannot be launched: {reason}")]
+    BadLaunch { symbol: String, reason: String },
+    #[error("`{symbol}` stopped: {detail}")]
+    Fault { symbol: String, kind: FaultKind, detail: String },
+}
+
+/// What made the emulator stop a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// An access outside a buffer, the block's LDS or the thread's scratch, or a misaligned atomic.
+    BadAccess,
+    /// An instruction that the emulator does not know.
+    UnknownInstruction,
+    /// A wave ran past the instruction limit.
+    Runaway,
+    /// A value from a register that was never written took effect.
+    UndefinedRegister,
+    /// A value from LDS that was never written took effect.
+    UndefinedLds,
+    /// Two waves touched the same LDS with no barrier between, and one wrote.
+    LdsRace,
+    /// A barrier that only some waves of the block reached.
+    DivergentBarrier,
+    /// The kernel executed a trap.
+    Trap,
+}
+
+/// One launch of device code.
+#[derive(Clone, Copy, Debug)]
+pub struct Dispatch<'a> {
+    /// Blocks along x, y and z.
+    pub grid: [u32; 3],
+    /// The threads of a block along x, y and z.
+    pub block: [u32; 3],
+    /// LDS to add to the kernel's own.
+    pub dynamic_lds_bytes: u32,
+    /// The explicit arguments, laid out as in the kernarg segment. The device fills the hidden ones.
+    pub arguments: &'a [u8],
+}
+
+/// A device. Its operations take effect in the order of the calls.
+pub trait Driver: Send + Sync {
+    /// What the device is.
+    fn info(&self) -> &DeviceInfo;
+
+    /// Allocates coarse-grained memory of at least one byte, aligned to 256, with unspecified contents.
+    fn allocate(&self, bytes: u64) -> Result<u64, DeviceError>;
+
+    /// Frees memory, once the launches before this call have ended.
+    ///
+    /// # Safety
+    /// `address` came from [`Driver::allocate`], and is not used again.
+    unsafe fn free(&self, address: u64) -> Result<(), DeviceError>;
+
+    /// Copies to the device.
+    ///
+    /// # Safety
+    /// The bytes at `address` are live device memory.
+    unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<(), DeviceError>;
+
+    /// Copies from the device, after the launches before this call.
+    ///
+    /// # Safety
+    /// The bytes at `address` are live device memory.
+    unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), DeviceError>;
+
+    /// Loads a linked code object. It is unloaded when the module and all its functions are dropped.
+    fn load(&self, image: &[u8]) -> Result<Arc<dyn LoadedModule>, DeviceError>;
+
+    /// Waits for every launch.
+    fn synchronize(&self) -> Result<(), DeviceError>;
+}
+
+/// A code object on a device.
+pub trait LoadedModule: Send + Sync {
+    /// Looks an entry point up. The function keeps the module loaded.
+    fn function(self: Arc<Self>, symbol: &str) -> Result<Box<dyn LoadedFunction>, DeviceError>;
+}
+
+/// An entry point on a device.
+pub trait LoadedFunction: Send + Sync {
+    /// Starts the code. The emulator also ends it, and says what it executed.
+    ///
+    /// # Safety
+    /// The arguments are those that the code expects, and the memory that they name is live.
+    unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Option<Executed>, DeviceError>;
+}

@@ -1,0 +1,1 @@
+//! A JIT kernel compiler for AMD GPUs.

@@ -1,0 +1,1 @@
+//! HIP's C interface over Wavefit's emulator, for tests.
