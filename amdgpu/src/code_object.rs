@@ -49,8 +49,19 @@ pub struct CodeObject {
     pub version: u32,
     /// Its entry points.
     pub kernels: Vec<Kernel>,
+    /// Every function that the symbol table names, entry points included.
+    pub functions: Vec<Function>,
     /// What a loader places in device memory.
     pub segments: Vec<Segment>,
+}
+
+/// A named piece of code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// Its symbol.
+    pub name: String,
+    /// Where its instructions are.
+    pub code: Range<u64>,
 }
 
 /// A loadable part of a code object.
@@ -152,7 +163,8 @@ impl CodeObject {
     pub fn parse(image: &[u8]) -> Result<Self, CodeObjectError> {
         let file = Elf::parse(image)?;
         let (target, version) = read_header(file.elf_header())?;
-        let mut object = CodeObject { target, version, kernels: Vec::new(), segments: read_segments(&file)? };
+        let (functions, segments) = (read_functions(&file)?, read_segments(&file)?);
+        let mut object = CodeObject { target, version, kernels: Vec::new(), functions, segments };
         for metadata in read_metadata(&file)?.kernels {
             let name = metadata.name.clone();
             let kernel = object.read_kernel(&file, metadata);
@@ -204,8 +216,12 @@ impl CodeObject {
     }
 }
 
+pub(crate) fn is_amd_hsa(header: &elf::FileHeader64<LittleEndian>) -> bool {
+    header.e_machine(LittleEndian) == elf::EM_AMDGPU && header.e_ident.os_abi.0 == ELFOSABI_AMDGPU_HSA
+}
+
 fn read_header(header: &elf::FileHeader64<LittleEndian>) -> Result<(Target, u32), CodeObjectError> {
-    if header.e_machine(LittleEndian) != elf::EM_AMDGPU || header.e_ident.os_abi.0 != ELFOSABI_AMDGPU_HSA {
+    if !is_amd_hsa(header) {
         return Err(CodeObjectError::NotAmdHsa);
     }
     if header.e_type(LittleEndian) != elf::ET_DYN {
@@ -222,6 +238,16 @@ fn read_header(header: &elf::FileHeader64<LittleEndian>) -> Result<(Target, u32)
     let feature = |shift: u32| (flags >> shift & 2 != 0).then_some(flags >> shift & 1 != 0);
     let processor = processor.ok_or(CodeObjectError::Processor(machine))?;
     Ok((Target { processor, xnack: feature(8), sramecc: feature(10) }, version))
+}
+
+fn read_functions(file: &Elf<'_>) -> Result<Vec<Function>, CodeObjectError> {
+    let functions = file.symbols().filter(|symbol| symbol.elf_symbol().st_type() == elf::STT_FUNC);
+    functions
+        .map(|symbol| {
+            let name = String::from_utf8_lossy(symbol.name_bytes()?).into_owned();
+            Ok(Function { name, code: symbol.address()..symbol.address().saturating_add(symbol.size()) })
+        })
+        .collect()
 }
 
 fn read_segments(file: &Elf<'_>) -> Result<Vec<Segment>, CodeObjectError> {

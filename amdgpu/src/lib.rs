@@ -4,14 +4,20 @@
 
 mod code_object;
 mod descriptor;
+mod link;
+#[cfg(feature = "llvm")]
+mod listing;
 #[cfg(feature = "llvm")]
 pub mod llvm;
 mod processor;
 mod resources;
 mod target;
 
-pub use code_object::{Argument, CodeObject, CodeObjectError, Kernel, Segment};
+pub use code_object::{Argument, CodeObject, CodeObjectError, Function, Kernel, Segment};
 pub use descriptor::Descriptor;
+pub use link::{LinkError, link};
+#[cfg(feature = "llvm")]
+pub use listing::Listing;
 pub use processor::{Family, Fp8, Processor};
 pub use resources::Resources;
 pub use target::{Target, TargetError};
