@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use object::elf;
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, Object, ObjectSymbol};
 use serde::Deserialize;
 
@@ -163,6 +163,10 @@ impl CodeObject {
     pub fn parse(image: &[u8]) -> Result<Self, CodeObjectError> {
         let file = Elf::parse(image)?;
         let (target, version) = read_header(file.elf_header())?;
+        // HIP is given no length, and trusts the headers.
+        for section in file.elf_section_table().iter() {
+            section.data(LittleEndian, image)?;
+        }
         let (functions, segments) = (read_functions(&file)?, read_segments(&file)?);
         let mut object = CodeObject { target, version, kernels: Vec::new(), functions, segments };
         for metadata in read_metadata(&file)?.kernels {

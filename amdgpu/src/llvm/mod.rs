@@ -1,5 +1,7 @@
 //! LLVM's AMDGPU disassembler, and the one place that registers the back end.
 
+mod defects;
+
 use std::ffi::{CStr, CString};
 use std::ptr;
 use std::sync::Once;
@@ -9,6 +11,7 @@ use llvm_sys::disassembler::{LLVMDisasmDispose, LLVMDisasmInstruction};
 use llvm_sys::target;
 
 use crate::Processor;
+use defects::Window;
 
 /// The triple of every code object.
 pub const TRIPLE: &CStr = c"amdgcn-amd-amdhsa";
@@ -54,6 +57,7 @@ pub struct Instruction {
 /// Decodes the machine code of one processor at one wave size.
 pub struct Disassembler {
     context: LLVMDisasmContextRef,
+    generation: u32,
 }
 
 impl Disassembler {
@@ -64,7 +68,12 @@ impl Disassembler {
         }
         initialize();
         let name = CString::new(processor.name).ok()?;
-        let features = if wave_size == 32 { c"+wavefrontsize32" } else { c"+wavefrontsize64" };
+        let features = match (wave_size, processor.generation()) {
+            (32, _) => c"+wavefrontsize32",
+            // Otherwise LLVM looks at eight bytes only, and crashes on a long instruction that names a literal.
+            (_, ..10) => c"+wavefrontsize64,+vop3-literal",
+            _ => c"+wavefrontsize64",
+        };
         // SAFETY: the strings end in NUL and outlive the call, and no callback is given.
         let context = unsafe {
             LLVMCreateDisasmCPUFeatures(
@@ -77,7 +86,7 @@ impl Disassembler {
                 None,
             )
         };
-        (!context.is_null()).then(|| Disassembler { context })
+        (!context.is_null()).then(|| Disassembler { context, generation: processor.generation() })
     }
 
     /// Decodes the whole of `code`, which starts at `address`.
@@ -94,15 +103,30 @@ impl Disassembler {
 
     /// Decodes the instruction at the start of `code`.
     pub fn decode_one(&self, code: &[u8], address: u64) -> Instruction {
+        // LLVM crashes on a literal that the end of the code cuts off, so zeros stand in for it.
+        let mut bytes = Window::default();
+        let available = code.len().min(bytes.len());
+        bytes[..available].copy_from_slice(&code[..available]);
+        let decoded = defects::decode_with_small_constant(&bytes, |probe| self.ask_llvm(probe, address));
+        match decoded.or_else(|| self.ask_llvm(&bytes, address)) {
+            Some((size, text)) if size <= available => Instruction { address, size: size as u32, text: Some(text) },
+            _ => Instruction { address, size: 4, text: None },
+        }
+    }
+
+    /// The size and text of the instruction that starts `bytes`.
+    fn ask_llvm(&self, bytes: &Window, address: u64) -> Option<(usize, String)> {
+        if defects::would_crash(bytes, self.generation) {
+            return None;
+        }
         let mut text = [0u8; 256];
-        // SAFETY: LLVM only reads `code`, within its length, and writes a NUL-ended text that fits the buffer.
+        // SAFETY: LLVM only reads `bytes`, within its length, and writes a NUL-ended text that fits the buffer.
         let size = unsafe {
-            let (bytes, out) = (code.as_ptr().cast_mut(), text.as_mut_ptr().cast());
-            LLVMDisasmInstruction(self.context, bytes, code.len() as u64, address, out, text.len())
+            let (input, out) = (bytes.as_ptr().cast_mut(), text.as_mut_ptr().cast());
+            LLVMDisasmInstruction(self.context, input, bytes.len() as u64, address, out, text.len())
         };
-        let text = CStr::from_bytes_until_nul(&text).ok().filter(|_| size > 0);
-        let text = text.map(|text| text.to_string_lossy().trim().to_owned());
-        Instruction { address, size: size.max(4) as u32, text }
+        let text = CStr::from_bytes_until_nul(&text).ok().filter(|_| size > 0)?;
+        Some((size, text.to_string_lossy().trim().to_owned()))
     }
 }
 
