@@ -118,7 +118,7 @@ static PROCESSORS: &[Processor] = processors! {
     "gfx10-1-generic" Rdna1   0x52  true   false   None,  1024  None;
     "gfx10-3-generic" Rdna2   0x53  false  false   None,  1024  None;
     "gfx11-generic"   Rdna3   0x54  false  false   None,  1024  None;
-    "gfx12-generic"   Rdna4   0x59  false  false   OCP,   1024  None;
+    "gfx12-generic"   Rdna4   0x59  false  false   OCP,   1536  None;
 };
 
 impl Processor {

@@ -4,6 +4,8 @@ use crate::{Family, Kernel, Processor};
 
 /// The SIMDs that share one LDS: those of a compute unit, or of a work-group processor from gfx10 on.
 const SIMDS: u32 = 4;
+/// The barriers of a compute unit.
+const BARRIERS: u32 = 16;
 
 /// What one piece of device code needs, as its code object says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,10 +58,13 @@ impl Kernel {
 
     fn waves_by_blocks(&self, processor: &Processor) -> u32 {
         let paired = processor.generation() >= 10 && processor.family != Family::Cdna5;
-        let lds = processor.lds_bytes() * if paired { 2 } else { 1 };
+        let compute_units = if paired { 2 } else { 1 };
+        let lds = processor.lds_bytes() * compute_units;
         let waves = self.max_block_threads.max(1).div_ceil(self.descriptor.wave_size());
         let by_slots = processor.max_waves_per_simd() * SIMDS / waves;
         let by_lds = lds / self.descriptor.group_segment_size.max(1);
-        (by_slots.min(by_lds) * waves).div_ceil(SIMDS)
+        // A block of one wave needs no barrier.
+        let by_barriers = if waves > 1 { BARRIERS * compute_units } else { u32::MAX };
+        (by_slots.min(by_lds).min(by_barriers) * waves).div_ceil(SIMDS)
     }
 }
