@@ -1,0 +1,44 @@
+/* As much of HIP 5 as opening a device needs. Its one GPU has the NAME and TARGET that the build defines. */
+
+#include <stddef.h>
+#include <string.h>
+
+/* The layout of hipDeviceProp_t in HIP 5.2's header. */
+struct properties {
+    char name[256];
+    size_t totalGlobalMem;
+    char between[132];
+    char gcnArchName[256];
+    char rest[140];
+};
+
+int hipInit(unsigned flags) { return flags != 0; }
+
+int hipGetDeviceCount(int *count) {
+    *count = 1;
+    return 0;
+}
+
+int hipGetDeviceProperties(struct properties *properties, int device) {
+    memset(properties, 0xff, sizeof *properties);
+    strcpy(properties->name, NAME);
+    strcpy(properties->gcnArchName, TARGET);
+    properties->totalGlobalMem = (size_t)64 << 30;
+    return device != 0;
+}
+
+const char *hipGetErrorName(int status) { return status ? "hipErrorNotSupported" : "hipSuccess"; }
+
+#define NOT_SUPPORTED(name) int name(void) { return 801; }
+NOT_SUPPORTED(hipGetLastError)
+NOT_SUPPORTED(hipGetDevice)
+NOT_SUPPORTED(hipSetDevice)
+NOT_SUPPORTED(hipDeviceSynchronize)
+NOT_SUPPORTED(hipMalloc)
+NOT_SUPPORTED(hipFree)
+NOT_SUPPORTED(hipMemcpyHtoD)
+NOT_SUPPORTED(hipMemcpyDtoH)
+NOT_SUPPORTED(hipModuleLoadData)
+NOT_SUPPORTED(hipModuleUnload)
+NOT_SUPPORTED(hipModuleGetFunction)
+NOT_SUPPORTED(hipModuleLaunchKernel)
