@@ -1,1 +1,23 @@
-//! HIP's C interface over Wavefit's emulator, for tests.
+//! HIP's C interface over the emulator, so that tests run kernels through the very loader that users get.
+//!
+//! The shared library stands in for `libamdhip64`. `WAVEFIT_STAND_IN_TARGETS` gives its devices, as target IDs with
+//! commas between: by default one `gfx942:sramecc+:xnack-`, and none if it is empty.
+//!
+//! It refuses what any of HIP 5 to 7 refuses. Where real HIP would abort or go wrong silently it refuses too: a
+//! grid that wraps, too few argument bytes, a stale handle, a module used under another device, or one unloaded under
+//! a launch that nothing has waited for. Each refusal is explained on standard error. A kernel's fault is reported by
+//! the next call that waits, and by every one after it, since a faulted GPU context does not recover.
+//!
+//! It has only the null stream, takes only bare code objects, and gives each device an address space of its own.
+//!
+//! As a Rust library it offers [`library_path`], for a program that a test starts, and [`StandIn`], for a test that
+//! opens HIP itself.
+
+mod exports;
+mod harness;
+mod image;
+mod launch;
+mod state;
+mod status;
+
+pub use harness::{StandIn, library_path};

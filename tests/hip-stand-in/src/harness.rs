@@ -1,0 +1,104 @@
+//! What tests use to find the shared library, and to look inside it.
+//!
+//! A program that links this crate holds the `hip*` functions too, but exports none, so they shadow nothing.
+
+use std::env::{self, consts};
+use std::ffi::{CString, c_char};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use libloading::Library;
+use tempfile::TempDir;
+
+/// The shared library that cargo built for the running test, whose package must depend on this one.
+///
+/// # Panics
+/// If it is not there.
+pub fn library_path() -> PathBuf {
+    let name = format!("{}wavefit_hip_stand_in{}", consts::DLL_PREFIX, consts::DLL_SUFFIX);
+    let program = env::current_exe().expect("the running program has a path");
+    // Tests and benchmarks are in `deps` with it, examples in a directory beside that, and commands one level up.
+    let mut candidates = program.ancestors().skip(1).take(2).map(|directory| directory.join("deps").join(&name));
+    candidates.find(|path| path.is_file()).unwrap_or_else(|| {
+        panic!("{name} is not near {}; make wavefit-hip-stand-in a dev-dependency", program.display())
+    })
+}
+
+/// A private copy of the library, whose devices, counts and faults no other test shares.
+///
+/// ```text
+/// let stand_in = wavefit_hip_stand_in::StandIn::new("gfx942,gfx1100");
+/// let second = Hip::open_library(stand_in.path(), 1).unwrap();
+/// assert_eq!(stand_in.calls("hipMalloc"), 0);
+/// ```
+pub struct StandIn {
+    /// Never closed, like HIP, since threads keep its thread-local values.
+    library: &'static Library,
+    path: PathBuf,
+    _directory: TempDir,
+}
+
+impl StandIn {
+    /// A library with a device for each of these target IDs, which have commas between.
+    ///
+    /// # Panics
+    /// If the library cannot be copied or opened.
+    pub fn new(targets: &str) -> StandIn {
+        // The copies share LLVM but not the lock around its first use, so that must be over before they start.
+        wavefit_amdgpu::llvm::initialize();
+        let original = library_path();
+        // Beside the original, since the system's temporary directory may forbid running code.
+        let directory = original.parent().map_or_else(TempDir::new, TempDir::new_in).expect("a temporary directory");
+        let path = directory.path().join("libamdhip64.so");
+        fs::copy(original, &path).expect("the library can be copied");
+        // SAFETY: it is this crate's library, which has no initialisers of its own.
+        let library = Box::leak(Box::new(unsafe { Library::new(&path) }.expect("the library can be opened")));
+        let stand_in = StandIn { library, path, _directory: directory };
+
+        let targets = CString::new(targets).expect("target IDs hold no NUL");
+        // SAFETY: this is the function's type, and it is given a C string.
+        unsafe {
+            stand_in.function::<unsafe extern "C" fn(*const c_char)>("wavefitStandInSetTargets")(targets.as_ptr())
+        };
+        stand_in
+    }
+
+    /// What to open as the HIP library.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// How often an entry point, such as `hipMalloc`, has been called.
+    ///
+    /// # Panics
+    /// If there is no such entry point, so that a misspelt name does not count as never called.
+    pub fn calls(&self, name: &str) -> usize {
+        let text = CString::new(name).expect("a name holds no NUL");
+        // SAFETY: the first function is not called. The second has this type, and is given a C string.
+        unsafe {
+            self.function::<*const ()>(name);
+            self.function::<unsafe extern "C" fn(*const c_char) -> usize>("wavefitStandInCalls")(text.as_ptr())
+        }
+    }
+
+    /// The allocations that have not been freed, on all devices.
+    pub fn live_allocations(&self) -> usize {
+        // SAFETY: this is the function's type.
+        unsafe { self.function::<extern "C" fn() -> usize>("wavefitStandInLiveAllocations")() }
+    }
+
+    /// The modules that have not been unloaded, on all devices.
+    pub fn live_modules(&self) -> usize {
+        // SAFETY: this is the function's type.
+        unsafe { self.function::<extern "C" fn() -> usize>("wavefitStandInLiveModules")() }
+    }
+
+    /// An entry point, for a test that plays a host with HIP calls of its own.
+    ///
+    /// # Safety
+    /// `F` is the function's type.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> F {
+        // SAFETY: the caller vouches for the type, and the library stays loaded.
+        *unsafe { self.library.get(name) }.unwrap_or_else(|_| panic!("the HIP stand-in has no `{name}`"))
+    }
+}
