@@ -25,7 +25,7 @@ fn main() -> ExitCode {
                  - run `scripts/setup`\n  \
                  - `apt-get install rocm-device-libs` (`rocm-device-libs-17` where that is its name)\n  \
                  - `conda install -c conda-forge rocm-device-libs`, and build in that environment\n  \
-                 - set {OVERRIDE} to the absolute path of an ocml.bc from ROCm 5.2 to 7.0"
+                 - set {OVERRIDE} to the absolute path of an ocml.bc that LLVM 22 can read"
             );
             ExitCode::FAILURE
         }
