@@ -115,7 +115,7 @@ struct Module {
 impl LoadedModule for Module {
     fn function(self: Arc<Self>, symbol: &str) -> Result<Box<dyn LoadedFunction>, DeviceError> {
         let kernel = self.object.kernel(symbol).ok_or_else(|| DeviceError::NoSuchFunction { symbol: symbol.into() })?;
-        let launcher = Mutex::new(Launcher::new(self.target.processor(), &self.object, kernel)?);
+        let launcher = Mutex::new(Launcher::new(self.target, &self.object, kernel));
         Ok(Box::new(Function { module: self, launcher }))
     }
 }

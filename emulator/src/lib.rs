@@ -4,10 +4,18 @@
 //! compiler or the interpreter, so that it is an independent check of both. `docs/emulator.md` says what it checks and
 //! what it does not model.
 //!
+//! A launch (`launch`) sets waves up (`state`) and takes turns among them. Each instruction is decoded when a wave
+//! first reaches it, from the text that LLVM's disassembler gives, into a form that all families share (`isa`).
+//!
 //! This crate is internal to Wavefit. Programs depend on `wavefit`, whose interface is stable.
 
 mod device;
+mod fault;
+mod isa;
 mod launch;
 mod memory;
+mod number;
+mod simd;
+mod state;
 
 pub use device::{Emulator, EmulatorOptions};

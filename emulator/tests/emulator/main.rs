@@ -1,0 +1,30 @@
+//! The emulator's tests. They run code that clang, `llc` and `llvm-mc` made, never Wavefit's own.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod hip_kernels;
+
+/// A test for each family, and each wave size that it has, that calls `$check` with the chip.
+#[macro_export]
+macro_rules! on_every_family {
+    ($check:ident) => {
+        $crate::on_chips!($check: gfx803 64, gfx900 64, gfx906 64, gfx908 64, gfx90a 64, gfx942 64, gfx950 64,
+            gfx1010 32, gfx1030 32, gfx1100 32, gfx1151 32, gfx1201 32, gfx1250 32);
+        mod wave64 {
+            use super::$check;
+            $crate::on_chips!($check: gfx1030 64, gfx1100 64, gfx1201 64);
+        }
+    };
+}
+
+/// A test for each of these chips.
+#[macro_export]
+macro_rules! on_chips {
+    ($check:ident: $($name:ident $lanes:literal),*) => {$(
+        #[test]
+        fn $name() {
+            $check($crate::support::chip(stringify!($name), $lanes));
+        }
+    )*};
+}
