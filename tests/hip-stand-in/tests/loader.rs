@@ -1,0 +1,264 @@
+//! The HIP loader, over the stand-in.
+
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::process::Command;
+use std::sync::Arc;
+use std::{env, thread};
+
+use common::{MAX_BLOCK, code_object, compile, scale_arguments};
+use wavefit_amdgpu::CodeObjectError;
+use wavefit_hip_stand_in::{StandIn, library_path};
+use wavefit_runtime::driver::{DeviceError, Dispatch, Driver, LoadedFunction};
+use wavefit_runtime::hip::Hip;
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Counts this program's allocations. The stand-in, as a library of its own, has its own allocator.
+struct Counting;
+
+// SAFETY: it forwards to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the contracts are the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the contracts are the same.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn open(stand_in: &StandIn, index: u32) -> Arc<dyn Driver> {
+    Arc::new(Hip::open_library(stand_in.path(), index).unwrap())
+}
+
+fn function(device: &dyn Driver, symbol: &str) -> Box<dyn LoadedFunction> {
+    device.load(&code_object(device.info().target.name())).unwrap().function(symbol).unwrap()
+}
+
+fn one_block(arguments: &[u8]) -> Dispatch<'_> {
+    Dispatch { grid: [1; 3], block: [64, 1, 1], dynamic_lds_bytes: 0, arguments }
+}
+
+fn launch(function: &dyn LoadedFunction, dispatch: Dispatch<'_>) -> Result<(), DeviceError> {
+    // SAFETY: the stand-in checks every access.
+    unsafe { function.launch(&dispatch) }.map(|executed| assert_eq!(executed, None))
+}
+
+fn read(device: &dyn Driver, address: u64, length: usize) -> Result<Vec<u8>, DeviceError> {
+    let mut bytes = vec![0; length];
+    // SAFETY: the stand-in checks every address.
+    unsafe { device.read(address, &mut bytes) }.map(|()| bytes)
+}
+
+/// Scales the first 300 of 320 numbers, and checks all.
+fn assert_scales(device: &dyn Driver, scale: &dyn LoadedFunction, a: f32) {
+    let floats = |factor: f32| -> Vec<u8> {
+        (0..320).flat_map(|i| (i as f32 * if i < 300 { factor } else { 1.0 }).to_le_bytes()).collect()
+    };
+    let y = device.allocate(1280).unwrap();
+    // SAFETY: the allocation has this size.
+    unsafe { device.write(y, &floats(1.0)) }.unwrap();
+    launch(scale, Dispatch { grid: [5, 1, 1], ..one_block(&scale_arguments(a, y, 300)) }).unwrap();
+    assert_eq!(read(device, y, 1280).unwrap(), floats(a));
+    // SAFETY: it is not used again.
+    unsafe { device.free(y) }.unwrap();
+}
+
+fn hip_error(call: &'static str, code: i32, name: &str) -> DeviceError {
+    DeviceError::Hip { call, code, name: name.into() }
+}
+
+#[test]
+fn a_kernel_runs_with_one_call_for_each_step_and_nothing_leaks() {
+    let stand_in = StandIn::new("gfx942:sramecc+:xnack-");
+    let device = open(&stand_in, 0);
+    let scale = function(&*device, "scale");
+    assert_scales(&*device, &*scale, 2.5);
+    assert_scales(&*device, &*scale, -1.0);
+
+    let names = ["ModuleLoadData", "ModuleGetFunction", "ModuleLaunchKernel", "MemcpyHtoD", "MemcpyDtoH", "SetDevice"];
+    assert_eq!(names.map(|name| stand_in.calls(&format!("hip{name}"))), [1, 1, 2, 2, 2, 0]);
+    drop(device);
+    assert_eq!((stand_in.live_allocations(), stand_in.live_modules()), (0, 1));
+    drop(scale);
+    assert_eq!(stand_in.live_modules(), 0);
+}
+
+#[test]
+fn a_device_is_described_by_the_new_properties() {
+    let stand_in = StandIn::new("gfx1100, gfx90a:sramecc+:xnack-");
+    let info = open(&stand_in, 1).info().clone();
+    assert_eq!((&*info.id, &*info.target.to_string(), info.emulated), ("hip:1", "gfx90a:sramecc+:xnack-", false));
+    let emulator = wavefit_emulator::Emulator::new(info.target, Default::default()).unwrap();
+    assert_eq!((&info.name, info.memory_bytes), (&emulator.info().name, emulator.info().memory_bytes));
+    assert_eq!(stand_in.calls("hipGetDeviceProperties"), 0);
+}
+
+/// Runs one of these tests in a process of its own, for its environment or its output, and gives its standard error.
+fn run_alone(test: &str, targets: &str) -> String {
+    let mut program = Command::new(env::current_exe().unwrap());
+    let output = program.args(["--exact", test]).env("WAVEFIT_STAND_IN_TARGETS", targets).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[test]
+fn the_built_library_has_the_environments_first_target_or_gfx942() {
+    let targets = env::var("WAVEFIT_STAND_IN_TARGETS").unwrap_or("gfx942:sramecc+:xnack-".into());
+    let target = Hip::open_library(&library_path(), 0).unwrap().info().target;
+    assert_eq!(Some(&*target.to_string()), targets.split(',').next());
+}
+
+#[test]
+fn the_environment_chooses_the_targets() {
+    run_alone("the_built_library_has_the_environments_first_target_or_gfx942", "gfx1201,gfx90a");
+}
+
+#[test]
+fn a_fault_is_explained_on_standard_error() {
+    let stderr = run_alone("a_fault_is_the_error_of_the_next_call_that_waits", "");
+    assert!(stderr.contains("hipMemcpyDtoH: `scale` stopped: "), "{stderr}");
+}
+
+#[test]
+fn linking_the_crate_exports_no_hip_function() {
+    let _loaded = StandIn::new("gfx942");
+    // SAFETY: the symbol is not used.
+    assert!(unsafe { libloading::os::unix::Library::this().get::<*const ()>("hipInit") }.is_err());
+}
+
+#[test]
+fn absent_devices_are_named() {
+    let error = |targets, index| Hip::open_library(StandIn::new(targets).path(), index).unwrap_err();
+    assert!(matches!(error("", 0), DeviceError::NoGpu { .. }));
+    assert_eq!(error("gfx942,gfx942", 2), DeviceError::NoSuchDevice { index: 2, count: 2 });
+    assert_eq!(error("gfx942", u32::MAX), DeviceError::NoSuchDevice { index: u32::MAX, count: 1 });
+    assert_eq!(error("gfx1", 0), hip_error("hipInit", 1, "hipErrorInvalidValue"));
+}
+
+#[test]
+fn each_thread_keeps_the_device_that_the_host_chose() {
+    let stand_in = StandIn::new("gfx90a,gfx942,gfx90a");
+    // SAFETY: these are the functions' types.
+    let (set, get): (extern "C" fn(i32) -> i32, extern "C" fn(&mut i32) -> i32) =
+        unsafe { (stand_in.function("hipSetDevice"), stand_in.function("hipGetDevice")) };
+    let device = open(&stand_in, 1);
+    let scale = function(&*device, "scale");
+    thread::scope(|scope| {
+        for hosts in 0..3 {
+            let (device, scale) = (&*device, &*scale);
+            scope.spawn(move || {
+                assert_eq!(set(hosts), 0);
+                assert_scales(device, scale, hosts as f32);
+                assert!(device.allocate(u64::MAX).is_err());
+                let mut current = -1;
+                assert_eq!((get(&mut current), current), (0, hosts));
+            });
+        }
+    });
+    drop(scale);
+    assert_eq!((device.synchronize(), stand_in.live_modules()), (Ok(()), 0));
+}
+
+#[test]
+fn a_launch_allocates_nothing_and_unloading_waits_for_it() {
+    let stand_in = StandIn::new("gfx942");
+    let device = open(&stand_in, 0);
+    let nothing = function(&*device, "nothing");
+    let before = ALLOCATIONS.get();
+    // HIP 7 refuses bytes for a kernel without arguments, so the loader must drop this padding.
+    launch(&*nothing, one_block(&[0; 8])).unwrap();
+    assert_eq!((ALLOCATIONS.get(), stand_in.calls("hipDeviceSynchronize")), (before, 0));
+    drop(nothing);
+    assert_eq!((stand_in.live_modules(), device.synchronize()), (0, Ok(())));
+}
+
+#[test]
+fn bad_images_and_names_do_not_reach_hip() {
+    let stand_in = StandIn::new("gfx942:sramecc+:xnack-");
+    let (device, image) = (open(&stand_in, 0), code_object("gfx942"));
+    let error = |image: &[u8]| device.load(image).err().unwrap();
+    assert!(matches!(error(&image[..image.len() - 1]), DeviceError::CodeObject(CodeObjectError::Elf(_))));
+    assert_eq!(error(&compile("gfx942")), CodeObjectError::NotLinked.into());
+    for other in ["gfx90a", "gfx942:xnack+"] {
+        let expected = format!("code for {other} does not run on gfx942:sramecc+:xnack-");
+        assert_eq!(error(&code_object(other)).to_string(), expected);
+    }
+    assert_eq!(stand_in.calls("hipModuleLoadData"), 0);
+
+    for symbol in ["absent", "scale\0", ""] {
+        let error = device.load(&image).unwrap().function(symbol).err();
+        assert_eq!(error, Some(DeviceError::NoSuchFunction { symbol: symbol.into() }));
+    }
+    assert_eq!((stand_in.calls("hipModuleGetFunction"), stand_in.live_modules()), (0, 0));
+}
+
+#[test]
+fn bad_launches_do_not_reach_hip() {
+    let stand_in = StandIn::new("gfx942");
+    let scale = function(&*open(&stand_in, 0), "scale");
+    let arguments = scale_arguments(1.0, 0, 0);
+    let good = one_block(&arguments);
+    for (dispatch, reason) in [
+        (Dispatch { grid: [1, 0, 1], ..good }, "is empty"),
+        (Dispatch { block: [1, 1, 0], ..good }, "is empty"),
+        (Dispatch { block: [MAX_BLOCK + 1, 1, 1], ..good }, "more than its 256 threads"),
+        (Dispatch { block: [1 << 16, 1 << 16, 1], ..good }, "more than its 256 threads"),
+        (Dispatch { grid: [1 << 26, 1, 1], ..good }, "along x are more than 2^32 - 1 threads"),
+        (Dispatch { grid: [1 << 31, 1, 1], block: [1; 3], ..good }, "along x are more than HIP's 2147483647"),
+        (Dispatch { grid: [1, 1, 65_537], ..good }, "along z are more than HIP's 65536"),
+        (Dispatch { dynamic_lds_bytes: 65_537, ..good }, "room for 65536 bytes of dynamic LDS"),
+        (Dispatch { arguments: &arguments[..19], ..good }, "takes 20 bytes of arguments, not 19"),
+    ] {
+        let message = launch(&*scale, dispatch).unwrap_err().to_string();
+        assert!(message.starts_with("`scale` cannot be launched: ") && message.contains(reason), "{message}");
+    }
+    assert_eq!(stand_in.calls("hipModuleLaunchKernel"), 0);
+
+    launch(&*scale, Dispatch { block: [MAX_BLOCK, 1, 1], dynamic_lds_bytes: 65_536, ..good }).unwrap();
+    launch(&*scale, Dispatch { grid: [1, 65_536, 1], block: [1; 3], ..good }).unwrap();
+}
+
+#[test]
+fn memory_errors_are_typed_and_not_left_for_the_host() {
+    let stand_in = StandIn::new("gfx942");
+    let device = open(&stand_in, 0);
+    assert_eq!(device.allocate(1 << 60), Err(DeviceError::OutOfMemory { bytes: 1 << 60 }));
+    let smallest = device.allocate(0).unwrap();
+    assert_eq!(read(&*device, smallest, 1).map(|bytes| bytes.len()), Ok(1));
+    assert_eq!(read(&*device, smallest, 2), Err(hip_error("hipMemcpyDtoH", 1, "hipErrorInvalidValue")));
+    // SAFETY: this is the function's type.
+    assert_eq!(unsafe { stand_in.function::<extern "C" fn() -> i32>("hipGetLastError") }(), 0);
+}
+
+#[test]
+fn a_fault_is_the_error_of_the_next_call_that_waits() {
+    let stand_in = StandIn::new("gfx942,gfx942");
+    let (first, second) = (open(&stand_in, 0), open(&stand_in, 1));
+    let (scale, y) = (function(&*first, "scale"), first.allocate(4).unwrap());
+    launch(&*scale, one_block(&scale_arguments(1.0, y, 64))).unwrap();
+    assert_eq!(second.synchronize(), Ok(()));
+    assert_eq!(read(&*first, y, 4), Err(hip_error("hipMemcpyDtoH", 700, "hipErrorIllegalAddress")));
+    assert_eq!(first.synchronize(), Err(hip_error("hipDeviceSynchronize", 700, "hipErrorIllegalAddress")));
+}
+
+#[test]
+fn a_fault_that_unloading_meets_is_not_lost() {
+    let stand_in = StandIn::new("gfx942");
+    let device = open(&stand_in, 0);
+    let y = device.allocate(4).unwrap();
+    launch(&*function(&*device, "trap"), one_block(&[])).unwrap();
+    assert_eq!(stand_in.live_modules(), 0);
+    assert_eq!(read(&*device, y, 4), Err(hip_error("hipDeviceSynchronize", 719, "hipErrorLaunchFailure")));
+}
