@@ -1,1 +1,41 @@
-//! Wavefit's intermediate representation and kernel language.
+//! Wavefit's intermediate representation and its text form, the kernel language.
+//!
+//! A [`Module`] is made by [`Module::parse`] or through a [`Builder`]. Either way its functions are verified before
+//! they are added, so every module is valid. [`function`] defines the form, [`op`] the operations, and [`interpret`]
+//! their meaning. [`plan`] is what the compiler hands to the runtime.
+//!
+//! This crate is internal to Wavefit. Programs depend on `wavefit`, whose interface is stable.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod constant;
+mod error;
+pub mod eval;
+pub mod float;
+pub mod function;
+pub mod interpret;
+pub mod limits;
+mod message;
+mod module;
+pub mod op;
+mod parse;
+pub mod plan;
+mod print;
+mod rules;
+mod scalar;
+mod signature;
+mod source;
+mod ssa;
+pub mod sweep;
+pub mod verify;
+
+pub use builder::{Builder, Loop, ParallelRange, Value, Variable};
+pub use constant::Constant;
+pub use error::{Error, ErrorKind, Result};
+pub use message::Message;
+pub use module::{Callee, Module};
+pub use print::Printed;
+pub use scalar::Scalar;
+pub use signature::{ArgumentError, Dim, Given, Parameter, Signature};
+pub use source::{Location, Source, render};

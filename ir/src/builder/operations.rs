@@ -1,0 +1,133 @@
+//! The builder's straight-line statements: the table's operations, calls and messages.
+
+use super::{Builder, Value};
+use crate::function::{InstKind, ValueId, Values};
+use crate::op::{Op, op_table};
+use crate::rules::{self, Checked};
+use crate::{Callee, ErrorKind, Message, Result, Scalar};
+
+macro_rules! method {
+    ($op:ident $name:ident Read $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
+    ($op:ident $name:ident Write $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
+    ($op:ident $name:ident AtomicRead $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
+    ($op:ident $name:ident Atomic $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
+    (@place $op:ident $name:ident ($($operand:ident)*) Nothing $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(&mut self, array: Value, indices: &[Value], $($operand: impl Into<Value>),*) -> Result<()> {
+            self.operate(Op::$op, &[&[array], indices, &[$($operand.into()),*]].concat(), None).map(drop)
+        }
+    };
+    (@place $op:ident $name:ident ($($operand:ident)*) $result:ident $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(&mut self, array: Value, indices: &[Value], $($operand: impl Into<Value>),*) -> Result<Value> {
+            self.compute(Op::$op, &[&[array], indices, &[$($operand.into()),*]].concat(), None)
+        }
+    };
+    ($op:ident $name:ident $effect:ident () Nothing $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(&mut self) -> Result<()> {
+            self.operate(Op::$op, &[], None).map(drop)
+        }
+    };
+    ($op:ident $name:ident $effect:ident ($operand:ident) Given $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(&mut self, $operand: impl Into<Value>, ty: Scalar) -> Result<Value> {
+            self.compute(Op::$op, &[$operand.into()], Some(ty))
+        }
+    };
+    ($op:ident $name:ident $effect:ident ($($operand:ident)*) $result:ident $doc:literal) => {
+        #[doc = $doc]
+        pub fn $name(&mut self, $($operand: impl Into<Value>),*) -> Result<Value> {
+            self.compute(Op::$op, &[$($operand.into()),*], None)
+        }
+    };
+}
+
+macro_rules! methods {
+    ($($op:ident $name:ident $_syntax:ident $(($_symbol:literal))? $_class:ident $effect:ident
+       ($($operand:ident: $_rule:ident),*) -> $result:ident $doc:literal;)*) => {
+        /// The operators and built-in functions of the kernel language.
+        #[allow(clippy::wrong_self_convention, reason = "the names are the language's")]
+        impl Builder<'_> {
+            $(method!($op $name $effect ($($operand)*) $result $doc);)*
+        }
+    };
+}
+op_table!(methods);
+
+impl Builder<'_> {
+    /// Applies the built-in function of this name, and gives its result if it has one.
+    ///
+    /// An element is passed as its array and then its indices.
+    pub fn builtin(&mut self, name: &str, arguments: &[Value]) -> Result<Option<Value>> {
+        let op =
+            self.checked(|_| Op::builtin(name).ok_or_else(|| ErrorKind::unknown("function", name, Op::builtins())))?;
+        self.operate(op, arguments, None)
+    }
+
+    /// Calls a device function of the same module, and gives its results.
+    pub fn call(&mut self, callee: Callee, arguments: &[Value]) -> Result<Vec<Value>> {
+        self.checked(|this| {
+            if callee.owner != this.module.owner {
+                return Err(ErrorKind::misplaced("the function that is called", "belongs to another module"));
+            }
+            let arguments = this.resolve_all(arguments)?;
+            let function = this.module.function(callee.id);
+            rules::call(&this.function, function, &arguments)?;
+            let results: Values = function.results.iter().map(|&ty| this.function.new_scalar(ty)).collect();
+            this.emit(InstKind::Call(callee.id), &arguments, &results)?;
+            Ok(results.iter().map(|&result| this.handle(result)).collect())
+        })
+    }
+
+    /// Prints a line on the host. Each `{}` in the template takes a value.
+    pub fn print(&mut self, template: &str, values: &[Value]) -> Result<()> {
+        self.checked(|this| {
+            let (message, values) = this.message(template, values)?;
+            let message = this.function.messages.push(message);
+            this.emit(InstKind::Print(message), &values, &[])
+        })
+    }
+
+    /// Makes the launch fail with a message unless the condition holds. Each `{}` in the template takes a value.
+    pub fn assert(&mut self, condition: impl Into<Value>, template: &str, values: &[Value]) -> Result<()> {
+        self.checked(|this| {
+            let condition = this.resolve(condition.into())?;
+            rules::typed(&this.function, condition, Scalar::Bool, "the condition of `assert`")?;
+            let (message, mut operands) = this.message(template, values)?;
+            operands.insert(0, condition);
+            let message = this.function.messages.push(message);
+            this.emit(InstKind::Assert(message), &operands, &[])
+        })
+    }
+
+    pub(crate) fn operate(&mut self, op: Op, operands: &[Value], given: Option<Scalar>) -> Result<Option<Value>> {
+        self.checked(|this| {
+            let operands = this.resolve_all(operands)?;
+            Ok(this.apply(op, &operands, given)?.map(|result| this.handle(result)))
+        })
+    }
+
+    pub(crate) fn compute(&mut self, op: Op, operands: &[Value], given: Option<Scalar>) -> Result<Value> {
+        let result = self.operate(op, operands, given)?;
+        self.checked(|_| {
+            result.ok_or_else(|| ErrorKind::misplaced(format_args!("`{}`", op.spelling()), "has no result"))
+        })
+    }
+
+    pub(super) fn apply(&mut self, op: Op, operands: &[ValueId], given: Option<Scalar>) -> Checked<Option<ValueId>> {
+        let ty = rules::op(&self.function, op, operands, given)?;
+        if let Some(folded) = ty.and_then(|ty| self.function.fold(op, operands, ty)) {
+            return Ok(Some(folded));
+        }
+        let result = ty.map(|ty| self.function.new_scalar(ty));
+        self.emit(InstKind::Op(op), operands, result.as_slice())?;
+        Ok(result)
+    }
+
+    fn message(&mut self, template: &str, values: &[Value]) -> Checked<(Message, Values)> {
+        let (message, values) = (Message::parse(template)?, self.resolve_all(values)?);
+        rules::message(&self.function, &message, &values)?;
+        Ok((message, values))
+    }
+}

@@ -1,0 +1,85 @@
+//! The text of a `print` or an `assert`.
+
+use std::fmt::{self, Write};
+
+use crate::{Constant, ErrorKind};
+
+/// A text with holes for values. It is displayed as the string literal that makes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    /// The text around the holes: one piece more than there are holes.
+    pieces: Vec<String>,
+}
+
+impl Message {
+    /// Reads a template in which `{}` is a hole, and `{{` and `}}` are braces.
+    pub fn parse(template: &str) -> Result<Message, ErrorKind> {
+        let (mut pieces, mut piece) = (Vec::new(), String::new());
+        let mut characters = template.chars().peekable();
+        while let Some(character) = characters.next() {
+            match character {
+                '{' if characters.next_if_eq(&'}').is_some() => pieces.push(std::mem::take(&mut piece)),
+                '{' | '}' if characters.next_if_eq(&character).is_none() => {
+                    return Err(ErrorKind::BadMessage {
+                        reason: "write `{}` for a value, and `{{` or `}}` for a brace",
+                    });
+                }
+                _ => piece.push(character),
+            }
+        }
+        pieces.push(piece);
+        Ok(Message { pieces })
+    }
+
+    /// What checked mode says of an index outside an array. Its holes are the indices, then the dimensions.
+    pub fn out_of_bounds(array: &str, rank: usize) -> Message {
+        let commas = || vec![", ".to_owned(); rank - 1];
+        let between = format!("] is out of bounds for `{array}`, whose shape is [");
+        Message { pieces: [vec!["index [".into()], commas(), vec![between], commas(), vec!["]".into()]].concat() }
+    }
+
+    /// What is said when a call gives an array another size than the function's signature needs.
+    /// Its holes are the size given and the size needed.
+    pub fn size_mismatch(function: &str, parameter: &str, axis: usize) -> Message {
+        let start = format!("the array for `{parameter}` of `{function}` has ");
+        Message { pieces: vec![start, format!(" elements on axis {axis}, where "), " are needed".into()] }
+    }
+
+    /// What a failed `assert` with this message says.
+    pub fn failure(&self, values: impl IntoIterator<Item = Constant>) -> String {
+        let text = self.fill(values);
+        if text.is_empty() { "assertion failed".into() } else { format!("assertion failed: {text}") }
+    }
+
+    /// How many values it takes.
+    pub fn holes(&self) -> usize {
+        self.pieces.len() - 1
+    }
+
+    /// The text with these values in its holes.
+    pub fn fill(&self, values: impl IntoIterator<Item = Constant>) -> String {
+        let mut text = self.pieces[0].clone();
+        for (value, piece) in values.into_iter().zip(&self.pieces[1..]) {
+            text += &value.to_string();
+            text += piece;
+        }
+        text
+    }
+}
+
+impl fmt::Display for Message {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_char('"')?;
+        for (index, piece) in self.pieces.iter().enumerate() {
+            out.write_str(if index == 0 { "" } else { "{}" })?;
+            for character in piece.chars() {
+                match character {
+                    '{' | '}' => write!(out, "{character}{character}")?,
+                    '"' | '\\' | '\n' | '\r' | '\t' | '\0' => write!(out, "{}", character.escape_debug())?,
+                    _ => out.write_char(character)?,
+                }
+            }
+        }
+        out.write_char('"')
+    }
+}

@@ -1,0 +1,112 @@
+//! A set of kernels and the device functions that they call.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cranelift_entity::PrimaryMap;
+use hashbrown::HashMap;
+
+use crate::function::{FuncId, Function};
+use crate::verify::{self, Summary};
+use crate::{Builder, ErrorKind, Result, Signature, Source, parse, print};
+
+/// A number that no other module or builder has, by which a stranger's handle is told. It reaches no output.
+pub(crate) fn new_owner() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Kernels and the device functions that they call, all verified. It is displayed in the kernel language.
+#[derive(Debug)]
+pub struct Module {
+    pub(crate) owner: u64,
+    functions: PrimaryMap<FuncId, (Function, Summary)>,
+    names: HashMap<String, FuncId>,
+}
+
+/// A finished function of a [`Module`], for [`Builder::call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Callee {
+    pub(crate) owner: u64,
+    pub(crate) id: FuncId,
+}
+
+impl Module {
+    /// A module with nothing in it.
+    pub fn new() -> Module {
+        Module { owner: new_owner(), functions: PrimaryMap::new(), names: HashMap::new() }
+    }
+
+    /// Reads a text in the kernel language. Messages call the file `name`.
+    pub fn parse(name: &str, text: &str) -> Result<Module> {
+        if text.len() > crate::limits::SOURCE_BYTES {
+            return Err(ErrorKind::limit(format!("the size of {name} in bytes"), crate::limits::SOURCE_BYTES).at(None));
+        }
+        parse::parse(&Source::new(name, text))
+    }
+
+    /// Starts a kernel. It joins the module at [`Builder::finish`].
+    pub fn build_kernel(&mut self, name: &str) -> Builder<'_> {
+        Builder::new(self, Function::new(name.into(), true))
+    }
+
+    /// Starts a device function. It joins the module at [`Builder::finish`].
+    pub fn build_function(&mut self, name: &str) -> Builder<'_> {
+        Builder::new(self, Function::new(name.into(), false))
+    }
+
+    /// The names of the kernels.
+    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+        self.functions().filter(|(_, function)| function.is_kernel).map(|(_, function)| function.name.as_str())
+    }
+
+    /// What a kernel takes and returns.
+    pub fn signature(&self, kernel: &str) -> Result<Signature> {
+        Ok(Signature::of(self.kernel(kernel)?))
+    }
+
+    #[doc(hidden)]
+    pub fn kernel(&self, name: &str) -> Result<&Function> {
+        let kernel = self.named(name).map(|callee| self.function(callee.id)).filter(|function| function.is_kernel);
+        kernel.ok_or_else(|| ErrorKind::unknown("kernel", name, self.kernels()).at(None))
+    }
+
+    #[doc(hidden)]
+    pub fn function(&self, id: FuncId) -> &Function {
+        &self.functions[id].0
+    }
+
+    pub(crate) fn functions(&self) -> impl Iterator<Item = (FuncId, &Function)> {
+        self.functions.iter().map(|(id, (function, _))| (id, function))
+    }
+
+    pub(crate) fn summary(&self, id: FuncId) -> Option<&Summary> {
+        self.functions.get(id).map(|(_, summary)| summary)
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<Callee> {
+        self.names.get(name).map(|&id| Callee { owner: self.owner, id })
+    }
+
+    pub(crate) fn add(&mut self, function: Function) -> Result<Callee> {
+        if self.names.contains_key(&function.name) {
+            return Err(ErrorKind::Duplicate { name: function.name }.at(function.location.as_ref()));
+        }
+        let summary = verify::verify(self, &function)?;
+        summary.check_limits(&function)?;
+        self.names.insert(function.name.clone(), self.functions.next_key());
+        Ok(Callee { owner: self.owner, id: self.functions.push((function, summary)) })
+    }
+}
+
+impl Default for Module {
+    fn default() -> Module {
+        Module::new()
+    }
+}
+
+impl fmt::Display for Module {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        print::print_module(self, out)
+    }
+}

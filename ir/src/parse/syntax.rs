@@ -1,0 +1,128 @@
+//! The syntax tree. Long sums and `else if` chains are lists, so the tree is only as deep as the text is nested.
+
+use std::cell::Cell;
+
+use super::Span;
+use super::infer::Inferred;
+use super::lexer::Token;
+use super::literal::Literal;
+use crate::Scalar;
+use crate::op::Op;
+
+pub(super) struct Item<'s> {
+    pub name: Token<'s>,
+    pub kind: ItemKind<'s>,
+    /// The names that it uses, each with whether it is called.
+    pub mentions: Vec<(&'s str, bool)>,
+}
+
+pub(super) enum ItemKind<'s> {
+    Const { ty: Scalar, value: Expr<'s> },
+    Function { is_kernel: bool, params: Vec<(Token<'s>, Type<'s>)>, results: Vec<Scalar>, body: Block<'s> },
+}
+
+pub(super) enum Type<'s> {
+    Scalar(Scalar),
+    Array { mutable: bool, element: Scalar, dims: Vec<Expr<'s>> },
+}
+
+pub(super) type Block<'s> = Vec<Statement<'s>>;
+
+pub(super) struct Statement<'s> {
+    pub span: Span,
+    pub kind: StatementKind<'s>,
+}
+
+pub(super) enum StatementKind<'s> {
+    /// `let` or `var`, of one name or several.
+    Bind {
+        assignable: bool,
+        names: Vec<Token<'s>>,
+        types: Option<Vec<Scalar>>,
+        value: Expr<'s>,
+    },
+    Array {
+        shared: bool,
+        name: Token<'s>,
+        element: Scalar,
+        dims: Vec<Expr<'s>>,
+    },
+    Assign {
+        place: Expr<'s>,
+        op: Option<Op>,
+        value: Expr<'s>,
+    },
+    Call(Expr<'s>),
+    If {
+        arms: Vec<(Expr<'s>, Block<'s>)>,
+        otherwise: Block<'s>,
+    },
+    Loop {
+        label: Option<&'s str>,
+        head: LoopHead<'s>,
+        body: Block<'s>,
+    },
+    Jump {
+        is_break: bool,
+        label: Option<Token<'s>>,
+    },
+    Return(Option<Expr<'s>>),
+    Block(Block<'s>),
+}
+
+pub(super) enum LoopHead<'s> {
+    /// `while`, or `loop` if there is no condition.
+    While(Option<Expr<'s>>),
+    For {
+        indices: Vec<Token<'s>>,
+        ranges: Expr<'s>,
+    },
+    Parallel {
+        indices: Vec<Token<'s>>,
+        ranges: Expr<'s>,
+        block: Option<Vec<Expr<'s>>>,
+        grid: Option<Box<Expr<'s>>>,
+    },
+}
+
+pub(super) struct Expr<'s> {
+    pub kind: ExprKind<'s>,
+    pub span: Span,
+    pub height: usize,
+    pub inferred: Cell<Option<Inferred>>,
+}
+
+pub(super) enum ExprKind<'s> {
+    Number(Literal<'s>),
+    Bool(bool),
+    Text(String),
+    Name(&'s str),
+    Index(Token<'s>, Vec<Expr<'s>>),
+    Call(Token<'s>, Vec<Expr<'s>>),
+    Unary(Op, Box<Expr<'s>>),
+    Cast(Box<Expr<'s>>, Scalar),
+    /// Operators of one precedence, applied from the left.
+    Chain(Box<Expr<'s>>, Vec<Link<'s>>),
+    Tuple(Vec<Expr<'s>>),
+}
+
+pub(super) struct Link<'s> {
+    pub operator: Operator,
+    pub span: Span,
+    pub operand: Expr<'s>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Operator {
+    Op(Op),
+    AndAlso,
+    OrElse,
+    Range,
+}
+
+impl<'s> Expr<'s> {
+    /// The members of a tuple, or else the expression itself.
+    pub fn members(&self) -> &[Expr<'s>] {
+        if let ExprKind::Tuple(members) = &self.kind { members } else { std::slice::from_ref(self) }
+    }
+}

@@ -1,0 +1,257 @@
+//! The launch plan: what the compiler tells the runtime about a kernel. It is plain data.
+//!
+//! A plan is a small program for the host. It works out what follows from the arguments, launches tasks, and reads a
+//! value back only where a branch, a bound or a result needs it. Each task can be compiled in several [`Variant`]s;
+//! a launch checks its facts and picks the leanest that is right.
+
+use std::fmt;
+
+use crate::op::Op;
+use crate::{Location, Message, Scalar, Signature};
+
+/// A host register, which holds the bits of one scalar.
+pub type Register = u32;
+
+/// How a kernel is run.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// What the kernel takes and returns.
+    pub signature: Signature,
+    /// The registers before the first step. The first are for the parameters, and the next for the sizes.
+    pub registers: Vec<u64>,
+    /// The host's program.
+    pub steps: Vec<Step>,
+    /// The pieces of device code.
+    pub tasks: Vec<Task>,
+    /// The 8-byte slots at the start of the state buffer, through which tasks hand scalars on.
+    pub state_slots: usize,
+    /// The size of the state buffer. After the slots it holds the arrays that are declared between tasks.
+    pub state_bytes: u64,
+}
+
+/// A step of the host's program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Applies a pure operation.
+    Compute {
+        /// Which.
+        op: Op,
+        /// Its operands.
+        operands: Vec<(Register, Scalar)>,
+        /// Its result.
+        result: (Register, Scalar),
+    },
+    /// Copies registers, all at once.
+    Move {
+        /// The sources.
+        from: Vec<Register>,
+        /// The destinations.
+        to: Vec<Register>,
+    },
+    /// Goes to a step.
+    Jump(usize),
+    /// Goes to a step if the register holds false.
+    JumpUnless(Register, usize),
+    /// Launches a task.
+    Launch(usize),
+    /// Waits for the device, and reads state slots into registers.
+    Fetch(Vec<(usize, Register)>),
+    /// Ends the kernel with these results.
+    Return(Vec<Register>),
+}
+
+/// One piece of device code: a parallel loop, or the serial statements between two.
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// Its name in the code object.
+    pub symbol: String,
+    /// Where it starts in the source.
+    pub location: Option<Location>,
+    /// Its range, unless it is serial.
+    pub range: Option<Range>,
+    /// The kernel's arrays that it accesses.
+    pub arrays: Vec<ArrayUse>,
+    /// Its prints and asserts, numbered as the device reports them.
+    pub reports: Vec<Report>,
+}
+
+/// The range of a parallel task.
+#[derive(Clone, Debug)]
+pub struct Range {
+    /// Its axes, the fastest last. There are none if only the device knows the bounds of its one axis.
+    pub axes: Vec<Axis>,
+    /// The numbers of its `block(...)`, for the last axes.
+    pub block: Vec<u32>,
+    /// The most blocks to launch.
+    pub cap: Register,
+    /// Whether its threads cooperate, so that each extent must be a multiple of the block's.
+    pub needs_whole_blocks: bool,
+}
+
+/// An axis of a range.
+#[derive(Clone, Copy, Debug)]
+pub struct Axis {
+    /// Its first index.
+    pub start: Register,
+    /// The index after its last.
+    pub end: Register,
+    /// Whether both are constants, so that a block may be cut to fit them.
+    pub is_constant: bool,
+}
+
+/// How a task uses one of the kernel's arrays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ArrayUse {
+    /// The array's place among the parameters.
+    pub parameter: usize,
+    /// Whether the task may write it.
+    pub written: bool,
+    /// Whether the task accesses it atomically.
+    pub atomic: bool,
+}
+
+/// A print or an assert.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// Its text.
+    pub message: Message,
+    /// The types of its values.
+    pub types: Vec<Scalar>,
+    /// Where it stands.
+    pub location: Option<Location>,
+}
+
+/// The layout of the buffer through which a task reports, in 8-byte words.
+///
+/// A record is a report's number plus one, and then its values, a word each.
+pub mod reports {
+    /// The words of print records that were asked for. Past the capacity, records are dropped.
+    pub const REQUESTED: u64 = 0;
+    /// The words that print records may take.
+    pub const CAPACITY: u64 = 1;
+    /// The prints that did not fit.
+    pub const DROPPED: u64 = 2;
+    /// The record of the first assert that failed. It has a place of its own, so a full buffer cannot lose it.
+    pub const FAILURE: u64 = 3;
+    /// The first print record.
+    pub const PRINTS: u64 = FAILURE + 1 + crate::limits::MESSAGE_VALUES as u64;
+}
+
+/// How a task's code covers its range. They are ordered from the most general to the leanest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Shape {
+    /// A grid-stride loop: right for any grid.
+    Loop,
+    /// No loop: the grid covers the range, and threads past its end do nothing.
+    Guard,
+    /// No loop and no guard: the grid times the block is the range.
+    Exact,
+    /// One thread, and no range.
+    Serial,
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Shape::Loop => "loop",
+            Shape::Guard => "guard",
+            Shape::Exact => "exact",
+            Shape::Serial => "serial",
+        })
+    }
+}
+
+/// What holds of the strides of all of a task's arrays, from the most general to the leanest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Layout {
+    /// Nothing.
+    Strided,
+    /// The last stride is one.
+    Rows,
+    /// They are row-major with no gaps.
+    Dense,
+}
+
+/// The facts that a compiled form of a task relies on. They are classes, so changing sizes settle on a few.
+///
+/// The hardware's x is the range's last axis, y the one before, and z all the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// The threads of a block along x, y and z.
+    pub block: [u32; 3],
+    /// The shape along x, y and z.
+    pub shapes: [Shape; 3],
+    /// The arrays' strides.
+    pub layout: Layout,
+    /// Whether no stride is negative, and every array's bytes and lengths are below 2^31.
+    pub small: bool,
+    /// Whether no array that is written overlaps another.
+    pub apart: bool,
+    /// Whether all that is accessed atomically is coarse-grained device memory.
+    pub coarse: bool,
+}
+
+impl Variant {
+    /// The most general of its axes' shapes.
+    pub fn shape(&self) -> Shape {
+        self.shapes.into_iter().fold(Shape::Serial, Shape::min)
+    }
+
+    /// The threads of a block.
+    pub fn threads(&self) -> u32 {
+        self.block.iter().product()
+    }
+}
+
+/// Where the bytes of a kernel argument come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ArgumentSource {
+    /// A host register.
+    Register(Register),
+    /// The address of the array at this place among the parameters.
+    Address(usize),
+    /// The stride of that array along an axis, in elements.
+    Stride(usize, usize),
+    /// The address of this byte of the state buffer.
+    State(u64),
+    /// The address of the report buffer.
+    Reports,
+    /// The iterations along an axis of the range.
+    Extent(usize),
+    /// The blocks that cover an axis of the range.
+    Blocks(usize),
+    /// The blocks launched along x, y or z.
+    Grid(usize),
+}
+
+/// An argument in the kernarg segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KernelArgument {
+    /// Its value.
+    pub source: ArgumentSource,
+    /// Where it goes.
+    pub offset: u32,
+    /// How many of the value's low bytes go there.
+    pub size: u32,
+}
+
+/// The hardware axis that an axis of a range runs along.
+pub fn hardware_axis(axis: usize, rank: usize) -> usize {
+    (rank - 1 - axis).min(2)
+}
+
+/// The threads of a block along an axis of a range. `stated` are the numbers of its `block(...)`, and `block` the
+/// threads along x, y and z. Where the compiler chose them, only the last of the axes that share z has several.
+pub fn threads_along(axis: usize, rank: usize, stated: &[u32], block: [u32; 3]) -> u32 {
+    if stated.len() == rank { stated[axis] } else { block.get(rank - 1 - axis).copied().unwrap_or(1) }
+}
+
+/// The strides, in elements, of a row-major array with no gaps.
+pub fn row_major_strides(shape: &[usize]) -> Vec<isize> {
+    let mut strides = vec![1isize; shape.len()];
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis].saturating_mul(isize::try_from(shape[axis].max(1)).unwrap_or(isize::MAX));
+    }
+    strides
+}

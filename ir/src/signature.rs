@@ -1,0 +1,156 @@
+//! What a kernel takes and returns, and the check of a launch's arguments against that.
+
+use std::fmt;
+
+use crate::Scalar;
+use crate::function::{Function, ValueId};
+
+/// What a kernel takes and returns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Signature {
+    /// The kernel's name.
+    pub kernel: String,
+    /// Its parameters, in order.
+    pub parameters: Vec<Parameter>,
+    /// The names of the sizes that a launch takes from the arrays.
+    pub sizes: Vec<String>,
+    /// The types that it returns.
+    pub results: Vec<Scalar>,
+}
+
+/// A parameter of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// Its name.
+    pub name: String,
+    /// Its type, or that of its elements.
+    pub ty: Scalar,
+    /// Its dimensions. A scalar has none.
+    pub dims: Vec<Dim>,
+    /// Whether it is an array that the kernel may write.
+    pub mutable: bool,
+}
+
+/// A dimension of an array parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dim {
+    /// Always this many elements.
+    Constant(u64),
+    /// The size at this place in [`Signature::sizes`].
+    Size(usize),
+}
+
+/// The type and shape of an argument. A scalar has no shape.
+#[derive(Clone, Copy, Debug)]
+pub struct Given<'a> {
+    /// Its type, or that of its elements.
+    pub ty: Scalar,
+    /// An array's shape.
+    pub shape: Option<&'a [usize]>,
+}
+
+/// Why arguments do not suit a kernel. Match its variants with `{ .. }`: they may gain fields.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say what the fields are")]
+pub enum ArgumentError {
+    #[error("`{kernel}` takes {expected} arguments, but {found} were given")]
+    #[non_exhaustive]
+    Count { kernel: String, expected: usize, found: usize },
+    #[error("the argument `{name}` must be `{expected}`, not `{found}`")]
+    #[non_exhaustive]
+    Type { name: String, expected: String, found: String },
+    #[error("the size `{size}` is {first} in `{first_array}` but {second} in `{second_array}`; the shapes must agree")]
+    #[non_exhaustive]
+    Size { size: String, first: u64, first_array: String, second: u64, second_array: String },
+}
+
+impl Signature {
+    #[doc(hidden)]
+    pub fn of(kernel: &Function) -> Signature {
+        let dim = |&value: &ValueId| match kernel.sizes.iter().position(|size| size.value == value) {
+            Some(index) => Dim::Size(index),
+            None => Dim::Constant(kernel.constant(value).map_or(0, |constant| constant.bits())),
+        };
+        let parameters = kernel.params.iter().map(|param| Parameter {
+            name: param.name.clone(),
+            ty: kernel.ty(param.value),
+            dims: kernel.dims(param.value).iter().map(dim).collect(),
+            mutable: kernel.array(param.value).is_some_and(|array| array.mutable),
+        });
+        Signature {
+            kernel: kernel.name.clone(),
+            parameters: parameters.collect(),
+            sizes: kernel.sizes.iter().map(|size| size.name.clone()).collect(),
+            results: kernel.results.clone(),
+        }
+    }
+
+    /// Checks arguments, and writes the value of each size to `sizes`.
+    #[doc(hidden)]
+    pub fn bind<'a>(
+        &self,
+        given: impl ExactSizeIterator<Item = Given<'a>>,
+        sizes: &mut [u64],
+    ) -> Result<(), ArgumentError> {
+        const UNBOUND: u64 = u64::MAX;
+        if given.len() != self.parameters.len() {
+            let kernel = self.kernel.clone();
+            return Err(ArgumentError::Count { kernel, expected: self.parameters.len(), found: given.len() });
+        }
+        sizes.fill(UNBOUND);
+        for (parameter, given) in self.parameters.iter().zip(given) {
+            let shape = given.shape.unwrap_or_default();
+            let same_kind = given.shape.is_some() == parameter.is_array();
+            if given.ty != parameter.ty || !same_kind || shape.len() != parameter.dims.len() {
+                return Err(self.wrong_type(parameter, given));
+            }
+            for (&dim, length) in parameter.dims.iter().zip(shape.iter().map(|&length| length as u64)) {
+                match dim {
+                    Dim::Constant(expected) if expected != length => return Err(self.wrong_type(parameter, given)),
+                    Dim::Constant(_) => {}
+                    Dim::Size(size) if sizes[size] == UNBOUND || sizes[size] == length => sizes[size] = length,
+                    Dim::Size(size) => return Err(self.disagreement(size, sizes[size], parameter, length)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A parameter's type, as the kernel language writes it.
+    pub fn type_of(&self, parameter: &Parameter) -> String {
+        let dims = parameter.dims.iter().map(|&dim| match dim {
+            Dim::Constant(length) => length.to_string(),
+            Dim::Size(size) => self.sizes.get(size).cloned().unwrap_or_default(),
+        });
+        if parameter.is_array() { array_type(parameter.ty, dims) } else { parameter.ty.to_string() }
+    }
+
+    #[cold]
+    fn wrong_type(&self, parameter: &Parameter, given: Given<'_>) -> ArgumentError {
+        let found = given.shape.map_or_else(|| given.ty.to_string(), |shape| array_type(given.ty, shape));
+        ArgumentError::Type { name: parameter.name.clone(), expected: self.type_of(parameter), found }
+    }
+
+    #[cold]
+    fn disagreement(&self, size: usize, first: u64, parameter: &Parameter, second: u64) -> ArgumentError {
+        let binder = self.parameters.iter().find(|other| other.dims.contains(&Dim::Size(size))).unwrap_or(parameter);
+        let (first_array, second_array) = (binder.name.clone(), parameter.name.clone());
+        ArgumentError::Size { size: self.sizes[size].clone(), first, first_array, second, second_array }
+    }
+}
+
+impl Parameter {
+    /// Whether it is an array.
+    pub fn is_array(&self) -> bool {
+        !self.dims.is_empty()
+    }
+}
+
+/// `[f32; n, 3]`.
+pub(crate) fn array_type(element: Scalar, dims: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    format!("[{element}; {}]", crate::print::join(dims))
+}

@@ -1,0 +1,128 @@
+//! Turns the builder's variables into SSA values.
+//!
+//! The builder records a variable as a private array with no dimensions. Here each read becomes the value last
+//! written, and each `if` or loop that assigns a variable from outside it hands that on through its terminators:
+//!
+//! ```text
+//! var s = 0; for i in 0..n { s += i; }     becomes     s2 = for i in 0..n carrying s1 = 0 { continue s1 + i }
+//! ```
+
+use cranelift_entity::SecondaryMap;
+use cranelift_entity::packed_option::PackedOption;
+use hashbrown::HashMap;
+
+use crate::function::{Function, InstId, InstKind, RegionId, ValueId, Values};
+use crate::op::Op;
+use crate::sweep;
+
+pub(crate) fn promote_variables(function: &mut Function) {
+    let mut promoter = Promoter { function, assigned: HashMap::new(), current: SecondaryMap::new() };
+    let body = promoter.function.body;
+    promoter.find_assigned(body);
+    promoter.rewrite(body);
+    sweep::drop_unused_flows(function);
+}
+
+struct Promoter<'a> {
+    function: &'a mut Function,
+    /// For each region, the outer variables that its owner assigns, in the order of their declarations.
+    assigned: HashMap<RegionId, Values>,
+    /// The value that a variable holds, or that stands for a read or a folded result.
+    current: SecondaryMap<ValueId, PackedOption<ValueId>>,
+}
+
+impl Promoter<'_> {
+    fn variable(&self, values: &[ValueId]) -> Option<ValueId> {
+        values.first().copied().filter(|&value| self.function.array(value).is_some_and(|array| array.dims.is_empty()))
+    }
+
+    fn resolve(&self, values: &[ValueId]) -> Values {
+        values.iter().map(|&value| self.current[value].expand().unwrap_or(value)).collect()
+    }
+
+    /// The variables that a region assigns and does not declare.
+    fn find_assigned(&mut self, region: RegionId) -> Values {
+        let (mut assigned, mut declared) = (Values::new(), Vec::new());
+        for inst in self.function.regions[region].insts.clone() {
+            match self.function.kind(inst) {
+                InstKind::Local => declared.extend(self.variable(self.function.results(inst))),
+                InstKind::Op(Op::Store) => assigned.extend(self.variable(self.function.operands(inst))),
+                kind => {
+                    let mut nested: Values = kind.regions().flat_map(|region| self.find_assigned(region)).collect();
+                    nested.sort_unstable();
+                    nested.dedup();
+                    self.assigned.extend(kind.regions().map(|region| (region, nested.clone())));
+                    assigned.extend(nested);
+                }
+            }
+        }
+        assigned.retain(|variable| declared.binary_search(variable).is_err());
+        assigned
+    }
+
+    fn rewrite(&mut self, region: RegionId) {
+        let mut insts = std::mem::take(&mut self.function.regions[region].insts);
+        insts.retain(|&inst| self.rewrite_inst(inst, region));
+        self.function.regions[region].insts = insts;
+    }
+
+    /// Whether the instruction stays.
+    fn rewrite_inst(&mut self, inst: InstId, region: RegionId) -> bool {
+        let kind = self.function.kind(inst);
+        let mut operands = self.resolve(self.function.operands(inst));
+        let result = self.function.results(inst).first().copied();
+        let variable = self.variable(self.function.operands(inst));
+        let replacement = match (kind, variable, result) {
+            (InstKind::Local, ..) if self.variable(self.function.results(inst)).is_some() => return false,
+            (InstKind::Op(Op::Store), Some(variable), _) => Some((variable, operands[1])),
+            (InstKind::Op(Op::Load), Some(_), Some(result)) => Some((result, operands[0])),
+            (InstKind::Op(op), _, Some(result)) => {
+                let ty = self.function.ty(result);
+                self.function.fold(op, &operands, ty).map(|folded| (result, folded))
+            }
+            _ => None,
+        };
+        if let Some((old, new)) = replacement {
+            self.current[old] = new.into();
+            return false;
+        }
+        match kind {
+            InstKind::Yield => operands = self.resolve(&self.assigned[&region]),
+            InstKind::Break(body) | InstKind::Continue(body) => {
+                operands = self.assigned.get(&body).map(|variables| self.resolve(variables)).unwrap_or_default();
+            }
+            InstKind::If(first, _) | InstKind::For(first) | InstKind::Loop(first) | InstKind::Parallel(first) => {
+                let variables = self.assigned[&first].clone();
+                let before = self.resolve(&variables);
+                for nested in kind.regions() {
+                    if matches!(kind, InstKind::If(..)) {
+                        self.assign(&variables, &before);
+                    } else {
+                        operands.extend_from_slice(&before);
+                        let carried = self.assign_fresh(&variables);
+                        self.function.regions[nested].params.extend(carried);
+                    }
+                    self.rewrite(nested);
+                }
+                let results = self.assign_fresh(&variables);
+                self.function.set_results(inst, &results);
+            }
+            _ => {}
+        }
+        self.function.rewrite(inst, kind, &operands);
+        true
+    }
+
+    fn assign(&mut self, variables: &[ValueId], values: &[ValueId]) {
+        for (&variable, &value) in variables.iter().zip(values) {
+            self.current[variable] = value.into();
+        }
+    }
+
+    fn assign_fresh(&mut self, variables: &[ValueId]) -> Values {
+        let values: Values =
+            variables.iter().map(|&variable| self.function.new_scalar(self.function.ty(variable))).collect();
+        self.assign(variables, &values);
+        values
+    }
+}

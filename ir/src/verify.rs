@@ -1,0 +1,368 @@
+//! The verifier: it proves that a function has the form that [`crate::function`] describes, that every instruction
+//! is well typed, and that each stands where the language allows it.
+//!
+//! The builder runs it on every function, and the compiler after every pass in debug builds.
+
+use cranelift_entity::EntitySet;
+
+use crate::function::{FuncId, Function, InstId, InstKind, RegionId, Space, ValueData, ValueId};
+use crate::op::{Effect, Op};
+use crate::rules::{self, Checked};
+use crate::{ErrorKind, Module, Result, Scalar, limits};
+
+/// What the callers of a function must know of it.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    /// Something in it that needs a loop with `block(...)` around the call.
+    needs_block: Option<&'static str>,
+    /// How many numbers that `block(...)` must have.
+    block_axes: usize,
+    /// Which threads must go through it together.
+    pub(crate) cooperation: Cooperation,
+    /// The parameters that it accesses atomically.
+    atomic_arrays: Vec<ValueId>,
+    /// How deep its regions nest, and how many instructions it has, with its callees in place of the calls.
+    depth: usize,
+    size: usize,
+}
+
+/// Which threads must go through some code together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cooperation {
+    /// Those of each wave.
+    pub waves: bool,
+    /// Those of the block.
+    pub block: bool,
+}
+
+impl Cooperation {
+    /// Whether any must.
+    pub fn any(self) -> bool {
+        self.waves || self.block
+    }
+}
+
+impl Module {
+    /// Which threads must go through a region of a function together, its calls included.
+    #[doc(hidden)]
+    pub fn cooperation(&self, function: &Function, region: RegionId) -> Cooperation {
+        let mut all = Cooperation::default();
+        for kind in function.walk(&function.regions[region].insts).map(|inst| function.kind(inst)) {
+            let called = if let InstKind::Call(callee) = kind { self.summary(callee) } else { None };
+            all.waves |= kind.effect() == Some(Effect::Wave) || called.is_some_and(|called| called.cooperation.waves);
+            all.block |= kind.effect() == Some(Effect::Block) || called.is_some_and(|called| called.cooperation.block);
+        }
+        all
+    }
+}
+
+impl Summary {
+    pub(crate) fn check_limits(&self, function: &Function) -> Result<()> {
+        let name = &function.name;
+        rules::within(format_args!("the nesting of `{name}`, with its calls,"), self.depth, limits::NESTING)
+            .and_then(|()| {
+                rules::within(
+                    format_args!("the number of operations in `{name}`, with its calls,"),
+                    self.size,
+                    limits::OPERATIONS,
+                )
+            })
+            .map_err(|kind| kind.at(function.location.as_ref()))
+    }
+}
+
+/// Checks a function whose callees are in `module`.
+pub fn verify(module: &Module, function: &Function) -> Result<Summary> {
+    let mut verifier = Verifier {
+        module,
+        function,
+        defined: EntitySet::new(),
+        visible: EntitySet::new(),
+        owned: EntitySet::new(),
+        outer_arrays: EntitySet::new(),
+        open: Vec::new(),
+        task: None,
+        summary: Summary::default(),
+    };
+    verifier.signature().map_err(|kind| kind.at(function.location.as_ref()))?;
+    verifier.region(function.body, None)?;
+    Ok(Summary { cooperation: module.cooperation(function, function.body), ..verifier.summary })
+}
+
+fn well_formed(holds: bool, problem: &'static str) -> Checked {
+    if holds { Ok(()) } else { Err(ErrorKind::Malformed { problem }) }
+}
+
+struct Verifier<'a> {
+    module: &'a Module,
+    function: &'a Function,
+    defined: EntitySet<ValueId>,
+    visible: EntitySet<ValueId>,
+    owned: EntitySet<RegionId>,
+    /// The private arrays declared outside parallel loops.
+    outer_arrays: EntitySet<ValueId>,
+    /// The instructions around the one that is being checked, outermost first.
+    open: Vec<InstId>,
+    /// Inside a parallel loop, the count of numbers in its `block(...)`.
+    task: Option<usize>,
+    summary: Summary,
+}
+
+impl Verifier<'_> {
+    fn signature(&mut self) -> Checked {
+        let function = self.function;
+        function.inputs().try_for_each(|input| self.define(input.value))?;
+        for size in &function.sizes {
+            rules::typed(function, size.value, Scalar::I64, "a size")?;
+            if !function.params.iter().any(|param| function.dims(param.value).contains(&size.value)) {
+                return Err(ErrorKind::bad_value(
+                    format_args!("the size `{}`", size.name),
+                    "a dimension of an array parameter",
+                ));
+            }
+        }
+        for array in function.params.iter().filter_map(|param| function.array(param.value)) {
+            let is_size = |dim: ValueId| function.sizes.iter().any(|size| size.value == dim);
+            let known = array.dims.iter().all(|&dim| is_size(dim) || function.constant(dim).is_some());
+            well_formed(
+                known && !array.dims.is_empty() && array.space == Space::Parameter,
+                "an array parameter has a wrong type",
+            )?;
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, value: ValueId) -> Checked {
+        self.visible.insert(value);
+        well_formed(self.function.constant(value).is_none() && self.defined.insert(value), "a value is defined twice")
+    }
+
+    fn region(&mut self, id: RegionId, owner: Option<InstId>) -> Result<()> {
+        let function = self.function;
+        let region = &function.regions[id];
+        let at_owner = |kind: ErrorKind| kind.at(owner.and_then(|owner| function.location(owner)));
+        well_formed(self.owned.insert(id), "a region has two owners").map_err(at_owner)?;
+        let ends = region.insts.iter().position(|&inst| function.kind(inst).is_terminator());
+        well_formed(ends.is_some_and(|end| end + 1 == region.insts.len()), "a region does not end at its terminator")
+            .map_err(at_owner)?;
+        region.params.iter().try_for_each(|&param| self.define(param)).map_err(at_owner)?;
+
+        self.open.extend(owner);
+        self.summary.depth = self.summary.depth.max(self.open.len());
+        self.summary.size = self.summary.size.saturating_add(region.insts.len());
+        for &inst in &region.insts {
+            let at_inst = |kind: ErrorKind| kind.at(function.location(inst));
+            self.inst(inst).map_err(at_inst)?;
+            function.kind(inst).regions().try_for_each(|nested| self.region(nested, Some(inst)))?;
+            if let InstKind::Parallel(body) = function.kind(inst) {
+                self.leave_task(inst, body).map_err(at_inst)?;
+            }
+            function.results(inst).iter().try_for_each(|&result| self.define(result)).map_err(at_inst)?;
+        }
+        self.open.pop();
+        for &value in region.params.iter().chain(region.insts.iter().flat_map(|&inst| function.results(inst))) {
+            self.visible.remove(value);
+        }
+        Ok(())
+    }
+
+    fn inst(&mut self, inst: InstId) -> Checked {
+        let function = self.function;
+        let (operands, results) = (function.operands(inst), function.results(inst));
+        if !operands.iter().all(|&value| self.visible.contains(value) || function.constant(value).is_some()) {
+            return Err(ErrorKind::OutOfScope { what: "value" });
+        }
+        let params = |region: RegionId| &function.regions[region].params[..];
+        let condition = |what: &str| match operands.first() {
+            Some(&condition) => rules::typed(function, condition, Scalar::Bool, what),
+            None => well_formed(false, "a condition is missing"),
+        };
+        match function.kind(inst) {
+            InstKind::Op(op) => return self.op(op, operands, results),
+            InstKind::Local => return self.local(results),
+            InstKind::Call(callee) => return self.call(callee, operands, results),
+            InstKind::If(then, otherwise) => {
+                well_formed(params(then).is_empty() && params(otherwise).is_empty(), "a branch has parameters")?;
+                return condition("the condition of `if`");
+            }
+            InstKind::For(body) => {
+                well_formed(operands.len() >= 2, "a range lacks a bound")?;
+                rules::serial_bounds(function, operands[0], operands[1])?;
+                return self.flows(&operands[1..], params(body)).and(self.flows(&operands[2..], results));
+            }
+            InstKind::Loop(body) => return self.flows(operands, params(body)),
+            InstKind::Parallel(body) => self.enter_task(inst, body)?,
+            InstKind::Print(message) => rules::message(function, &function.messages[message], operands)?,
+            InstKind::Assert(message) => {
+                condition("the condition of `assert`")?;
+                rules::message(function, &function.messages[message], &operands[1..])?;
+            }
+            InstKind::Yield => match self.open.last() {
+                Some(&owner) if matches!(function.kind(owner), InstKind::If(..)) => {
+                    self.flows(operands, function.results(owner))?
+                }
+                _ => well_formed(false, "a yield ends no branch")?,
+            },
+            InstKind::Break(body) => {
+                let target = self.jump_target(body, "`break`")?;
+                self.stays_in_task(&self.open[target..], "`break`")?;
+                self.flows(operands, function.results(self.open[target]))?;
+            }
+            InstKind::Continue(body) => {
+                let target = self.jump_target(body, "`continue`")?;
+                self.stays_in_task(&self.open[target + 1..], "`continue`")?;
+                let carried = match function.kind(self.open[target]) {
+                    InstKind::For(_) => &params(body)[1..],
+                    InstKind::Loop(_) => params(body),
+                    _ => &[],
+                };
+                self.flows(operands, carried)?;
+            }
+            InstKind::Return => {
+                self.stays_in_task(&self.open, "`return`")?;
+                rules::returned(function, operands)?;
+            }
+            InstKind::Unreachable => {}
+        }
+        well_formed(results.is_empty(), "a statement has results")
+    }
+
+    /// Checks that values can be handed to others: scalars of the same types.
+    fn flows(&self, from: &[ValueId], to: &[ValueId]) -> Checked {
+        let function = self.function;
+        let fits = |(&from, &to): (&ValueId, &ValueId)| {
+            function.array(from).is_none() && function.value(to) == ValueData::Scalar(function.ty(from))
+        };
+        well_formed(from.len() == to.len() && from.iter().zip(to).all(fits), "values do not match where they flow")
+    }
+
+    fn jump_target(&self, body: RegionId, what: &str) -> Checked<usize> {
+        let is_target = |&inst: &InstId| matches!(self.function.kind(inst), InstKind::For(id) | InstKind::Loop(id) | InstKind::Parallel(id) if id == body);
+        self.open.iter().rposition(is_target).ok_or_else(|| ErrorKind::misplaced(what, "is outside its loop"))
+    }
+
+    fn stays_in_task(&self, left: &[InstId], what: &str) -> Checked {
+        if left.iter().any(|&inst| matches!(self.function.kind(inst), InstKind::Parallel(_))) {
+            return Err(ErrorKind::misplaced(what, "cannot leave a parallel loop; `continue` ends an iteration"));
+        }
+        Ok(())
+    }
+
+    fn enter_task(&mut self, inst: InstId, body: RegionId) -> Checked {
+        let function = self.function;
+        if self.task.is_some() || !function.is_kernel {
+            return Err(ErrorKind::misplaced("a parallel loop", "cannot stand inside another one, or in a `fn`"));
+        }
+        let indices = &function.regions[body].params;
+        well_formed(function.operands(inst).len() > 2 * indices.len(), "a parallel loop lacks operands")?;
+        let mut values = function.operands(inst).iter().chain(indices);
+        values.try_for_each(|&value| rules::typed(function, value, Scalar::I64, "a bound or an index"))?;
+        let operands = function.parallel(inst, body);
+        self.task = Some(operands.block.len());
+        rules::launch_hints(function, indices.len(), operands.cap, operands.block)
+    }
+
+    fn leave_task(&mut self, inst: InstId, body: RegionId) -> Checked {
+        let operands = self.function.parallel(inst, body);
+        let known: Vec<_> = operands.bounds.iter().map(|&bounds| self.function.constant_extent(bounds)).collect();
+        self.task = None;
+        if !known.contains(&Some(0)) && self.module.cooperation(self.function, body).any() {
+            let extents: Vec<_> = known.iter().map(|extent| extent.unwrap_or(0)).collect();
+            ErrorKind::check_whole_blocks(&extents, &self.function.block(operands))?;
+        }
+        Ok(())
+    }
+
+    fn op(&mut self, op: Op, operands: &[ValueId], results: &[ValueId]) -> Checked {
+        let function = self.function;
+        let ty = rules::op(function, op, operands, results.first().map(|&result| function.ty(result)))?;
+        let types = results.iter().map(|&result| function.value(result));
+        well_formed(types.eq(ty.map(ValueData::Scalar)), "a result has the wrong type")?;
+
+        let effect = op.effect();
+        if effect.has_place() {
+            self.access(operands[0], effect.writes(), effect.is_atomic())?;
+        }
+        if effect.needs_block() {
+            let axis = operands.first().filter(|&&axis| effect == Effect::Id && function.constant(axis).is_some());
+            let axis = axis.map_or(Ok(0), |&axis| rules::constant_from(function, axis, 0, "an axis"))?;
+            self.needs_block(op.spelling(), axis as usize + 1)?;
+        }
+        Ok(())
+    }
+
+    fn access(&mut self, value: ValueId, writes: bool, atomic: bool) -> Checked {
+        let Some(array) = self.function.array(value) else { return Ok(()) };
+        if writes && self.task.is_some() && self.outer_arrays.contains(value) {
+            return Err(ErrorKind::NotWritable {
+                name: array.name.clone(),
+                reason: "it is declared outside the parallel loop",
+            });
+        }
+        if atomic && array.space == Space::Private {
+            return Err(ErrorKind::misplaced(
+                format_args!("`{}`", array.name),
+                "is private, and atomics need a global or shared array",
+            ));
+        }
+        if atomic && !self.summary.atomic_arrays.contains(&value) {
+            self.summary.atomic_arrays.push(value);
+        }
+        Ok(())
+    }
+
+    fn needs_block(&mut self, what: &'static str, axes: usize) -> Checked {
+        match self.task {
+            None if !self.function.is_kernel => {
+                self.summary.needs_block.get_or_insert(what);
+                self.summary.block_axes = self.summary.block_axes.max(axes);
+            }
+            None | Some(0) => {
+                return Err(ErrorKind::misplaced(
+                    format_args!("`{what}`"),
+                    "needs a parallel loop with `block(...)` around it",
+                ));
+            }
+            Some(stated) if axes > stated => {
+                let expected = format_args!("less than {stated}, the count of numbers in `block(...)`");
+                return Err(ErrorKind::bad_value(format_args!("the axis {}", axes - 1), expected));
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    fn local(&mut self, results: &[ValueId]) -> Checked {
+        let function = self.function;
+        let array = results.first().and_then(|&result| function.array(result));
+        let constant_shape = array.is_some_and(|array| array.dims.iter().all(|&dim| function.constant(dim).is_some()));
+        well_formed(results.len() == 1 && constant_shape, "a local array has no constant shape")?;
+        match array.map(|array| array.space) {
+            Some(Space::Shared) => self.needs_block("shared", 0),
+            Some(Space::Private) => {
+                if self.task.is_none() {
+                    self.outer_arrays.insert(results[0]);
+                }
+                Ok(())
+            }
+            Some(Space::Parameter) | None => well_formed(false, "a parameter is declared as a local array"),
+        }
+    }
+
+    fn call(&mut self, id: FuncId, arguments: &[ValueId], results: &[ValueId]) -> Checked {
+        let summary = self.module.summary(id).ok_or(ErrorKind::Malformed { problem: "a callee is missing" })?;
+        let callee = self.module.function(id);
+        rules::call(self.function, callee, arguments)?;
+        let types = results.iter().map(|&result| self.function.value(result));
+        well_formed(types.eq(callee.results.iter().map(|&ty| ValueData::Scalar(ty))), "a call has the wrong results")?;
+
+        for (param, &argument) in callee.params.iter().zip(arguments) {
+            if let Some(array) = callee.array(param.value) {
+                self.access(argument, array.mutable, summary.atomic_arrays.contains(&param.value))?;
+            }
+        }
+        self.summary.depth = self.summary.depth.max(self.open.len() + 1 + summary.depth);
+        self.summary.size = self.summary.size.saturating_add(summary.size);
+        summary.needs_block.map_or(Ok(()), |what| self.needs_block(what, summary.block_axes))
+    }
+}
