@@ -1,1 +1,19 @@
-//! Wavefit's passes and its lowering to AMDGPU code objects.
+//! Wavefit's compiler: a kernel becomes tasks and a launch plan, and each variant of a task a linked code object.
+//!
+//! ```text
+//! passes -> tasks + plan -> lower -> LLVM's passes -> attributes -> machine code -> link
+//! ```
+//!
+//! This crate is internal to Wavefit. Programs depend on `wavefit`, whose interface is stable.
+
+mod amdgpu;
+mod error;
+mod llvm;
+mod lower;
+mod options;
+mod passes;
+mod program;
+
+pub use error::{CompileError, Error};
+pub use options::Options;
+pub use program::{Compiled, Entry, Program, Stages};

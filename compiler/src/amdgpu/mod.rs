@@ -1,0 +1,185 @@
+//! The AMDGPU back end.
+
+mod attributes;
+mod ocml;
+mod wave;
+
+use inkwell::attributes::AttributeLoc;
+use inkwell::context::Context;
+use inkwell::module::{FlagBehavior, Module};
+use inkwell::values::{BasicValue, FunctionValue};
+use wavefit_amdgpu::{Fp8, Processor, Target};
+use wavefit_ir::Scalar;
+use wavefit_ir::op::Op;
+
+use crate::llvm::raw::{self, Ordering};
+use crate::llvm::{Emitter, MachineKey, Val};
+use crate::lower::{Backend, Combine, Scope, Thread};
+use crate::{CompileError, Options};
+
+const KERNEL_CALLING_CONVENTION: u32 = 91;
+const AXES: [char; 3] = ['x', 'y', 'z'];
+
+pub struct Amdgpu {
+    target: Target,
+    processor: &'static Processor,
+    wave_size: u32,
+    fast_math: bool,
+    attributes: bool,
+}
+
+fn set_attribute(context: &Context, function: FunctionValue<'_>, name: &str, value: &str) {
+    function.add_attribute(AttributeLoc::Function, context.create_string_attribute(name, value));
+}
+
+impl Amdgpu {
+    pub fn new(target: Target, wave_size: u32, options: &Options) -> Self {
+        Amdgpu {
+            target,
+            processor: target.processor(),
+            wave_size,
+            fast_math: options.fast_math,
+            attributes: options.attributes,
+        }
+    }
+
+    pub fn machine_key(&self) -> MachineKey {
+        let stated = self.target.features().map(|(name, on)| format!(",{}{name}", if on { '+' } else { '-' }));
+        MachineKey {
+            triple: wavefit_amdgpu::llvm::TRIPLE.to_string_lossy().into_owned(),
+            processor: self.processor.name,
+            features: format!("+wavefrontsize{}{}", self.wave_size, stated.collect::<String>()),
+        }
+    }
+
+    /// Adds what the lowered kernels need: the math library's functions, and the code object version.
+    pub fn complete_module<'c>(&self, context: &'c Context, module: &Module<'c>) -> Result<(), CompileError> {
+        self.link_math(context, module)?;
+        if module.get_flag("amdhsa_code_object_version").is_none() {
+            let version = context.i32_type().const_int(u64::from(100 * self.processor.code_object_version()), false);
+            module.add_basic_value_flag("amdhsa_code_object_version", FlagBehavior::Error, version);
+        }
+        Ok(())
+    }
+
+    /// Sets the attributes that follow from a kernel's final code.
+    pub fn complete_kernel(&self, context: &Context, kernel: FunctionValue<'_>) {
+        if self.attributes {
+            attributes::set_those_that_hold(context, kernel);
+        }
+    }
+
+    /// The name that the conversion instructions have for an 8-bit float, if they use its encoding.
+    fn fp8_name(&self, ty: Scalar) -> Option<&'static str> {
+        match (self.processor.fp8?, ty) {
+            (Fp8::Ocp, Scalar::F8E4M3) | (Fp8::Fnuz, Scalar::F8E4M3Fnuz) => Some("fp8"),
+            (Fp8::Ocp, Scalar::F8E5M2) | (Fp8::Fnuz, Scalar::F8E5M2Fnuz) => Some("bf8"),
+            _ => None,
+        }
+    }
+}
+
+impl Backend for Amdgpu {
+    fn global_space(&self) -> u16 {
+        1
+    }
+
+    fn shared_space(&self) -> u16 {
+        3
+    }
+
+    fn scope_name(&self, scope: Scope) -> &'static str {
+        match scope {
+            Scope::Block => "workgroup",
+            Scope::Device => "agent",
+        }
+    }
+
+    fn wave_size(&self) -> u32 {
+        self.wave_size
+    }
+
+    fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, block: [u32; 3]) {
+        function.set_call_conventions(KERNEL_CALLING_CONVENTION);
+        let threads: u32 = block.iter().product();
+        set_attribute(context, function, "amdgpu-flat-work-group-size", &format!("{threads},{threads}"));
+        let sizes = block.map(|threads| context.i32_type().const_int(threads.into(), false).into());
+        raw::set_function_metadata(context, function, "reqd_work_group_size", context.metadata_node(&sizes));
+        if self.fast_math {
+            set_attribute(context, function, "denormal-fp-math-f32", "preserve-sign,preserve-sign");
+        }
+        if self.processor.has_clusters() {
+            // No launch uses clusters. Told so, a block need not work its id out from its cluster's.
+            set_attribute(context, function, "amdgpu-cluster-dims", "0,0,0");
+        }
+    }
+
+    fn thread_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c> {
+        emit.call(&format!("llvm.amdgcn.workitem.id.{}", AXES[axis]), emit.int_type(32), &[])
+    }
+
+    fn block_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c> {
+        emit.call(&format!("llvm.amdgcn.workgroup.id.{}", AXES[axis]), emit.int_type(32), &[])
+    }
+
+    fn barrier(&self, emit: &Emitter<'_, '_>) {
+        emit.fence(Ordering::LLVMAtomicOrderingRelease, self.scope_name(Scope::Block));
+        emit.invoke("llvm.amdgcn.s.barrier", None, &[]);
+        emit.fence(Ordering::LLVMAtomicOrderingAcquire, self.scope_name(Scope::Block));
+    }
+
+    fn stop(&self, emit: &Emitter<'_, '_>) {
+        // As a second exit, LLVM could move this behind the wave's other lanes, and they could wait for this one.
+        emit.inline_assembly("s_endpgm");
+    }
+
+    fn promise_coarse_memory<'c>(&self, emit: &Emitter<'_, 'c>, update: Val<'c>) {
+        // Some chips flush subnormals in an atomic sum, which only fast math allows.
+        let flushing = self.fast_math.then_some("amdgpu.ignore.denormal.mode");
+        for promise in ["amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory"].into_iter().chain(flushing) {
+            let inst = update.as_instruction_value().expect("an atomic update is an instruction");
+            inst.set_metadata(emit.context.metadata_node(&[]), emit.context.get_kind_id(promise))
+                .expect("the metadata is a node");
+        }
+    }
+
+    fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c> {
+        self.call_math(emit, op, arguments)
+    }
+
+    fn narrow_to_fp8<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, ty: Scalar) -> Option<Val<'c>> {
+        let name = format!("llvm.amdgcn.cvt.pk.{}.f32", self.fp8_name(ty)?);
+        Some(emit.resize(
+            emit.call(&name, emit.int_type(32), &[value, value, emit.int(32, 0), emit.int(1, 0)]),
+            8,
+            false,
+        ))
+    }
+
+    fn widen_fp8<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, ty: Scalar) -> Option<Val<'c>> {
+        let name = format!("llvm.amdgcn.cvt.f32.{}", self.fp8_name(ty)?);
+        Some(emit.call(&name, emit.f32_type(), &[emit.encode(value, 32), emit.int(32, 0)]))
+    }
+
+    fn wave_scan<'c>(
+        &self,
+        emit: &Emitter<'_, 'c>,
+        value: Val<'c>,
+        identity: Val<'c>,
+        combine: Combine<'_, 'c>,
+    ) -> Val<'c> {
+        self.scan(emit, value, identity, combine)
+    }
+
+    fn wave_broadcast<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: u32) -> Val<'c> {
+        wave::read_lane(emit, value, lane)
+    }
+
+    fn wave_shuffle<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>, thread: Thread<'c>) -> Val<'c> {
+        self.shuffle(emit, value, lane, thread)
+    }
+
+    fn wave_ballot<'c>(&self, emit: &Emitter<'_, 'c>, condition: Val<'c>) -> Val<'c> {
+        emit.call(&format!("llvm.amdgcn.ballot.i{}", self.wave_size), emit.int_type(self.wave_size), &[condition])
+    }
+}

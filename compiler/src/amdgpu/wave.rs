@@ -1,0 +1,119 @@
+//! Moves values between the lanes of a wave, by DPP and the lane permutes.
+//!
+//! DPP works within rows of 16 lanes. To cross rows, gfx8 and gfx9 have row broadcasts, and later chips
+//! `v_permlanex16` and a lane read.
+
+use inkwell::IntPredicate;
+
+use super::Amdgpu;
+use crate::llvm::raw::Ordering;
+use crate::llvm::{Emitter, Val};
+use crate::lower::{Backend, Combine, Thread};
+
+/// DPP controls, as the ISA manuals number them.
+const OWN_LANE: u64 = 0xe4;
+const ROW_SHIFT_RIGHT: u64 = 0x110;
+const BROADCAST_LANE_15: u64 = 0x142;
+const BROADCAST_LANE_31: u64 = 0x143;
+
+/// The rows that a DPP move writes.
+const ALL_ROWS: u64 = 0xf;
+const ODD_ROWS: u64 = 0xa;
+const UPPER_ROWS: u64 = 0xc;
+
+/// Applies a move of 32-bit words to values of any one type.
+fn by_words<'c, const N: usize>(
+    emit: &Emitter<'_, 'c>,
+    values: [Val<'c>; N],
+    apply: impl Fn([Val<'c>; N]) -> Val<'c>,
+) -> Val<'c> {
+    let ty = values[0].get_type();
+    let low = apply(values.map(|value| emit.encode(value, 32)));
+    if emit.bits(ty) <= 32 {
+        return emit.decode(low, ty);
+    }
+    let shift = emit.int(64, 32);
+    let high = apply(values.map(|value| emit.resize(emit.lshr(emit.encode(value, 64), shift), 32, false)));
+    emit.decode(emit.or(emit.shl(emit.encode(high, 64), shift), emit.encode(low, 64)), ty)
+}
+
+/// A lane outside `rows`, or one whose source does not exist, gets `fallback`.
+fn dpp<'c>(emit: &Emitter<'_, 'c>, value: Val<'c>, fallback: Val<'c>, control: u64, rows: u64) -> Val<'c> {
+    by_words(emit, [fallback, value], |[fallback, value]| {
+        emit.intrinsic(
+            "amdgcn.update.dpp",
+            &[fallback, value, emit.int(32, control), emit.int(32, rows), emit.int(32, 0xf), emit.int(1, 0)],
+        )
+    })
+}
+
+pub fn read_lane<'c>(emit: &Emitter<'_, 'c>, value: Val<'c>, lane: u32) -> Val<'c> {
+    by_words(emit, [value], |[word]| emit.intrinsic("amdgcn.readlane", &[word, emit.int(32, lane.into())]))
+}
+
+impl Amdgpu {
+    /// Each lane takes only from lower ones, so missing lanes at the end of a block do no harm.
+    pub(super) fn scan<'c>(
+        &self,
+        emit: &Emitter<'_, 'c>,
+        value: Val<'c>,
+        identity: Val<'c>,
+        combine: Combine<'_, 'c>,
+    ) -> Val<'c> {
+        let add = |sum: Val<'c>, source: Val<'c>, control: u64, rows: u64| {
+            combine(dpp(emit, source, identity, control, rows), sum)
+        };
+        let sum =
+            [1, 2, 4, 8].into_iter().fold(value, |sum, distance| add(sum, sum, ROW_SHIFT_RIGHT + distance, ALL_ROWS));
+        if self.processor.has_dpp_broadcast() {
+            let sum = add(sum, sum, BROADCAST_LANE_15, ODD_ROWS);
+            return add(sum, sum, BROADCAST_LANE_31, UPPER_ROWS);
+        }
+        let (last_lane, off) = (emit.int(32, u64::MAX), emit.int(1, 0));
+        let other_row = by_words(emit, [sum], |[word]| {
+            emit.intrinsic("amdgcn.permlanex16", &[word, word, last_lane, last_lane, off, off])
+        });
+        let sum = add(sum, other_row, OWN_LANE, ODD_ROWS);
+        if self.wave_size == 64 { add(sum, read_lane(emit, sum, 31), OWN_LANE, UPPER_ROWS) } else { sum }
+    }
+
+    pub(super) fn shuffle<'c>(
+        &self,
+        emit: &Emitter<'_, 'c>,
+        value: Val<'c>,
+        lane: Val<'c>,
+        thread: Thread<'c>,
+    ) -> Val<'c> {
+        let permute = |word: Val<'c>| {
+            emit.call("llvm.amdgcn.ds.bpermute", emit.int_type(32), &[emit.shl(lane, emit.int(32, 2)), word])
+        };
+        if self.wave_size == 32 || self.processor.permutes_across_halves() {
+            return by_words(emit, [value], |[word]| permute(word));
+        }
+        if self.processor.has_permlane64() {
+            let half = |lane: Val<'c>| emit.and(lane, emit.int(32, 32));
+            let is_same_half = emit.icmp(IntPredicate::EQ, half(lane), half(thread.number));
+            return by_words(emit, [value], |[word]| {
+                emit.select(is_same_half, permute(word), permute(emit.intrinsic("amdgcn.permlane64", &[word])))
+            });
+        }
+        // On gfx10 only memory joins the halves of a 64-lane wave.
+        let name = format!("wave.exchange{}", thread.count);
+        let exchange = emit.module.get_global(&name).map(|known| known.as_pointer_value().into());
+        let exchange =
+            exchange.unwrap_or_else(|| emit.module_array(&name, emit.int_type(32), thread.count, self.shared_space()));
+        let slot = |number: Val<'c>| emit.offset(emit.int_type(32), exchange, number);
+        let order = || {
+            emit.fence(Ordering::LLVMAtomicOrderingRelease, "wavefront");
+            emit.invoke("llvm.amdgcn.wave.barrier", None, &[]);
+            emit.fence(Ordering::LLVMAtomicOrderingAcquire, "wavefront");
+        };
+        by_words(emit, [value], |[word]| {
+            emit.store(slot(thread.number), word);
+            order();
+            let taken = emit.load(emit.int_type(32), slot(emit.or(emit.and(thread.number, emit.int(32, !63)), lane)));
+            order();
+            taken
+        })
+    }
+}

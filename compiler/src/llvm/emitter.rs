@@ -1,0 +1,274 @@
+//! Builds LLVM instructions from values of any basic type, without inkwell's typed wrappers at every call.
+//!
+//! Its methods panic on a builder error, which only a fault of the lowering can cause.
+
+use inkwell::basic_block::BasicBlock;
+use inkwell::builder::{Builder, BuilderError};
+use inkwell::context::Context;
+use inkwell::module::{Linkage, Module};
+use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum};
+use inkwell::values::{
+    BasicMetadataValueEnum, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue, PhiValue,
+};
+use inkwell::{AddressSpace, FloatPredicate, IntPredicate};
+
+pub type Val<'c> = BasicValueEnum<'c>;
+pub type Ty<'c> = BasicTypeEnum<'c>;
+
+fn built<T>(result: Result<T, BuilderError>) -> T {
+    result.expect("the lowering builds valid instructions")
+}
+
+pub struct Emitter<'m, 'c> {
+    pub context: &'c Context,
+    pub module: &'m Module<'c>,
+    pub builder: Builder<'c>,
+    function: FunctionValue<'c>,
+}
+
+macro_rules! binary_methods {
+    ($($name:ident $opcode:ident),*) => {$(
+        pub fn $name(&self, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+            self.binary(InstructionOpcode::$opcode, a, b)
+        }
+    )*};
+}
+
+impl<'m, 'c> Emitter<'m, 'c> {
+    /// An emitter at the start of an empty function.
+    pub fn new(context: &'c Context, module: &'m Module<'c>, function: FunctionValue<'c>) -> Self {
+        let emitter = Emitter { context, module, builder: context.create_builder(), function };
+        emitter.enter(emitter.new_block());
+        emitter
+    }
+
+    pub fn int_type(&self, bits: u32) -> Ty<'c> {
+        int_type(self.context, bits)
+    }
+
+    pub fn f32_type(&self) -> Ty<'c> {
+        self.context.f32_type().into()
+    }
+
+    pub fn f64_type(&self) -> Ty<'c> {
+        self.context.f64_type().into()
+    }
+
+    /// The width of an integer or a float.
+    pub fn bits(&self, ty: Ty<'c>) -> u32 {
+        match ty {
+            Ty::FloatType(float) => float.get_bit_width(),
+            _ => ty.into_int_type().get_bit_width(),
+        }
+    }
+
+    pub fn int(&self, bits: u32, value: u64) -> Val<'c> {
+        self.int_type(bits).into_int_type().const_int(value & u64::MAX >> (64 - bits), false).into()
+    }
+
+    /// An integer constant of the type of `like`.
+    pub fn int_like(&self, like: Val<'c>, value: u64) -> Val<'c> {
+        self.int(self.bits(like.get_type()), value)
+    }
+
+    /// A float constant of the type of `like`.
+    pub fn float_like(&self, like: Val<'c>, value: f64) -> Val<'c> {
+        like.get_type().into_float_type().const_float(value).into()
+    }
+
+    pub fn binary(&self, opcode: InstructionOpcode, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+        built(self.builder.build_binop(opcode, a, b, ""))
+    }
+
+    binary_methods!(add Add, sub Sub, mul Mul, udiv UDiv, urem URem, and And, or Or, shl Shl, lshr LShr, fadd FAdd, fsub FSub, fmul FMul);
+
+    /// `a * b + c` on unsigned integers that are known not to wrap.
+    pub fn mul_add_exactly(&self, a: Val<'c>, b: Val<'c>, c: Val<'c>) -> Val<'c> {
+        let product = built(self.builder.build_int_nuw_mul(a.into_int_value(), b.into_int_value(), ""));
+        built(self.builder.build_int_nuw_add(product, c.into_int_value(), "")).into()
+    }
+
+    pub fn not(&self, value: Val<'c>) -> Val<'c> {
+        built(self.builder.build_not(value.into_int_value(), "")).into()
+    }
+
+    pub fn fneg(&self, value: Val<'c>) -> Val<'c> {
+        built(self.builder.build_float_neg(value.into_float_value(), "")).into()
+    }
+
+    pub fn icmp(&self, predicate: IntPredicate, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+        built(self.builder.build_int_compare(predicate, a.into_int_value(), b.into_int_value(), "")).into()
+    }
+
+    /// Whether an integer is this constant.
+    pub fn equals(&self, value: Val<'c>, constant: u64) -> Val<'c> {
+        self.icmp(IntPredicate::EQ, value, self.int_like(value, constant))
+    }
+
+    pub fn fcmp(&self, predicate: FloatPredicate, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+        built(self.builder.build_float_compare(predicate, a.into_float_value(), b.into_float_value(), "")).into()
+    }
+
+    pub fn select(&self, condition: Val<'c>, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+        built(self.builder.build_select(condition.into_int_value(), a, b, ""))
+    }
+
+    pub fn cast(&self, opcode: InstructionOpcode, value: Val<'c>, ty: Ty<'c>) -> Val<'c> {
+        if value.get_type() == ty { value } else { built(self.builder.build_cast(opcode, value, ty, "")) }
+    }
+
+    /// Truncates or extends an integer.
+    pub fn resize(&self, value: Val<'c>, bits: u32, signed: bool) -> Val<'c> {
+        let extend = if signed { InstructionOpcode::SExt } else { InstructionOpcode::ZExt };
+        self.cast(
+            if bits < self.bits(value.get_type()) { InstructionOpcode::Trunc } else { extend },
+            value,
+            self.int_type(bits),
+        )
+    }
+
+    /// The encoding of an integer or a float, truncated or extended with zeros.
+    pub fn encode(&self, value: Val<'c>, bits: u32) -> Val<'c> {
+        self.resize(
+            self.cast(InstructionOpcode::BitCast, value, self.int_type(self.bits(value.get_type()))),
+            bits,
+            false,
+        )
+    }
+
+    /// The integer or float that the low bits of an integer encode.
+    pub fn decode(&self, encoding: Val<'c>, ty: Ty<'c>) -> Val<'c> {
+        self.cast(InstructionOpcode::BitCast, self.resize(encoding, self.bits(ty), false), ty)
+    }
+
+    /// Calls a function that has a result, declaring it if need be.
+    pub fn call(&self, name: &str, result: Ty<'c>, arguments: &[Val<'c>]) -> Val<'c> {
+        self.invoke(name, Some(result), arguments).expect("the function has a result")
+    }
+
+    pub fn invoke(&self, name: &str, result: Option<Ty<'c>>, arguments: &[Val<'c>]) -> Option<Val<'c>> {
+        let function = self.module.get_function(name).unwrap_or_else(|| {
+            let types: Vec<BasicMetadataTypeEnum<'c>> = arguments.iter().map(|value| value.get_type().into()).collect();
+            let ty = result.map_or_else(
+                || self.context.void_type().fn_type(&types, false),
+                |result| result.fn_type(&types, false),
+            );
+            self.module.add_function(name, ty, None)
+        });
+        let arguments: Vec<BasicMetadataValueEnum<'c>> = arguments.iter().map(|&value| value.into()).collect();
+        built(self.builder.build_call(function, &arguments, "")).try_as_basic_value().basic()
+    }
+
+    /// Calls `llvm.<name>` at the type of its first argument, which is also that of its result.
+    pub fn intrinsic(&self, name: &str, arguments: &[Val<'c>]) -> Val<'c> {
+        let ty = arguments[0].get_type();
+        self.call(&format!("llvm.{name}.{}", self.suffix(ty)), ty, arguments)
+    }
+
+    /// A type as the names of overloaded functions spell it.
+    pub fn suffix(&self, ty: Ty<'c>) -> String {
+        format!("{}{}", if ty.is_float_type() { 'f' } else { 'i' }, self.bits(ty))
+    }
+
+    pub fn inline_assembly(&self, text: &str) {
+        let ty = self.context.void_type().fn_type(&[], false);
+        let assembly = self.context.create_inline_asm(ty, text.into(), "~{memory}".into(), true, false, None, false);
+        built(self.builder.build_indirect_call(ty, assembly, &[], ""));
+    }
+
+    /// A load at the type's natural alignment.
+    pub fn load(&self, ty: Ty<'c>, pointer: Val<'c>) -> Val<'c> {
+        built(self.builder.build_load(ty, pointer.into_pointer_value(), ""))
+    }
+
+    pub fn store(&self, pointer: Val<'c>, value: Val<'c>) -> InstructionValue<'c> {
+        built(self.builder.build_store(pointer.into_pointer_value(), value))
+    }
+
+    pub fn zero_memory(&self, pointer: Val<'c>, bytes: u64, alignment: u32) {
+        let (zero, bytes) = (self.int(8, 0).into_int_value(), self.int(32, bytes).into_int_value());
+        built(self.builder.build_memset(pointer.into_pointer_value(), alignment, zero, bytes));
+    }
+
+    /// An array on the thread's stack, allocated once however often this place is reached.
+    pub fn stack_array(&self, element: Ty<'c>, length: u32) -> Val<'c> {
+        let (builder, entry) = (self.context.create_builder(), self.function.get_first_basic_block());
+        let entry = entry.expect("`new` made the entry block");
+        entry
+            .get_first_instruction()
+            .map_or_else(|| builder.position_at_end(entry), |first| builder.position_before(&first));
+        built(builder.build_alloca(element.array_type(length), "")).into()
+    }
+
+    /// An uninitialised array of the module, in an address space.
+    pub fn module_array(&self, name: &str, element: Ty<'c>, length: u32, space: u16) -> Val<'c> {
+        let ty = element.array_type(length);
+        let global = self.module.add_global(ty, Some(AddressSpace::from(space)), name);
+        global.set_initializer(&ty.get_undef());
+        global.set_linkage(Linkage::Internal);
+        global.set_alignment(16);
+        global.as_pointer_value().into()
+    }
+
+    pub fn new_block(&self) -> BasicBlock<'c> {
+        self.context.append_basic_block(self.function, "")
+    }
+
+    pub fn block(&self) -> BasicBlock<'c> {
+        self.builder.get_insert_block().expect("the builder always has a position")
+    }
+
+    /// Goes on in a block, which moves behind the current one so that the function reads in order.
+    pub fn enter(&self, block: BasicBlock<'c>) {
+        if let Some(current) = self.builder.get_insert_block().filter(|&current| current != block) {
+            block.move_after(current).expect("both blocks are in the function");
+        }
+        self.builder.position_at_end(block);
+    }
+
+    /// A phi with no inputs yet, in a block that has only phis.
+    pub fn phi(&self, block: BasicBlock<'c>, ty: Ty<'c>) -> PhiValue<'c> {
+        let current = self.block();
+        self.builder.position_at_end(block);
+        let phi = built(self.builder.build_phi(ty, ""));
+        self.builder.position_at_end(current);
+        phi
+    }
+
+    pub fn jump(&self, block: BasicBlock<'c>) {
+        built(self.builder.build_unconditional_branch(block));
+    }
+
+    pub fn branch(&self, condition: Val<'c>, then: BasicBlock<'c>, otherwise: BasicBlock<'c>) {
+        built(self.builder.build_conditional_branch(condition.into_int_value(), then, otherwise));
+    }
+
+    /// `if condition { then }`.
+    pub fn when(&self, condition: Val<'c>, then: impl FnOnce()) {
+        let (taken, after) = (self.new_block(), self.new_block());
+        self.branch(condition, taken, after);
+        self.enter(taken);
+        then();
+        self.jump(after);
+        self.enter(after);
+    }
+
+    pub fn return_void(&self) {
+        built(self.builder.build_return(None));
+    }
+
+    pub fn unreachable(&self) {
+        built(self.builder.build_unreachable());
+    }
+}
+
+pub fn int_type(context: &Context, bits: u32) -> Ty<'_> {
+    match bits {
+        1 => context.bool_type(),
+        8 => context.i8_type(),
+        16 => context.i16_type(),
+        32 => context.i32_type(),
+        _ => context.i64_type(),
+    }
+    .into()
+}

@@ -1,0 +1,155 @@
+//! Turns LLVM's ways of ending the process into errors.
+//!
+//! An error diagnostic exits unless the context has a handler. A fatal error exits once its handler returns, and
+//! cannot unwind. So LLVM runs on a thread of its own, which after a fatal error reports it and never goes on.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Once, mpsc};
+
+use inkwell::context::Context;
+use llvm_sys::LLVMDiagnosticSeverity;
+use llvm_sys::core::{
+    LLVMContextSetDiagnosticHandler, LLVMDisposeMessage, LLVMGetDiagInfoDescription, LLVMGetDiagInfoSeverity,
+};
+use llvm_sys::error_handling::LLVMInstallFatalErrorHandler;
+use llvm_sys::prelude::LLVMDiagnosticInfoRef;
+
+use crate::CompileError;
+
+/// LLVM recurses along chains of values, which in generated kernels are long. Untouched pages cost nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+type Report = Box<dyn FnOnce(String)>;
+
+thread_local! {
+    static ON_FATAL_ERROR: RefCell<Option<Report>> = const { RefCell::new(None) };
+}
+
+extern "C" fn handle_fatal_error(reason: *const c_char) {
+    // SAFETY: LLVM passes a string that ends in NUL.
+    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy().into_owned();
+    match ON_FATAL_ERROR.take() {
+        Some(report) => {
+            report(reason);
+            loop {
+                std::thread::park();
+            }
+        }
+        // Another user of the same LLVM: it gets what it would without us.
+        None => eprintln!("LLVM ERROR: {reason}"),
+    }
+}
+
+/// Runs a job that uses LLVM. A fatal error or a panic in it is an error; after the former, its memory is lost.
+pub fn isolated<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T, CompileError> {
+    static INSTALL: Once = Once::new();
+    // SAFETY: the handler is a plain function, valid for the life of the process.
+    INSTALL.call_once(|| unsafe { LLVMInstallFatalErrorHandler(Some(handle_fatal_error)) });
+
+    let (sender, receiver) = mpsc::channel();
+    let work = move || {
+        let fatal = sender.clone();
+        ON_FATAL_ERROR.set(Some(Box::new(move |reason| drop(fatal.send(Err(CompileError::llvm(reason)))))));
+        let outcome = catch_unwind(AssertUnwindSafe(job)).map_err(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            CompileError::internal(text.unwrap_or("a panic"))
+        });
+        drop(sender.send(outcome));
+    };
+    let spawned = std::thread::Builder::new().name("wavefit-llvm".into()).stack_size(STACK_BYTES).spawn(work);
+    spawned.map_err(|error| CompileError::llvm(format_args!("no thread can be started for it: {error}")))?;
+    receiver.recv().map_err(CompileError::internal)?
+}
+
+/// Collects the error diagnostics of a context.
+pub struct Diagnostics<'c> {
+    context: &'c Context,
+    /// Boxed, because LLVM holds its address.
+    errors: Box<RefCell<Vec<String>>>,
+}
+
+extern "C" fn handle_diagnostic(info: LLVMDiagnosticInfoRef, errors: *mut c_void) {
+    // SAFETY: `info` is valid during the call, and `errors` is the cell of a `Diagnostics` that is still alive.
+    unsafe {
+        if LLVMGetDiagInfoSeverity(info) == LLVMDiagnosticSeverity::LLVMDSError {
+            let text = LLVMGetDiagInfoDescription(info);
+            let message = CStr::from_ptr(text).to_string_lossy();
+            let message = message.trim().trim_start_matches("<unknown>:0:0: ").to_owned();
+            (*errors.cast::<RefCell<Vec<String>>>()).borrow_mut().push(message);
+            LLVMDisposeMessage(text);
+        }
+    }
+}
+
+impl<'c> Diagnostics<'c> {
+    pub fn capture(context: &'c Context) -> Self {
+        let errors = Box::<RefCell<Vec<String>>>::default();
+        let address = std::ptr::from_ref(&*errors).cast_mut().cast();
+        // SAFETY: the cell does not move, and `drop` removes the handler before the cell goes.
+        unsafe { LLVMContextSetDiagnosticHandler(context.raw(), Some(handle_diagnostic), address) };
+        Diagnostics { context, errors }
+    }
+
+    pub fn check(&self) -> Result<(), CompileError> {
+        self.errors.borrow().first().map_or(Ok(()), |first| Err(CompileError::llvm(first)))
+    }
+}
+
+impl Drop for Diagnostics<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the context outlives this borrow of it.
+        unsafe { LLVMContextSetDiagnosticHandler(self.context.raw(), None, std::ptr::null_mut()) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use inkwell::memory_buffer::MemoryBuffer;
+
+    use super::*;
+    use crate::Options;
+    use crate::amdgpu::Amdgpu;
+    use crate::llvm::Machine;
+
+    fn generate(ir: &'static str) -> Result<usize, CompileError> {
+        isolated(move || {
+            let machine =
+                Machine::lease(Amdgpu::new("gfx900".parse().unwrap(), 64, &Options::default()).machine_key())?;
+            let context = Context::create();
+            let diagnostics = Diagnostics::capture(&context);
+            let text = format!("target triple = \"amdgcn-amd-amdhsa\"\n{ir}\0");
+            let module = context
+                .create_module_from_ir(MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "ir"))
+                .unwrap();
+            let object = machine.generate(&module);
+            diagnostics.check().and(object).map(|object| object.len())
+        })?
+    }
+
+    #[test]
+    fn a_fatal_error_is_returned_and_llvm_stays_usable() {
+        let unselectable = "define amdgpu_kernel void @k(ptr addrspace(1) %p, i32 %a) {
+            %v = call i32 @llvm.amdgcn.permlane64.i32(i32 %a)
+            %w = call i32 @llvm.amdgcn.sdot4(i32 %v, i32 %a, i32 %a, i1 false)
+            store i32 %w, ptr addrspace(1) %p
+            ret void
+        }";
+        let message = generate(unselectable).unwrap_err().to_string();
+        assert!(message.contains("Cannot select"), "{message}");
+        assert!(generate("define amdgpu_kernel void @k() { ret void }").unwrap() > 0);
+    }
+
+    #[test]
+    fn an_error_diagnostic_is_returned() {
+        let too_much_lds = "@tile = addrspace(3) global [100000 x i32] poison
+            define amdgpu_kernel void @k(i32 %i) {
+                %p = getelementptr i32, ptr addrspace(3) @tile, i32 %i
+                store volatile i32 1, ptr addrspace(3) %p
+                ret void
+            }";
+        let message = generate(too_much_lds).unwrap_err().to_string();
+        assert!(message.contains("local memory (400000) exceeds limit"), "{message}");
+    }
+}

@@ -1,0 +1,152 @@
+//! What inkwell lacks, from LLVM's C interface.
+
+use inkwell::context::Context;
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::module::Module;
+use inkwell::types::AsTypeRef;
+use inkwell::values::{AsValueRef, FunctionValue, InstructionValue, MetadataValue};
+use llvm_sys::prelude::LLVMValueRef;
+use llvm_sys::{LLVMAtomicOrdering, bit_reader, core};
+
+pub use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as Update};
+
+use super::{Emitter, Ty, Val};
+
+const RELAXED: LLVMAtomicOrdering = LLVMAtomicOrdering::LLVMAtomicOrderingMonotonic;
+
+/// The contents of a buffer.
+pub fn bytes<'b>(buffer: &'b MemoryBuffer<'_>) -> &'b [u8] {
+    let raw = buffer.as_mut_ptr();
+    // SAFETY: the buffer owns these bytes for as long as it is borrowed.
+    unsafe { std::slice::from_raw_parts(core::LLVMGetBufferStart(raw).cast(), core::LLVMGetBufferSize(raw)) }
+}
+
+/// Opens bitcode, whose functions are read only when something needs them.
+pub fn lazy_module<'c>(context: &'c Context, bitcode: &'static [u8]) -> Option<Module<'c>> {
+    let mut module = std::ptr::null_mut();
+    // SAFETY: the bytes live for ever. The reader takes the buffer over, and the `Module` the result.
+    unsafe {
+        let buffer =
+            core::LLVMCreateMemoryBufferWithMemoryRange(bitcode.as_ptr().cast(), bitcode.len(), c"".as_ptr(), 0);
+        (bit_reader::LLVMGetBitcodeModuleInContext2(context.raw(), buffer, &mut module) == 0)
+            .then(|| Module::new(module))
+    }
+}
+
+/// Moves the blocks of `old` to the empty `new`, and deletes `old`. `kept` are the parameters of `old` that those of
+/// `new` stand for, in order; the others must be unused, and so must `old` be from now on.
+pub fn move_body<'c>(old: FunctionValue<'c>, new: FunctionValue<'c>, kept: &[Val<'c>]) {
+    // SAFETY: all values are of one context, each replacement has its original's type, and nothing refers to `old`.
+    unsafe {
+        for block in old.get_basic_blocks() {
+            core::LLVMRemoveBasicBlockFromParent(block.as_mut_ptr());
+            core::LLVMAppendExistingBasicBlock(new.as_value_ref(), block.as_mut_ptr());
+        }
+        for (old, new) in kept.iter().zip(new.get_param_iter()) {
+            core::LLVMReplaceAllUsesWith(old.as_value_ref(), new.as_value_ref());
+        }
+        old.delete();
+    }
+}
+
+/// Attaches metadata to a function.
+pub fn set_function_metadata(context: &Context, function: FunctionValue<'_>, kind: &str, node: MetadataValue<'_>) {
+    // SAFETY: a function is a global object, and the node is metadata of the same context.
+    unsafe {
+        core::LLVMGlobalSetMetadata(
+            function.as_value_ref(),
+            context.get_kind_id(kind),
+            core::LLVMValueAsMetadata(node.as_value_ref()),
+        )
+    }
+}
+
+/// What a `call` instruction calls.
+pub enum Called {
+    Function(String),
+    Assembly,
+}
+
+/// `None` if the instruction is no call.
+pub fn called(inst: InstructionValue<'_>) -> Option<Called> {
+    // SAFETY: the callee is asked only of a call, and its name is copied at once.
+    unsafe {
+        let call = Some(core::LLVMIsACallInst(inst.as_value_ref())).filter(|call| !call.is_null())?;
+        let callee = core::LLVMGetCalledValue(call);
+        if !core::LLVMIsAInlineAsm(callee).is_null() {
+            return Some(Called::Assembly);
+        }
+        let mut length = 0;
+        let name = core::LLVMGetValueName2(callee, &mut length);
+        Some(Called::Function(String::from_utf8_lossy(std::slice::from_raw_parts(name.cast(), length)).into_owned()))
+    }
+}
+
+/// The instructions that inkwell cannot build. Pointers and values must be of the types that LLVM asks.
+impl<'c> Emitter<'_, 'c> {
+    fn scope(&self, name: &str) -> u32 {
+        // SAFETY: the pointer and the length are those of one string.
+        unsafe { core::LLVMGetSyncScopeID(self.context.raw(), name.as_ptr().cast(), name.len()) }
+    }
+
+    fn wrap(value: LLVMValueRef) -> Val<'c> {
+        // SAFETY: every caller passes an instruction or a constant of a basic type.
+        unsafe { Val::new(value) }
+    }
+
+    /// The address of element `index`, which may lie anywhere.
+    pub fn offset(&self, element: Ty<'c>, base: Val<'c>, index: Val<'c>) -> Val<'c> {
+        let (builder, mut index) = (self.builder.as_mut_ptr(), index.as_value_ref());
+        // SAFETY: one integer index is valid for any element type.
+        Self::wrap(unsafe {
+            core::LLVMBuildGEP2(builder, element.as_type_ref(), base.as_value_ref(), &mut index, 1, c"".as_ptr())
+        })
+    }
+
+    /// A relaxed read-modify-write, which gives the old value.
+    pub fn atomic_update(&self, update: Update, pointer: Val<'c>, value: Val<'c>, scope: &str) -> Val<'c> {
+        let (builder, pointer, value) = (self.builder.as_mut_ptr(), pointer.as_value_ref(), value.as_value_ref());
+        // SAFETY: the builder has a position, and the values are of its context.
+        Self::wrap(unsafe {
+            core::LLVMBuildAtomicRMWSyncScope(builder, update, pointer, value, RELAXED, self.scope(scope))
+        })
+    }
+
+    /// A relaxed compare-and-swap of integers, which gives the old value.
+    pub fn compare_and_swap(&self, pointer: Val<'c>, expected: Val<'c>, value: Val<'c>, scope: &str) -> Val<'c> {
+        let (builder, scope) = (self.builder.as_mut_ptr(), self.scope(scope));
+        let [pointer, expected, value] = [pointer, expected, value].map(|value| value.as_value_ref());
+        // SAFETY: as above; the result is a pair whose first member is the old value.
+        Self::wrap(unsafe {
+            let pair =
+                core::LLVMBuildAtomicCmpXchgSyncScope(builder, pointer, expected, value, RELAXED, RELAXED, scope);
+            core::LLVMBuildExtractValue(builder, pair, 0, c"".as_ptr())
+        })
+    }
+
+    /// Makes a load or a store a relaxed atomic one.
+    pub fn make_atomic(&self, access: impl AsValueRef, scope: &str) {
+        // SAFETY: callers pass what `load` or `store` gave.
+        unsafe {
+            core::LLVMSetOrdering(access.as_value_ref(), RELAXED);
+            core::LLVMSetAtomicSyncScopeID(access.as_value_ref(), self.scope(scope));
+        }
+    }
+
+    pub fn fence(&self, ordering: Ordering, scope: &str) {
+        // SAFETY: the builder has a position.
+        unsafe { core::LLVMBuildFenceSyncScope(self.builder.as_mut_ptr(), ordering, self.scope(scope), c"".as_ptr()) };
+    }
+
+    /// Puts fast-math flags on an instruction that was just built. A folded constant takes none.
+    pub fn with_float_flags(&self, value: Val<'c>, flags: llvm_sys::LLVMFastMathFlags) -> Val<'c> {
+        let raw = value.as_value_ref();
+        // SAFETY: the flags are set only on an instruction that can take them.
+        unsafe {
+            if !core::LLVMIsAInstruction(raw).is_null() && core::LLVMCanValueUseFastMathFlags(raw) != 0 {
+                core::LLVMSetFastMathFlags(raw, flags);
+            }
+        }
+        value
+    }
+}

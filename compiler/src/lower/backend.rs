@@ -1,0 +1,73 @@
+//! What the lowering asks of a back end. All else is written once.
+
+use inkwell::context::Context;
+use inkwell::values::FunctionValue;
+use wavefit_ir::Scalar;
+use wavefit_ir::op::Op;
+
+use crate::llvm::{Emitter, Val};
+
+/// The threads that must agree on an atomic or a fence.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Block,
+    Device,
+}
+
+/// Combines two values of a reduction.
+pub type Combine<'a, 'c> = &'a dyn Fn(Val<'c>, Val<'c>) -> Val<'c>;
+
+/// Where a thread stands in its block.
+#[derive(Clone, Copy)]
+pub struct Thread<'c> {
+    /// Its row-major number, an `i32`.
+    pub number: Val<'c>,
+    /// The threads of the block.
+    pub count: u32,
+}
+
+pub trait Backend {
+    /// The address space of arrays that the host passes.
+    fn global_space(&self) -> u16;
+    /// The address space of shared arrays.
+    fn shared_space(&self) -> u16;
+    /// LLVM's name for a scope.
+    fn scope_name(&self, scope: Scope) -> &'static str;
+    fn wave_size(&self) -> u32;
+
+    /// Makes a function an entry point for blocks of this size.
+    fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, block: [u32; 3]);
+
+    /// The thread's place in its block along x, y or z, an `i32`.
+    fn thread_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c>;
+    /// The block's place in the grid along x, y or z, an `i32`.
+    fn block_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c>;
+    /// Waits for the block, and orders memory within it.
+    fn barrier(&self, emit: &Emitter<'_, '_>);
+    /// Ends the thread after a failed assert, and perhaps its wave with it. To LLVM, control goes on.
+    fn stop(&self, emit: &Emitter<'_, '_>);
+    /// Says that an atomic update is on the device's own, coarse-grained memory.
+    fn promise_coarse_memory<'c>(&self, emit: &Emitter<'_, 'c>, update: Val<'c>);
+
+    /// A function of the math library, on `f32` or `f64`.
+    fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c>;
+    /// An `f32` within the range of an 8-bit float as that, if the hardware converts to it.
+    fn narrow_to_fp8<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, ty: Scalar) -> Option<Val<'c>>;
+    /// An 8-bit float as an `f32`, if the hardware converts from it.
+    fn widen_fp8<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, ty: Scalar) -> Option<Val<'c>>;
+
+    /// The inclusive scan over a wave, of which the last lanes may be missing.
+    fn wave_scan<'c>(
+        &self,
+        emit: &Emitter<'_, 'c>,
+        value: Val<'c>,
+        identity: Val<'c>,
+        combine: Combine<'_, 'c>,
+    ) -> Val<'c>;
+    /// The value of one lane, in all.
+    fn wave_broadcast<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: u32) -> Val<'c>;
+    /// The value of the lane that each lane names, by an `i32` below the wave size.
+    fn wave_shuffle<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>, thread: Thread<'c>) -> Val<'c>;
+    /// A bit for each lane, in an integer as wide as the wave.
+    fn wave_ballot<'c>(&self, emit: &Emitter<'_, 'c>, condition: Val<'c>) -> Val<'c>;
+}

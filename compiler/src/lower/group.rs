@@ -1,0 +1,101 @@
+//! Wave and block operations, for any wave size and any block, all from the back end's scan over a wave.
+//!
+//! A block combines its waves' totals through shared memory. Every thread adds them in the same order, so all get
+//! the same bits.
+
+use inkwell::IntPredicate;
+use wavefit_ir::function::ValueId;
+use wavefit_ir::op::Op;
+use wavefit_ir::{Constant, Scalar};
+
+use super::Lowering;
+use super::range::Position;
+use crate::llvm::Val;
+
+impl<'c> Lowering<'_, 'c> {
+    pub(super) fn position(&self) -> &Position<'c> {
+        self.position.as_ref().expect("the verifier keeps block operations inside a parallel loop")
+    }
+
+    /// The id along an axis that may be known only at run time. One that the block lacks gives zero.
+    pub(super) fn id_along(&self, ids: &[Val<'c>], axis: ValueId) -> Val<'c> {
+        let (emit, axis) = (&self.emit, self.integer(axis, 64));
+        (0..).zip(ids).fold(emit.int(64, 0), |other, (number, &id)| emit.select(emit.equals(axis, number), id, other))
+    }
+
+    pub(super) fn lane(&self) -> Val<'c> {
+        self.emit.urem(self.position().thread.number, self.wave_size())
+    }
+
+    fn wave(&self) -> Val<'c> {
+        self.emit.udiv(self.position().thread.number, self.wave_size())
+    }
+
+    fn wave_size(&self) -> Val<'c> {
+        self.emit.int(32, self.job.backend.wave_size().into())
+    }
+
+    /// The value that changes nothing when it is combined with another.
+    fn identity(&self, op: Op, ty: Scalar) -> Val<'c> {
+        let float = match op {
+            Op::Add => -0.0,
+            _ if ty.is_float() => f64::NAN,
+            Op::Min => f64::INFINITY,
+            _ => f64::NEG_INFINITY,
+        };
+        self.constant(ty, Constant::from(float).cast(ty).bits())
+    }
+
+    fn wave_scan(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
+        self.job.backend.wave_scan(&self.emit, value, self.identity(op, ty), &|a, b| self.combine(op, ty, a, b))
+    }
+
+    pub(super) fn wave_reduce(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
+        let last = self.position().thread.count.min(self.job.backend.wave_size()) - 1;
+        self.job.backend.wave_broadcast(&self.emit, self.wave_scan(op, ty, value), last)
+    }
+
+    fn waves(&self) -> u32 {
+        self.position().thread.count.div_ceil(self.job.backend.wave_size())
+    }
+
+    /// Gives every thread the last scanned value of each wave.
+    fn wave_totals(&self, scanned: Val<'c>) -> Vec<Val<'c>> {
+        let (emit, backend, thread) = (&self.emit, self.job.backend, self.position().thread);
+        let partials = *self.partials.get_or_init(|| {
+            emit.module_array("block.partials", emit.int_type(64), self.waves(), backend.shared_space())
+        });
+        let slot = |wave: Val<'c>| emit.offset(scanned.get_type(), partials, wave);
+        let ends_wave = emit.equals(self.lane(), u64::from(backend.wave_size()) - 1);
+        emit.when(emit.or(ends_wave, emit.equals(thread.number, u64::from(thread.count) - 1)), || {
+            _ = emit.store(slot(self.wave()), scanned)
+        });
+        backend.barrier(emit);
+        let totals =
+            (0..self.waves()).map(|wave| emit.load(scanned.get_type(), slot(emit.int(32, wave.into())))).collect();
+        // The next block operation writes the same memory.
+        backend.barrier(emit);
+        totals
+    }
+
+    pub(super) fn block_reduce(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
+        if self.waves() == 1 {
+            return self.wave_reduce(op, ty, value);
+        }
+        let totals = self.wave_totals(self.wave_scan(op, ty, value));
+        totals[1..].iter().fold(totals[0], |sum, &total| self.combine(op, ty, sum, total))
+    }
+
+    pub(super) fn block_scan(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
+        let (emit, scanned) = (&self.emit, self.wave_scan(op, ty, value));
+        if self.waves() == 1 {
+            return scanned;
+        }
+        let (totals, identity) = (self.wave_totals(scanned), self.identity(op, ty));
+        let before = (0..).zip(&totals[..totals.len() - 1]).fold(identity, |sum, (wave, &total)| {
+            let is_earlier = emit.icmp(IntPredicate::ULT, emit.int(32, wave), self.wave());
+            self.combine(op, ty, sum, emit.select(is_earlier, total, identity))
+        });
+        self.combine(op, ty, before, scanned)
+    }
+}
