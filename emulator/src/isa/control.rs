@@ -26,6 +26,7 @@ pub fn has_no_effect(text: &str) -> bool {
         "s_icache_inv",
         "s_gl1_inv",
         "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)",
+        "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE",
         "buffer_inv",
         "buffer_wb",
         "buffer_gl0_inv",

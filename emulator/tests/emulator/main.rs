@@ -1,9 +1,18 @@
-//! The emulator's tests. They run code that clang, `llc` and `llvm-mc` made, never Wavefit's own.
+//! The emulator's tests. They run code that clang and `llvm-mc` made, never Wavefit's own.
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod atomics;
+mod bad_input;
+mod cases;
+mod faults;
+mod features;
+mod floats;
 mod hip_kernels;
+mod integers;
+mod launches;
+mod math;
 
 /// A test for each family, and each wave size that it has, that calls `$check` with the chip.
 #[macro_export]

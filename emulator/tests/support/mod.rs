@@ -57,15 +57,6 @@ fn run_tool(tool: &str, arguments: &[&str], folder: &Path) {
     assert!(output.status.success(), "{tool} {arguments:?}:\n{}", String::from_utf8_lossy(&output.stderr));
 }
 
-/// Runs a tool that turns `source` into an object file, and links that.
-fn build(tool: &str, arguments: &[&str], source: &str) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("source"), source).unwrap();
-    run_tool(tool, &[arguments, &["source", "-o", "object"]].concat(), folder.path());
-    run_tool("ld.lld", &["-shared", "object", "-o", "image"], folder.path());
-    fs::read(folder.path().join("image")).unwrap()
-}
-
 /// Compiles HIP for the device alone. It may include the files of `tests/hip`.
 pub fn compile_hip(chip: Chip, source: &str, flags: &[&str]) -> Vec<u8> {
     let processor = chip.processor();
@@ -84,12 +75,7 @@ pub fn compile_hip(chip: Chip, source: &str, flags: &[&str]) -> Vec<u8> {
     fs::read(folder.path().join("image")).unwrap()
 }
 
-pub fn compile_llvm(chip: Chip, source: &str) -> Vec<u8> {
-    let (processor, lanes) = (format!("-mcpu={}", chip.name), format!("-mattr=+wavefrontsize{}", chip.lanes));
-    build("llc", &["-mtriple=amdgcn-amd-amdhsa", &processor, &lanes, "-filetype=obj"], source)
-}
-
-/// Assembles a kernel `test` that takes 16 bytes of arguments, and starts with their address in `s[0:1]`.
+/// Assembles a kernel `test` that takes one 8-byte argument, and starts with its address in `s[0:1]`.
 /// It has 32 vector registers. `directives` are more lines for its descriptor, without their `.amdhsa_`.
 pub fn assemble(chip: Chip, directives: &[&str], code: &str) -> Vec<u8> {
     let mut lines = vec!["user_sgpr_kernarg_segment_ptr 1", "next_free_vgpr 32", "next_free_sgpr 32"];
@@ -108,7 +94,12 @@ pub fn assemble(chip: Chip, directives: &[&str], code: &str) -> Vec<u8> {
         lanes = chip.lanes
     );
     let (processor, lanes) = (format!("-mcpu={}", chip.name), format!("-mattr=+wavefrontsize{}", chip.lanes));
-    build("llvm-mc", &["-triple=amdgcn-amd-amdhsa", &processor, &lanes, "-filetype=obj"], &source)
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("source"), source).unwrap();
+    let arguments = ["-triple=amdgcn-amd-amdhsa", &processor, &lanes, "-filetype=obj", "source", "-o", "object"];
+    run_tool("llvm-mc", &arguments, folder.path());
+    run_tool("ld.lld", &["-shared", "object", "-o", "image"], folder.path());
+    fs::read(folder.path().join("image")).unwrap()
 }
 
 /// A number that travels to and from a device.

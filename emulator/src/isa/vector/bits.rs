@@ -78,8 +78,8 @@ pub fn lookup(name: &str) -> Option<Operation> {
         "v_lshrrev_b64" => op(|count: u32, a: u64| a >> (count % 64)),
         "v_ashrrev_i64" => op(|count: u32, a: i64| a >> (count % 64)),
         "v_lshl_or_b32" => op(|a: u32, count: u32, b: u32| a << (count % 32) | b),
-        "v_alignbit_b32" => op(|high: u32, low: u32, bits: u32| (funnel(high, low) >> (bits % 32)) as u32),
-        "v_alignbyte_b32" => op(|high: u32, low: u32, bytes: u32| (funnel(high, low) >> (bytes % 4 * 8)) as u32),
+        "v_alignbit_b32" => op(|high: u32, low: u32, bits: u16| (funnel(high, low) >> (bits % 32)) as u32),
+        "v_alignbyte_b32" => op(|high: u32, low: u32, bytes: u16| (funnel(high, low) >> (bytes % 4 * 8)) as u32),
         "v_perm_b32" => op(permute_bytes),
 
         "v_bfm_b32" => op(|width: u32, offset: u32| mask(width) << (offset % 32)),

@@ -70,6 +70,11 @@ pub(super) fn lookup(name: &str, statement: &mut Statement<'_>, context: &Contex
         let table = statement.modifiers.integer("bitop3")?.unwrap_or(0);
         return bits::truth_table(name, table as u8).ok_or_else(|| statement.unknown());
     }
+    if name.contains("_iu") {
+        // Here `neg_lo` says which operands are signed.
+        let signed = statement.modifiers.bits("neg_lo")?.unwrap_or(0);
+        return integer::mixed_sign_dot(name, [signed & 1 != 0, signed & 2 != 0]).ok_or_else(|| statement.unknown());
+    }
     if let Some(operation) = integer::saturating(name)
         && statement.modifiers.flag("clamp")
     {
@@ -183,7 +188,6 @@ pub(super) fn source(operand: &Operand<'_>, kind: Kind, role: Role, context: &Co
         (Value::Vgpr { .. }, _) if kind != Kind::Mask => None,
         (Value::Sgpr { count, .. }, _) if count != registers => return Err(operand.unknown()),
         (Value::Float(value), Kind::F16) => Some(constant(Half::narrow(value).bits())),
-        (Value::Float(value), Kind::Bf16) => Some(constant((value as f32).bits() >> 16)),
         (Value::Literal(bits), Kind::F64) => Some(constant(u64::from(bits) << 32)),
         (Value::Literal(bits), Kind::Signed64) => Some(constant(bits as i32 as u64)),
         _ => Some(Uniform::new(&bare, kind.bits() == 64)?),
@@ -193,7 +197,11 @@ pub(super) fn source(operand: &Operand<'_>, kind: Kind, role: Role, context: &Co
         Some(uniform) => Place::Uniform(uniform),
         None => Place::Vgpr(context.vgprs(operand, role, registers.into())?),
     };
-    let field = if matches!(operand.value, Value::Vgpr { high: true, .. }) { Field::half(true) } else { Field::WHOLE };
+    let field = match (operand.value, kind) {
+        // An inline constant for a bfloat16 is a single, so a packed operation must select its high half.
+        (Value::Vgpr { high: true, .. }, _) | (Value::Float(_), Kind::Bf16) => Field::half(true),
+        _ => Field::WHOLE,
+    };
     Ok(Source { place, kind, field, sign_extend: operand.sext, abs: operand.abs, neg: operand.neg })
 }
 

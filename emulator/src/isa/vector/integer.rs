@@ -74,12 +74,12 @@ pub fn lookup(name: &str) -> Option<Operation> {
         "v_mad_u32_u24" => op(|a, b, c: u32| ((u24(a) * u24(b)) as u32).wrapping_add(c)),
         "v_mad_i32_i24" => op(|a, b, c: i32| ((i24(a) * i24(b)) as i32).wrapping_add(c)),
 
-        "v_dot2_u32_u16" => op(|a, b, c| sum_of_parts::<16>(a, b, c, |a, b| a * b)),
-        "v_dot4_u32_u8" => op(|a, b, c| sum_of_parts::<8>(a, b, c, |a, b| a * b)),
-        "v_dot8_u32_u4" => op(|a, b, c| sum_of_parts::<4>(a, b, c, |a, b| a * b)),
-        "v_dot2_i32_i16" | "v_dot2c_i32_i16" => op(|a, b, c| sum_of_parts::<16>(a, b, c, signed_product::<16>)),
-        "v_dot4_i32_i8" | "v_dot4c_i32_i8" => op(|a, b, c| sum_of_parts::<8>(a, b, c, signed_product::<8>)),
-        "v_dot8_i32_i4" | "v_dot8c_i32_i4" => op(|a, b, c| sum_of_parts::<4>(a, b, c, signed_product::<4>)),
+        "v_dot2_u32_u16" => dot::<16>([false; 2]),
+        "v_dot4_u32_u8" => dot::<8>([false; 2]),
+        "v_dot8_u32_u4" => dot::<4>([false; 2]),
+        "v_dot2_i32_i16" | "v_dot2c_i32_i16" => dot::<16>([true; 2]),
+        "v_dot4_i32_i8" | "v_dot4c_i32_i8" => dot::<8>([true; 2]),
+        "v_dot8_i32_i4" | "v_dot8c_i32_i4" => dot::<4>([true; 2]),
 
         "v_add_u64" => op(u64::wrapping_add),
         "v_sub_u64" => op(u64::wrapping_sub),
@@ -129,9 +129,19 @@ fn sum_of_parts<const BITS: u32>(a: u32, b: u32, start: u32, term: impl Fn(u32, 
     (0..32 / BITS).fold(start, |sum, index| sum.wrapping_add(term(part(a, index), part(b, index))))
 }
 
-fn signed_product<const BITS: u32>(a: u32, b: u32) -> u32 {
-    let extend = |part: u32| (part << (32 - BITS)) as i32 >> (32 - BITS);
-    (extend(a) * extend(b)) as u32
+/// A dot product of the parts of two operands, each of which is `signed` or not, added to a third.
+fn dot<const BITS: u32>(signed: [bool; 2]) -> Operation {
+    let extend =
+        |part: u32, signed: bool| if signed { ((part << (32 - BITS)) as i32 >> (32 - BITS)) as u32 } else { part };
+    op(move |a, b, c| sum_of_parts::<BITS>(a, b, c, |a, b| extend(a, signed[0]).wrapping_mul(extend(b, signed[1]))))
+}
+
+pub fn mixed_sign_dot(name: &str, signed: [bool; 2]) -> Option<Operation> {
+    match name {
+        "v_dot4_i32_iu8" => Some(dot::<8>(signed)),
+        "v_dot8_i32_iu4" => Some(dot::<4>(signed)),
+        _ => None,
+    }
 }
 
 /// The operations that the `clamp` modifier makes saturate.
