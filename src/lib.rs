@@ -1,1 +1,50 @@
-//! A JIT kernel compiler for AMD GPUs.
+//! Wavefit is a JIT kernel compiler for AMD GPUs.
+//!
+//! A [`Module`] holds kernels, parsed from the kernel language or made with a [`Builder`]. A [`Kernel`] is one of them
+//! on a [`Device`]: a GPU through HIP, or the emulator, which executes the same machine code. Each launch checks the
+//! sizes and strides that it is given, and compiles the leanest code that is right for them if it has not yet.
+//!
+//! ```
+//! use wavefit::{Device, Kernel, Module, Options};
+//!
+//! let module = Module::parse("saxpy.wf", "
+//!     kernel saxpy(a: f32, x: [f32; n], y: mut [f32; n]) {
+//!         parallel for i in 0..n {
+//!             y[i] = a * x[i] + y[i];
+//!         }
+//!     }")?;
+//! let device = Device::open("emu:gfx942")?;
+//! let saxpy = Kernel::new(&device, &module, "saxpy", &Options::default())?;
+//!
+//! let x = device.upload(&[1.0f32, 2.0, 3.0], &[3])?;
+//! let y = device.upload(&[10.0f32, 20.0, 30.0], &[3])?;
+//! saxpy.launch(&[2.0f32.into(), (&x).into(), (&y).into()])?;
+//! assert_eq!(y.to_vec::<f32>()?, [12.0, 24.0, 36.0]);
+//! # Ok::<(), wavefit::Error>(())
+//! ```
+//!
+//! [`compile`] builds the code for a [`Target`] with no device, to look at or to measure.
+
+#![deny(unsafe_code)]
+
+mod array;
+mod code;
+mod device;
+mod error;
+mod kernel;
+
+pub use array::Array;
+pub use code::{Code, Known, TaskCode, compile};
+pub use device::Device;
+pub use error::{Error, Result};
+pub use kernel::{Argument, Kernel, Observer, TaskLaunch};
+
+pub use wavefit_amdgpu::{Resources, Target, TargetError};
+pub use wavefit_compiler::{CompileError, Options, Stages};
+pub use wavefit_emulator::EmulatorOptions;
+pub use wavefit_ir::plan::Shape;
+pub use wavefit_ir::{ArgumentError, Error as KernelError, ErrorKind as KernelErrorKind};
+pub use wavefit_ir::{Builder, Callee, Loop, Module, ParallelRange, Value, Variable};
+pub use wavefit_ir::{Constant, Dim, Location, Parameter, Scalar, Signature, Source};
+pub use wavefit_runtime::driver::{DeviceError, DeviceInfo, Executed, FaultKind};
+pub use wavefit_runtime::{ArrayError, Element, Grain};

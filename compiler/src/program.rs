@@ -77,6 +77,13 @@ pub struct Stages {
     pub link: Duration,
 }
 
+impl Stages {
+    /// The sum of all stages.
+    pub fn total(&self) -> Duration {
+        self.passes + self.lower + self.optimize + self.generate + self.link
+    }
+}
+
 impl AddAssign for Stages {
     fn add_assign(&mut self, other: Stages) {
         self.passes += other.passes;
@@ -131,11 +138,6 @@ impl Program {
     /// What it is for.
     pub fn target(&self) -> Target {
         self.0.target
-    }
-
-    /// How it is compiled.
-    pub fn options(&self) -> &Options {
-        &self.0.options
     }
 
     /// Its tasks in the kernel language.

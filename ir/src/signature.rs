@@ -103,19 +103,33 @@ impl Signature {
         }
         sizes.fill(UNBOUND);
         for (parameter, given) in self.parameters.iter().zip(given) {
-            let shape = given.shape.unwrap_or_default();
-            let same_kind = given.shape.is_some() == parameter.is_array();
-            if given.ty != parameter.ty || !same_kind || shape.len() != parameter.dims.len() {
-                return Err(self.wrong_type(parameter, given));
-            }
-            for (&dim, length) in parameter.dims.iter().zip(shape.iter().map(|&length| length as u64)) {
+            self.check(parameter, given)?;
+            for (&dim, &length) in parameter.dims.iter().zip(given.shape.unwrap_or_default()) {
                 match dim {
-                    Dim::Constant(expected) if expected != length => return Err(self.wrong_type(parameter, given)),
                     Dim::Constant(_) => {}
-                    Dim::Size(size) if sizes[size] == UNBOUND || sizes[size] == length => sizes[size] = length,
-                    Dim::Size(size) => return Err(self.disagreement(size, sizes[size], parameter, length)),
+                    Dim::Size(size) if [UNBOUND, length as u64].contains(&sizes[size]) => sizes[size] = length as u64,
+                    Dim::Size(size) => {
+                        let first = self.parameters.iter().find(|other| other.dims.contains(&dim)).unwrap_or(parameter);
+                        return Err(self.disagreement(
+                            size,
+                            (sizes[size], &first.name),
+                            (length as u64, &parameter.name),
+                        ));
+                    }
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Checks one argument by itself: its type, its rank and its constant dimensions.
+    #[doc(hidden)]
+    pub fn check(&self, parameter: &Parameter, given: Given<'_>) -> Result<(), ArgumentError> {
+        let shape = given.shape.unwrap_or_default();
+        let fits = |(&dim, &length): (&Dim, &usize)| matches!(dim, Dim::Size(_)) || dim == Dim::Constant(length as u64);
+        let same_kind = given.ty == parameter.ty && given.shape.is_some() == parameter.is_array();
+        if !same_kind || shape.len() != parameter.dims.len() || !parameter.dims.iter().zip(shape).all(fits) {
+            return Err(self.wrong_type(parameter, given));
         }
         Ok(())
     }
@@ -135,11 +149,12 @@ impl Signature {
         ArgumentError::Type { name: parameter.name.clone(), expected: self.type_of(parameter), found }
     }
 
+    /// The error for a size that has two values, each with what gave it.
+    #[doc(hidden)]
     #[cold]
-    fn disagreement(&self, size: usize, first: u64, parameter: &Parameter, second: u64) -> ArgumentError {
-        let binder = self.parameters.iter().find(|other| other.dims.contains(&Dim::Size(size))).unwrap_or(parameter);
-        let (first_array, second_array) = (binder.name.clone(), parameter.name.clone());
-        ArgumentError::Size { size: self.sizes[size].clone(), first, first_array, second, second_array }
+    pub fn disagreement(&self, size: usize, first: (u64, &str), second: (u64, &str)) -> ArgumentError {
+        let (size, first_array, second_array) = (self.sizes[size].clone(), first.1.into(), second.1.into());
+        ArgumentError::Size { size, first: first.0, first_array, second: second.0, second_array }
     }
 }
 

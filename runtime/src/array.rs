@@ -1,0 +1,259 @@
+//! Arrays on a device, and views of them.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use wavefit_ir::Scalar;
+use wavefit_ir::plan::row_major_strides;
+
+use crate::buffer::Buffer;
+use crate::driver::Driver;
+use crate::facts::{self, ArrayFacts};
+use crate::{ArrayError, Element, RunError, element};
+
+/// How coherent memory is, which decides how atomics on it must be compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Grain {
+    /// The device's own memory, as `hipMalloc` gives it.
+    Coarse,
+    /// Managed, registered or pinned host memory, or another device's. Some chips' float atomics do nothing on it.
+    Fine,
+}
+
+/// An array on a device: a base address, a shape and strides.
+///
+/// Clones and views share its memory, which is freed with the last of them, once launches that use it have ended.
+#[derive(Clone)]
+pub struct Array {
+    buffer: Arc<Buffer>,
+    ty: Scalar,
+    /// From the buffer's start to the element with all indices zero, in elements.
+    offset: usize,
+    shape: Vec<usize>,
+    strides: Vec<isize>,
+    pub(crate) facts: ArrayFacts,
+}
+
+fn bad_view(reason: impl ToString) -> ArrayError {
+    ArrayError::View { reason: reason.to_string() }
+}
+
+fn dense_bytes(ty: Scalar, shape: &[usize]) -> Result<usize, ArrayError> {
+    let bytes = shape.iter().try_fold(ty.bytes(), |bytes, &length| bytes.checked_mul(length.max(1)));
+    let bytes = bytes
+        .filter(|&bytes| isize::try_from(bytes).is_ok())
+        .ok_or_else(|| ArrayError::TooLarge { shape: shape.to_vec() })?;
+    Ok(if shape.contains(&0) { 0 } else { bytes })
+}
+
+/// Zeroed host memory, or an error where a failed allocation would end the process.
+fn host_bytes(length: usize, shape: &[usize]) -> Result<Vec<u8>, ArrayError> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length).map_err(|_| ArrayError::TooLarge { shape: shape.to_vec() })?;
+    bytes.resize(length, 0);
+    Ok(bytes)
+}
+
+impl Array {
+    /// A row-major array with unspecified contents.
+    pub fn allocate(driver: &Arc<dyn Driver>, ty: Scalar, shape: &[usize]) -> Result<Array, RunError> {
+        let buffer = Buffer::allocate(driver, dense_bytes(ty, shape)? as u64)?;
+        Ok(Array::new(Arc::new(buffer), ty, 0, shape, &row_major_strides(shape), Grain::Coarse)?)
+    }
+
+    /// An array in memory that another owns.
+    ///
+    /// # Safety
+    /// Every element is memory of this device for as long as the array, a view of it or a launch with it lives.
+    pub unsafe fn borrow(
+        driver: &Arc<dyn Driver>,
+        address: u64,
+        ty: Scalar,
+        shape: &[usize],
+        strides: &[isize],
+        grain: Grain,
+    ) -> Result<Array, RunError> {
+        let size = ty.bytes() as i128;
+        let reach = facts::reach(shape, strides).filter(|_| address.is_multiple_of(size as u64));
+        let bytes = reach.and_then(|reach| {
+            let byte = |element: i128| u64::try_from(element.checked_mul(size)?.checked_add(address.into())?).ok();
+            Some(byte(reach.start)?..byte(reach.end)?)
+        });
+        let bytes =
+            bytes.ok_or_else(|| bad_view("it is not aligned to its element, or reaches outside the address space"))?;
+        // SAFETY: the caller vouches for the elements, and only they and the gaps between them are ever copied.
+        let buffer = unsafe { Buffer::borrow(driver, bytes.start, bytes.end - bytes.start) };
+        Ok(Array::new(Arc::new(buffer), ty, (address - bytes.start) as usize / ty.bytes(), shape, strides, grain)?)
+    }
+
+    fn new(
+        buffer: Arc<Buffer>,
+        ty: Scalar,
+        offset: usize,
+        shape: &[usize],
+        strides: &[isize],
+        grain: Grain,
+    ) -> Result<Array, ArrayError> {
+        if shape.is_empty() || shape.len() != strides.len() {
+            return Err(bad_view("it needs at least one axis, and a stride for each"));
+        }
+        dense_bytes(ty, shape)?;
+        let offset = if shape.contains(&0) { 0 } else { offset };
+        let elements = i128::from(buffer.bytes / ty.bytes() as u64);
+        if facts::reach(shape, strides)
+            .is_none_or(|reach| reach.start < -(offset as i128) || reach.end > elements - offset as i128)
+        {
+            return Err(bad_view(format_args!("it reaches outside the {elements} elements of its memory")));
+        }
+        let facts = ArrayFacts::of(buffer.address + (offset * ty.bytes()) as u64, ty, shape, strides, grain);
+        Ok(Array { buffer, ty, offset, shape: shape.to_vec(), strides: strides.to_vec(), facts })
+    }
+
+    /// The type of its elements.
+    pub fn ty(&self) -> Scalar {
+        self.ty
+    }
+
+    /// Its length along each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The step along each axis, in elements.
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    /// The device address of the element with all indices zero.
+    pub fn address(&self) -> u64 {
+        self.facts.address
+    }
+
+    /// Any view of the same memory. It starts `offset` elements after this one, and its strides count elements.
+    pub fn view(&self, offset: isize, shape: &[usize], strides: &[isize]) -> Result<Array, ArrayError> {
+        let offset = self.offset.checked_add_signed(offset).or(shape.contains(&0).then_some(0));
+        let offset = offset.ok_or_else(|| bad_view("it starts before its memory"))?;
+        Array::new(Arc::clone(&self.buffer), self.ty, offset, shape, strides, self.facts.grain)
+    }
+
+    /// The view of every `step`th index of `range` along one axis. A negative step starts from the range's end.
+    pub fn slice(&self, axis: usize, range: Range<usize>, step: isize) -> Result<Array, ArrayError> {
+        if self.shape.get(axis).is_none_or(|&length| range.start > range.end || range.end > length) || step == 0 {
+            return Err(bad_view(format_args!(
+                "shape {:?} has no {range:?} in steps of {step} on axis {axis}",
+                self.shape
+            )));
+        }
+        let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());
+        (shape[axis], strides[axis]) = (range.len().div_ceil(step.unsigned_abs()), strides[axis].saturating_mul(step));
+        let first = if step > 0 { range.start } else { range.end.saturating_sub(1) };
+        self.view((first as isize).saturating_mul(self.strides[axis]), &shape, &strides)
+    }
+
+    /// The view whose axis `i` is this one's axis `order[i]`.
+    pub fn transpose(&self, order: &[usize]) -> Result<Array, ArrayError> {
+        if order.len() != self.shape.len() || !(0..order.len()).all(|axis| order.contains(&axis)) {
+            return Err(bad_view(format_args!("{order:?} is no order of {} axes", self.shape.len())));
+        }
+        let (shape, strides): (Vec<_>, Vec<_>) =
+            order.iter().map(|&axis| (self.shape[axis], self.strides[axis])).unzip();
+        self.view(0, &shape, &strides)
+    }
+
+    /// Its elements in row-major order, after the launches before this call.
+    pub fn read_bytes(&self) -> Result<Vec<u8>, RunError> {
+        let mut bytes = host_bytes(dense_bytes(self.ty, &self.shape)?, &self.shape)?;
+        if self.facts.is_dense() {
+            self.buffer.read(self.span_offset(), &mut bytes)?;
+        } else {
+            let span = self.read_span()?;
+            bytes
+                .chunks_exact_mut(self.ty.bytes())
+                .zip(self.places())
+                .for_each(|(element, place)| element.copy_from_slice(&span[place]));
+        }
+        Ok(bytes)
+    }
+
+    /// Sets its elements from bytes in row-major order.
+    pub fn write_bytes(&self, bytes: &[u8]) -> Result<(), RunError> {
+        let expected = dense_bytes(self.ty, &self.shape)?;
+        if bytes.len() != expected {
+            return Err(ArrayError::Length { shape: self.shape.clone(), expected, found: bytes.len() }.into());
+        }
+        if self.facts.is_dense() {
+            return Ok(self.buffer.write(self.span_offset(), bytes)?);
+        }
+        let mut span = self.read_span()?;
+        bytes
+            .chunks_exact(self.ty.bytes())
+            .zip(self.places())
+            .for_each(|(element, place)| span[place].copy_from_slice(element));
+        Ok(self.buffer.write(self.span_offset(), &span)?)
+    }
+
+    /// Its elements in row-major order.
+    pub fn read<T: Element>(&self) -> Result<Vec<T>, RunError> {
+        self.check_type(T::TYPE)?;
+        Ok(element::from_bytes(&self.read_bytes()?))
+    }
+
+    /// Sets its elements from values in row-major order.
+    pub fn write<T: Element>(&self, values: &[T]) -> Result<(), RunError> {
+        self.check_type(T::TYPE)?;
+        self.write_bytes(&element::to_bytes(values))
+    }
+
+    /// Zeroes the whole of its memory.
+    pub fn clear(&self) -> Result<(), RunError> {
+        const CHUNK: u64 = 4 << 20;
+        let zeros = vec![0; self.buffer.bytes.min(CHUNK) as usize];
+        let mut starts = (0..self.buffer.bytes).step_by(CHUNK as usize);
+        Ok(starts.try_for_each(|start| {
+            self.buffer.write(start, &zeros[..(self.buffer.bytes - start).min(CHUNK) as usize])
+        })?)
+    }
+
+    pub(crate) fn is_on(&self, driver: &Arc<dyn Driver>) -> bool {
+        // Each emulator has a memory of its own, while a GPU is the same however often it is opened.
+        Arc::ptr_eq(&self.buffer.driver, driver)
+            || (!driver.info().emulated && self.buffer.driver.info() == driver.info())
+    }
+
+    fn check_type(&self, asked: Scalar) -> Result<(), ArrayError> {
+        if asked == self.ty { Ok(()) } else { Err(ArrayError::Type { actual: self.ty, asked }) }
+    }
+
+    fn span_offset(&self) -> u64 {
+        self.facts.span.start - self.buffer.address
+    }
+
+    /// The bytes from its lowest element to its highest.
+    fn read_span(&self) -> Result<Vec<u8>, RunError> {
+        let mut span = host_bytes((self.facts.span.end - self.facts.span.start) as usize, &self.shape)?;
+        self.buffer.read(self.span_offset(), &mut span)?;
+        Ok(span)
+    }
+
+    /// Where in the span each element is, in row-major order.
+    fn places(&self) -> impl Iterator<Item = Range<usize>> {
+        let (size, first) = (self.ty.bytes(), (self.facts.address - self.facts.span.start) as usize);
+        (0..self.shape.iter().product()).map(move |mut number: usize| {
+            let mut offset = 0;
+            for (&length, &stride) in self.shape.iter().zip(&self.strides).rev() {
+                offset += (number % length) as isize * stride;
+                number /= length;
+            }
+            let start = first.wrapping_add_signed(offset * size as isize);
+            start..start + size
+        })
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}{:?} with strides {:?} at {:#x}", self.ty, self.shape, self.strides, self.address())
+    }
+}

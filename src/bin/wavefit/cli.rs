@@ -1,0 +1,200 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum};
+use wavefit::{Device, EmulatorOptions, Options, Shape};
+
+/// A JIT kernel compiler for AMD GPUs.
+#[derive(Parser)]
+#[command(name = "wavefit", version, args_override_self = true)]
+pub enum Command {
+    /// Compile a kernel and run it.
+    Run(Run),
+    /// Compile a kernel for a target, with no device.
+    Compile(Compile),
+    /// Run a kernel in each launch shape, check it against the interpreter, and compare the code.
+    Compare(Compare),
+    /// List the targets.
+    Targets,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub kernel: KernelChoice,
+    #[command(flatten)]
+    pub device: DeviceChoice,
+    #[command(flatten)]
+    pub code: CodeChoice,
+    /// Write each `mut` array to DIR/NAME.npy.
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Write one JSON object; what the kernel prints goes to standard error.
+    #[arg(long)]
+    pub json: bool,
+    /// The room for what one launch of a task prints [default: 4194304].
+    #[arg(long, value_name = "BYTES")]
+    pub print_buffer: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Compile {
+    #[command(flatten)]
+    pub kernel: KernelChoice,
+    /// A target ID, such as gfx942 or gfx90a:xnack-.
+    #[arg(long)]
+    pub target: String,
+    /// What to write.
+    #[arg(long, value_enum, default_value_t = Emit::Hsaco, value_name = "KIND")]
+    pub emit: Emit,
+    /// Where to write it. Without this, text goes to standard output, and a code object is only reported on.
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub code: CodeChoice,
+    /// Write one JSON object.
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    #[command(flatten)]
+    pub kernel: KernelChoice,
+    #[command(flatten)]
+    pub device: DeviceChoice,
+    #[command(flatten)]
+    pub semantics: Semantics,
+}
+
+#[derive(Args)]
+pub struct KernelChoice {
+    /// A file in the kernel language.
+    pub file: PathBuf,
+    /// A parameter: a number, a .npy file, or zeros:SHAPE, ones:SHAPE or random:SHAPE with a shape such as 64x48.
+    /// `compile` takes sizes instead, such as n=1048576.
+    #[arg(value_name = "NAME=VALUE", value_parser = binding)]
+    pub bindings: Vec<(String, String)>,
+    /// Which kernel, where the file has several.
+    #[arg(long)]
+    pub kernel: Option<String>,
+}
+
+#[derive(Args)]
+pub struct DeviceChoice {
+    /// auto, hip[:N] or emu[:TARGET].
+    #[arg(long, default_value = "auto")]
+    pub device: String,
+    /// On the emulator, shuffle the order of blocks and waves by this seed.
+    #[arg(long, value_name = "SEED")]
+    pub shuffle: Option<u64>,
+    /// On the emulator, the instructions after which a block counts as a runaway.
+    #[arg(long, value_name = "N", default_value_t = EmulatorOptions::default().instruction_limit)]
+    pub instruction_limit: u64,
+}
+
+/// The options that can change a kernel's results.
+#[derive(Args)]
+pub struct Semantics {
+    /// Allow approximate math, reordering, and f32 subnormals flushed to zero.
+    #[arg(long)]
+    pub fast_math: bool,
+    /// Never round a * b + c once.
+    #[arg(long)]
+    pub no_fuse: bool,
+    /// Test every index.
+    #[arg(long)]
+    pub checked: bool,
+    /// The lanes of a wave, if not the target's own number.
+    #[arg(long, value_name = "LANES")]
+    pub wave_size: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct CodeChoice {
+    #[command(flatten)]
+    pub semantics: Semantics,
+    /// The leanest launch shape allowed.
+    #[arg(long, value_enum, default_value_t = ShapeName::Exact)]
+    pub shape: ShapeName,
+    /// Leave the amdgpu-no-* attributes off, to see what they buy.
+    #[arg(long)]
+    pub no_attributes: bool,
+    /// The most iterations that one thread may take together. At present each takes one.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub width: Option<u32>,
+    /// Use no cache of compiled code. At present there is none.
+    #[arg(long)]
+    pub no_cache: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ShapeName {
+    Loop,
+    Guard,
+    Exact,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Emit {
+    /// The file in the kernel language, one operation a line.
+    Ir,
+    /// The kernel's tasks, after the passes, in the kernel language.
+    Tasks,
+    /// LLVM IR.
+    Llvm,
+    /// The disassembly of the code object.
+    Asm,
+    /// One code object with all the tasks.
+    Hsaco,
+    #[value(hide = true)]
+    Spirv,
+    #[value(hide = true)]
+    Ptx,
+}
+
+fn binding(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+impl DeviceChoice {
+    pub fn open(&self) -> wavefit::Result<Device> {
+        let mut options = EmulatorOptions::default();
+        (options.shuffle_seed, options.instruction_limit) = (self.shuffle, self.instruction_limit);
+        Device::open_with(&self.device, &options)
+    }
+
+    /// Where a kernel ran, in words.
+    pub fn describe(&self, device: &Device) -> String {
+        let info = device.info();
+        match (info.emulated, self.device == "auto") {
+            (true, true) => format!("the emulator ({}), as no AMD GPU was found", info.id),
+            (true, false) => format!("the emulator ({})", info.id),
+            (false, _) => format!("{} ({}, {})", info.name, info.id, info.target),
+        }
+    }
+}
+
+impl Semantics {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        (options.fast_math, options.fuse, options.checked, options.wave_size) =
+            (self.fast_math, !self.no_fuse, self.checked, self.wave_size);
+        options
+    }
+}
+
+impl CodeChoice {
+    pub fn options(&self) -> Options {
+        let mut options = self.semantics.options();
+        options.attributes = !self.no_attributes;
+        options.shape = match self.shape {
+            ShapeName::Loop => Shape::Loop,
+            ShapeName::Guard => Shape::Guard,
+            ShapeName::Exact => Shape::Exact,
+        };
+        options
+    }
+}

@@ -1,0 +1,54 @@
+//! `wavefit compile`.
+
+use serde_json::json;
+use wavefit::{Error, Target};
+
+use crate::cli::{Compile, Emit};
+use crate::failure::Outcome;
+use crate::report::{self, Task};
+use crate::{files, inputs};
+
+pub fn compile(call: &Compile) -> Outcome {
+    if call.target == "amdgcnspirv" || call.target.starts_with("sm_") {
+        return Err(Error::Unavailable(call.target.clone()).into());
+    }
+    let target: Target = call.target.parse()?;
+    let files::Parsed { module, signature, time } = files::parse(&call.kernel)?;
+    call.output.iter().try_for_each(|path| files::refuse_to_replace_input(path, &call.kernel))?;
+    let known = inputs::for_compiling(&signature, &call.kernel.bindings)?;
+    let code = wavefit::compile(&module, &signature.kernel, target, &call.code.options(), &known)?;
+
+    let text = match call.emit {
+        Emit::Ir => Some(module.to_string()),
+        Emit::Tasks => Some(code.tasks_ir()),
+        Emit::Llvm => Some(code.llvm_ir()?),
+        Emit::Asm => Some(code.tasks().map(|(task, _)| task.assembly()).collect::<Result<Vec<_>, _>>()?.join("\n")),
+        Emit::Hsaco => None,
+        Emit::Spirv => return Err(Error::Unavailable("spirv".into()).into()),
+        Emit::Ptx => return Err(Error::Unavailable("ptx".into()).into()),
+    };
+    if let Some(path) = &call.output {
+        files::write(path, text.as_ref().map_or(code.code_object(), String::as_bytes))?;
+    }
+    let text = text.filter(|_| call.output.is_none());
+    let tasks: Vec<_> =
+        code.tasks().map(|(code, grid)| Task { code: code.clone(), grid, launches: 0, executed: None }).collect();
+    if call.json {
+        let mut object = report::json(&signature.kernel, target, time, code.stages(), &tasks)?;
+        text.inspect(|text| object["text"] = json!(text));
+        return report::emit(&format!("{object}\n"));
+    }
+    if let Some(text) = text {
+        return report::emit(&text);
+    }
+    let compiled = report::milliseconds(time + code.stages().total());
+    let ending = call
+        .output
+        .as_ref()
+        .map_or("`-o PATH` writes the code object.".into(), |path| format!("wrote {}", path.display()));
+    report::emit(&format!(
+        "{} was compiled for {target} in {compiled:.1} ms.\n\n{}\n{ending}\n",
+        signature.kernel,
+        report::tasks_table(&tasks)?
+    ))
+}

@@ -1,0 +1,196 @@
+//! What the command says of compiled code, as a table and as JSON.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use wavefit::{Constant, Executed, Observer, Resources, Scalar, Stages, Target, TaskCode, TaskLaunch};
+
+use crate::failure::{Failure, Outcome};
+
+/// One piece of device code, and what became of it.
+pub struct Task {
+    pub code: TaskCode,
+    /// That of its first launch.
+    pub grid: Option<[u32; 3]>,
+    pub launches: u64,
+    pub executed: Option<Executed>,
+}
+
+/// Gathers the tasks of a launch, and hands on what it prints.
+pub struct Recorder<F> {
+    pub tasks: Vec<Task>,
+    pub print: F,
+}
+
+impl<F: FnMut(&str)> Observer for Recorder<F> {
+    fn launched(&mut self, launch: &TaskLaunch<'_>) {
+        match self.tasks.iter_mut().find(|task| std::ptr::eq(task.code.code_object(), launch.code.code_object())) {
+            Some(task) => {
+                task.launches += 1;
+                task.executed.iter_mut().zip(launch.executed).for_each(|(sum, executed)| *sum += executed);
+            }
+            None => self.tasks.push(Task {
+                code: launch.code.clone(),
+                grid: Some(launch.grid),
+                launches: 1,
+                executed: launch.executed,
+            }),
+        }
+    }
+
+    fn printed(&mut self, line: &str) {
+        (self.print)(line);
+    }
+}
+
+/// Writes to standard output. A reader that has had enough is no error.
+pub fn emit(text: &str) -> Outcome {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::Input(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1000.0
+}
+
+/// Columns under a header. The first `text_columns` are set to the left, and the others to the right.
+pub fn table(header: &[&str], text_columns: usize, rows: &[Vec<String>]) -> String {
+    let header: Vec<_> = header.iter().map(|&name| name.to_owned()).collect();
+    let lines = || [&header].into_iter().chain(rows);
+    let width = |column: usize| lines().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    let cell = |(column, text): (usize, &String)| match column < text_columns {
+        true => format!("{text:<0$}", width(column)),
+        false => format!("{text:>0$}", width(column)),
+    };
+    lines()
+        .map(|line| line.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n")
+        .collect()
+}
+
+fn dimensions(sizes: [u32; 3]) -> String {
+    let used = sizes.iter().rposition(|&size| size != 1).unwrap_or(0);
+    sizes[..=used].iter().map(u32::to_string).collect::<Vec<_>>().join("x")
+}
+
+pub fn tasks_table(tasks: &[Task]) -> Outcome<String> {
+    if tasks.is_empty() {
+        return Ok("There is no task to launch.\n".into());
+    }
+    let mut header = vec![
+        "task",
+        "shape",
+        "grid",
+        "block",
+        "SGPRs",
+        "user",
+        "VGPRs",
+        "spills",
+        "LDS",
+        "scratch",
+        "kernarg",
+        "waves/SIMD",
+        "instructions",
+    ];
+    let (repeats, counts) = (tasks.iter().any(|task| task.launches > 1), tasks[0].executed.is_some());
+    header.extend(repeats.then_some("launches").into_iter().chain(counts.then_some("executed")));
+    let mut rows = Vec::new();
+    for Task { code, grid, launches, executed } in tasks {
+        let Resources {
+            sgprs, user_sgprs, vgprs, spills, lds_bytes, scratch_bytes, kernarg_bytes, waves_per_simd, ..
+        } = code.resources()?;
+        let mut row = vec![
+            code.symbol().into(),
+            code.shape().to_string(),
+            grid.map_or("any".into(), dimensions),
+            dimensions(code.block()),
+        ];
+        let figures = [
+            sgprs,
+            user_sgprs,
+            vgprs,
+            spills,
+            lds_bytes,
+            scratch_bytes,
+            kernarg_bytes,
+            waves_per_simd,
+            code.instruction_count()?,
+        ];
+        row.extend(figures.map(|figure| figure.to_string()));
+        row.extend(
+            repeats
+                .then(|| launches.to_string())
+                .into_iter()
+                .chain(executed.map(|executed| executed.instructions.to_string())),
+        );
+        rows.push(row);
+    }
+    Ok(table(&header, 4, &rows) + if counts { COUNTS_NOTE } else { "" })
+}
+
+pub const COUNTS_NOTE: &str = "\n`executed` counts wave-instructions on the emulator. It is not a GPU's time.\n";
+
+pub fn json(kernel: &str, target: Target, parse: Duration, stages: Stages, tasks: &[Task]) -> Outcome<Value> {
+    let mut entries = Vec::new();
+    for Task { code, grid, launches, executed } in tasks {
+        let used = code.resources()?;
+        let mut entry = json!({
+            "symbol": code.symbol(), "shape": code.shape().to_string(), "grid": grid, "block": code.block(),
+            "sgprs": used.sgprs, "user_sgprs": used.user_sgprs, "vgprs": used.vgprs, "spills": used.spills,
+            "lds_bytes": used.lds_bytes, "scratch_bytes": used.scratch_bytes, "kernarg_bytes": used.kernarg_bytes,
+            "instructions": code.instruction_count()?, "waves_per_simd": used.waves_per_simd,
+        });
+        if *launches > 0 {
+            entry["launches"] = json!(launches);
+        }
+        if let Some(Executed { instructions, scalar, vector, memory, atomics, .. }) = executed {
+            entry["executed"] = json!({"instructions": instructions, "scalar": scalar, "vector": vector, "memory": memory, "atomics": atomics});
+        }
+        entries.push(entry);
+    }
+    let by_stage = [
+        ("parse", parse),
+        ("passes", stages.passes),
+        ("lower", stages.lower),
+        ("optimize", stages.optimize),
+        ("generate", stages.generate),
+        ("link", stages.link),
+    ];
+    Ok(json!({
+        "kernel": kernel, "target": target.to_string(), "compile_ms": milliseconds(parse + stages.total()), "cache": "off",
+        "stages_ms": Value::from_iter(by_stage.map(|(name, time)| (name, milliseconds(time)))), "tasks": entries,
+    }))
+}
+
+/// JSON has no infinity and no NaN, so those are strings.
+pub fn json_number(value: Constant) -> Value {
+    match value.ty() {
+        Scalar::Bool => json!(value.bits() != 0),
+        ty if ty.is_signed() => json!(value.to_i64()),
+        ty if ty.is_integer() => json!(value.bits()),
+        _ if value.to_f64().is_finite() => json!(value.to_f64()),
+        _ => json!(value.to_string()),
+    }
+}
+
+pub fn targets() -> String {
+    let row = |target: Target| {
+        let processor = target.processor();
+        let lanes =
+            [32, 64].into_iter().filter(|&lanes| processor.supports_wave_size(lanes)).map(|lanes| lanes.to_string());
+        let features =
+            [("sramecc", processor.has_sramecc), ("xnack", processor.has_xnack)].into_iter().filter(|&(_, has)| has);
+        vec![
+            target.to_string(),
+            lanes.collect::<Vec<_>>().join(", "),
+            features.map(|(name, _)| name).collect::<Vec<_>>().join(", "),
+            processor.generic.unwrap_or_default().into(),
+            (processor.lds_bytes() >> 10).to_string(),
+        ]
+    };
+    table(&["target", "lanes", "features", "generic", "LDS KiB"], 4, &Target::all().map(row).collect::<Vec<_>>())
+}

@@ -1,0 +1,58 @@
+//! `wavefit run`.
+
+use std::io::{self, Write};
+
+use serde_json::json;
+use wavefit::{Constant, Kernel};
+
+use crate::cli::Run;
+use crate::failure::{Failure, Outcome};
+use crate::report::{self, Recorder};
+use crate::{files, inputs, npy};
+
+pub fn run(call: &Run) -> Outcome {
+    let device = call.device.open()?;
+    let files::Parsed { module, signature, time } = files::parse(&call.kernel)?;
+    let kernel = Kernel::new(&device, &module, &signature.kernel, &call.code.options())?;
+    call.print_buffer.inspect(|&bytes| kernel.set_print_buffer_bytes(bytes));
+    let arrays = inputs::upload(&device, &inputs::for_launch(&signature, &call.kernel.bindings)?)?;
+
+    let mut outputs = Vec::new();
+    if let Some(folder) = &call.out {
+        std::fs::create_dir_all(folder).map_err(Failure::file("make the folder", folder))?;
+        outputs.extend(
+            inputs::outputs(&signature, &arrays).map(|(_, name, array)| (folder.join(format!("{name}.npy")), array)),
+        );
+        outputs.iter().try_for_each(|(path, _)| files::refuse_to_replace_input(path, &call.kernel))?;
+    }
+
+    // A stream that takes no more shows when the report is written.
+    let print =
+        |line: &str| _ = if call.json { writeln!(io::stderr(), "{line}") } else { writeln!(io::stdout(), "{line}") };
+    let mut recorder = Recorder { tasks: Vec::new(), print };
+    let results = kernel.launch_observed(&inputs::arguments(&arrays), &mut recorder)?;
+    device.synchronize()?;
+    for (path, array) in &outputs {
+        files::write(
+            path,
+            &npy::encode(array.ty(), array.shape(), &array.to_bytes()?).map_err(Failure::file("write", path))?,
+        )?;
+    }
+
+    let info = device.info();
+    if call.json {
+        let mut object = report::json(&signature.kernel, info.target, time, kernel.stages(), &recorder.tasks)?;
+        object["device"] = json!(info.id);
+        object["results"] = results.into_iter().map(report::json_number).collect();
+        return report::emit(&format!("{object}\n"));
+    }
+    let (place, compiled) = (call.device.describe(&device), report::milliseconds(time + kernel.stages().total()));
+    let mut text =
+        format!("{} was compiled for {} in {compiled:.1} ms and ran on {place}.\n\n", signature.kernel, info.target);
+    text += &report::tasks_table(&recorder.tasks)?;
+    if !results.is_empty() {
+        text += &format!("\nresult: {}\n", results.iter().map(Constant::to_string).collect::<Vec<_>>().join(", "));
+    }
+    text.extend(outputs.iter().map(|(path, _)| format!("wrote {}\n", path.display())));
+    report::emit(&text)
+}

@@ -1,0 +1,105 @@
+//! The one error type of the library.
+
+use std::fmt;
+
+use wavefit_runtime::RunError;
+
+use crate::{ArrayError, CompileError, DeviceError, KernelError, Location, TargetError};
+
+/// The result of any call of the library.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a call failed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Error {
+    /// The kernel or its arguments are wrong, or an `assert` in it failed.
+    Kernel(KernelError),
+    /// The kernel is valid, but cannot be compiled.
+    Compile(CompileError),
+    /// An array or a view is wrong.
+    Array(ArrayError),
+    /// A target ID is wrong.
+    Target(TargetError),
+    /// A text names no device.
+    UnknownDevice(String),
+    /// A text names a kind of device or target that this build has no back end for.
+    Unavailable(String),
+    /// A device failed.
+    #[non_exhaustive]
+    Device {
+        /// What it said.
+        error: DeviceError,
+        /// The start of the task that it was running, if it was.
+        location: Option<Location>,
+    },
+}
+
+impl Error {
+    /// The place in the kernel's source, if the error has one.
+    pub fn location(&self) -> Option<&Location> {
+        match self {
+            Error::Kernel(error) => error.location(),
+            Error::Device { location, .. } => location.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The message for people, with the source line and the place marked.
+    pub fn render(&self) -> String {
+        wavefit_ir::render(&self.cause(), self.location())
+    }
+
+    fn cause(&self) -> String {
+        match self {
+            Error::Kernel(error) => error.kind().to_string(),
+            Error::Compile(error) => error.to_string(),
+            Error::Array(error) => error.to_string(),
+            Error::Target(error) => error.to_string(),
+            Error::UnknownDevice(name) => {
+                format!("unknown device `{name}`; the devices are `auto`, `hip[:N]` and `emu[:TARGET]`")
+            }
+            Error::Unavailable(name) => {
+                format!("this build has no back end for `{name}`; it compiles for AMD GPUs and their emulator")
+            }
+            Error::Device { error, .. } => error.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.location().map_or(Ok(()), |location| write!(out, "{location}: "))?;
+        out.write_str(&self.cause())
+    }
+}
+
+impl std::error::Error for Error {}
+
+macro_rules! conversions {
+    ($($from:ty => $convert:expr;)*) => {$(
+        impl From<$from> for Error {
+            fn from(error: $from) -> Error {
+                $convert(error)
+            }
+        }
+    )*};
+}
+
+conversions! {
+    KernelError => Error::Kernel;
+    CompileError => Error::Compile;
+    ArrayError => Error::Array;
+    TargetError => Error::Target;
+    DeviceError => |error| Error::Device { error, location: None };
+    wavefit_compiler::Error => |error| match error {
+        wavefit_compiler::Error::Kernel(error) => Error::Kernel(error),
+        wavefit_compiler::Error::Compile(error) => Error::Compile(error),
+    };
+    RunError => |error| match error {
+        RunError::Kernel(error) => Error::Kernel(error),
+        RunError::Array(error) => Error::Array(error),
+        RunError::Device(error) => Error::Device { error, location: None },
+        RunError::Task(error, location) => Error::Device { error, location },
+    };
+}
