@@ -18,7 +18,7 @@ use initial_state::InitialState;
 use program::{Code, Program};
 
 const MAX_BLOCK_THREADS: u32 = 1024;
-/// Less than any GPU's limit on a wave's scratch would be unfair, and much more would only exhaust the host.
+/// For a thread. LLVM itself refuses a frame above about half of this for most chips.
 const MAX_SCRATCH_BYTES: u32 = 256 << 10;
 /// What a thread gets on top if the compiler could not bound its stack.
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;

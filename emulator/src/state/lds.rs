@@ -7,7 +7,7 @@ use wavefit_runtime::driver::{DeviceError, FaultKind};
 
 use crate::fault::Fault;
 use crate::memory::try_vec;
-use crate::state::{Origin, Word, WordMemory, low_bits};
+use crate::state::{Origin, Row, Word, WordMemory, lanes_of, low_bits};
 
 /// How an instruction touches LDS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,10 @@ impl Touch {
     fn races_with(self, other: Touch) -> bool {
         use Touch::*;
         matches!((self, other), (Write, _) | (_, Write) | (Read, Atomic) | (Atomic, Read))
+    }
+
+    fn only(self, word: u32) -> Touches {
+        Touches::from(word) << (32 * self as u32)
     }
 
     fn verb(self) -> &'static str {
@@ -50,10 +54,19 @@ const WAVE_CODES: [u8; 32] = {
     codes
 };
 
+/// For each [`Touch`] a word, and in it for each byte of a cell a union of wave codes.
+type Touches = u128;
+
+/// The same word for every [`Touch`].
+#[inline(always)]
+fn for_each_touch(word: u32) -> Touches {
+    let pair = u64::from(word) << 32 | u64::from(word);
+    Touches::from(pair) << 64 | Touches::from(pair)
+}
+
 struct Cell {
     word: Word,
-    /// For each [`Touch`] and byte, the union of the codes of the waves that did so.
-    touched: [u32; 4],
+    touches: Touches,
 }
 
 pub struct Lds {
@@ -65,7 +78,7 @@ pub struct Lds {
 
 impl Lds {
     pub fn new(size: u32) -> Result<Self, DeviceError> {
-        let cells = try_vec(size.div_ceil(4) as usize, || Cell { word: Word::defined(0), touched: [0; 4] })?;
+        let cells = try_vec(size.div_ceil(4) as usize, || Cell { word: Word::defined(0), touches: 0 })?;
         Ok(Lds { cells, touched: Vec::new(), size })
     }
 
@@ -79,42 +92,69 @@ impl Lds {
 
     pub fn pass_barrier(&mut self) {
         for index in self.touched.drain(..) {
-            self.cells[index as usize].touched = [0; 4];
+            self.cells[index as usize].touches = 0;
         }
     }
 
-    /// LDS as one instruction of one wave sees it.
     #[inline(always)]
-    pub fn touch(&mut self, wave: usize, touch: Touch) -> impl WordMemory {
+    pub fn touch(&mut self, wave: usize, touch: Touch) -> LdsView<'_> {
         let code = u32::from_ne_bytes([WAVE_CODES[wave]; 4]);
-        let racing = Touch::ALL.map(|other| if touch.races_with(other) { !code } else { 0 });
-        View { lds: self, touch, code, racing }
+        let racing = Touch::ALL.into_iter().filter(|&other| touch.races_with(other)).map(|other| other.only(!code));
+        LdsView { lds: self, touch, own: touch.only(code), racing: racing.sum() }
     }
 }
 
-struct View<'a> {
+/// LDS as one instruction of one wave sees it.
+pub struct LdsView<'a> {
     lds: &'a mut Lds,
     touch: Touch,
-    code: u32,
-    /// For each [`Touch`], the bits that only another wave can have set, if that makes a race.
-    racing: [u32; 4],
+    /// What the instruction adds to a cell's touches.
+    own: Touches,
+    /// The bits that only another wave can have set, in the kinds of touch that make a race.
+    racing: Touches,
 }
 
-impl WordMemory for View<'_> {
+impl LdsView<'_> {
+    /// Reads a word for each lane, in the common case: aligned, within bounds, defined and free of races.
+    /// Otherwise it gives `None`, and [`WordMemory::read`] finds out which it was.
+    #[inline(always)]
+    pub fn read_plain_words(&mut self, lanes: u64, address: impl Fn(usize) -> u32) -> Option<Row> {
+        let (cells, touched) = (&mut self.lds.cells[..self.lds.size as usize / 4], &mut self.lds.touched);
+        let mut row = [0; 64];
+        for lane in lanes_of(lanes) {
+            // Rotating puts a misaligned address out of bounds.
+            let index = address(lane).rotate_right(2);
+            let cell = cells.get_mut(index as usize).filter(|cell| cell.word.undefined == 0)?;
+            row[lane] = cell.word.value;
+            if cell.touches & self.racing != 0 {
+                return None;
+            }
+            if cell.touches & self.own != self.own {
+                if cell.touches == 0 {
+                    touched.push(index);
+                }
+                cell.touches |= self.own;
+            }
+        }
+        Some(row)
+    }
+}
+
+impl WordMemory for LdsView<'_> {
     #[inline(always)]
     fn word(&mut self, lane: usize, index: u32, mask: u32) -> Result<&mut Word, Fault> {
         let Lds { cells, touched, size } = &mut *self.lds;
         if index >= *size / 4 && (index > *size / 4 || u64::from(mask) > low_bits(*size % 4 * 8)) {
             return Err(outside(lane, index, mask, *size));
         }
-        let cell = &mut cells[index as usize];
-        if (0..4).fold(0, |bits, touch| bits | cell.touched[touch] & self.racing[touch]) & mask != 0 {
-            return Err(race(lane, index, mask, self.touch, cell.touched, self.racing));
+        let (cell, bytes) = (&mut cells[index as usize], for_each_touch(mask));
+        if let evidence @ 1.. = cell.touches & self.racing & bytes {
+            return Err(race(lane, index, self.touch, cell.touches, evidence));
         }
-        if cell.touched == [0; 4] {
+        if cell.touches == 0 {
             touched.push(index);
         }
-        cell.touched[self.touch as usize] |= self.code & mask;
+        cell.touches |= self.own & bytes;
         Ok(&mut cell.word)
     }
 }
@@ -126,14 +166,12 @@ fn outside(lane: usize, index: u32, mask: u32, size: u32) -> Fault {
 }
 
 #[cold]
-fn race(lane: usize, index: u32, mask: u32, touch: Touch, touched: [u32; 4], racing: [u32; 4]) -> Fault {
-    let others = |earlier: Touch| touched[earlier as usize] & racing[earlier as usize] & mask;
-    let earlier = Touch::ALL.into_iter().find(|&earlier| others(earlier) != 0).unwrap_or(touch);
-    let byte = others(earlier).trailing_zeros() / 8 % 4;
-    let codes = (touched[earlier as usize] >> (byte * 8)) as u8;
-    let who = WAVE_CODES.iter().position(|&code| code == codes);
+fn race(lane: usize, index: u32, touch: Touch, touches: Touches, evidence: Touches) -> Fault {
+    let place = evidence.trailing_zeros() / 8;
+    let (earlier, address) = (Touch::ALL[place as usize / 4], index * 4 + place % 4);
+    let who = WAVE_CODES.iter().position(|&code| code == (touches >> (place * 8)) as u8);
     let who = who.map_or("other waves".into(), |wave| format!("wave {wave}"));
-    let (address, now, before) = (index * 4 + byte, touch.verb(), earlier.verb());
+    let (now, before) = (touch.verb(), earlier.verb());
     let problem = format!("LDS at {address:#x} is {now}, but was {before} by {who} with no barrier between");
     Fault::new(FaultKind::LdsRace, Some(lane), problem)
 }

@@ -1,52 +1,9 @@
 //! Each kind of fault, from a few lines of assembly, beside the correct code that is nearest to it.
 
-use wavefit_runtime::driver::FaultKind::{self, *};
-use wavefit_runtime::driver::{DeviceError, Executed};
+use wavefit_runtime::driver::FaultKind::*;
 
-use crate::arguments;
-use crate::support::{Chip, Device, GFX942, GFX1100, assemble, chip};
-
-const WORDS: usize = 128;
-
-/// Leaves the buffer's address in `s[4:5]`, the thread's number in `v0`, and four times that in `v1`.
-const START: &str = "s_load_dwordx2 s[4:5], s[0:1], 0\nv_lshlrev_b32 v1, 2, v0";
-const STORE: &str = "global_store_dword v1, v2, s[4:5]";
-const LDS: &str = "group_segment_fixed_size 512";
-
-struct Run {
-    outcome: Result<Executed, DeviceError>,
-    words: Vec<u32>,
-}
-
-/// Runs `code`, whose lines end in `;`, as one block of 128 threads with a buffer of as many words.
-fn run_on(chip: Chip, directives: &[&str], code: &str) -> Run {
-    let image = assemble(chip, directives, &format!("{START}\n{}\ns_endpgm", code.replace(';', "\n")));
-    let device = Device::with_options(chip, &image, |options| options.instruction_limit = 10_000);
-    let buffer = device.zeros::<u32>(WORDS);
-    Run { outcome: device.launch("test", 1, WORDS as u32, &arguments![buffer]), words: device.download(buffer, WORDS) }
-}
-
-fn run(directives: &[&str], code: &str) -> Run {
-    run_on(GFX942, directives, code)
-}
-
-impl Run {
-    #[track_caller]
-    fn stops(self, expected: FaultKind, phrases: &[&str]) -> Self {
-        let Err(DeviceError::Fault { kind, detail, .. }) = &self.outcome else {
-            panic!("no fault: {:?}", self.outcome)
-        };
-        assert_eq!(*kind, expected, "{detail}");
-        phrases.iter().for_each(|phrase| assert!(detail.contains(phrase), "`{phrase}` is not in: {detail}"));
-        self
-    }
-
-    #[track_caller]
-    fn stores(self, word: impl Fn(u32) -> u32) {
-        self.outcome.unwrap();
-        assert_eq!(self.words, (0..WORDS as u32).map(word).collect::<Vec<_>>());
-    }
-}
+use crate::assembly::{LDS, STORE, run, run_on};
+use crate::support::{GFX942, GFX1100, chip};
 
 #[test]
 fn an_access_outside_a_buffer_names_its_place_and_keeps_what_was_written() {
@@ -187,34 +144,4 @@ fn every_wave_must_reach_the_same_barrier() {
     let first_wave_skips = "v_cmp_gt_u32 vcc, 64, v0; s_cbranch_vccnz over; s_barrier";
     run(&[], &format!("{first_wave_skips}; over:")).stops(DivergentBarrier, &["wave 0 never reaches", "wave 1"]);
     run(&[], &format!("{first_wave_skips}; s_endpgm; over: s_barrier")).stops(DivergentBarrier, &["another barrier"]);
-}
-
-#[test]
-fn the_denormal_mode_comes_from_the_descriptor_until_the_kernel_changes_it() {
-    let double_then_halve = |chip, mode: u32, change: &str| {
-        let (double, halve) =
-            ("v_mov_b32 v2, 0x400000; v_mul_f32 v2, 2.0, v2", "v_mov_b32 v3, 0x800000; v_mul_f32 v3, 0.5, v3");
-        let code = format!("{change}; {double}; {halve}; v_or_b32 v2, v2, v3");
-        run_on(chip, &[&format!("float_denorm_mode_32 {mode}")], &format!("{code}; {STORE}"))
-    };
-    // Doubling shows whether a subnormal gets in, and halving whether one gets out.
-    for (mode, expected) in [(0, 0), (1, 0x80_0000), (2, 0x40_0000), (3, 0xc0_0000)] {
-        double_then_halve(GFX942, mode, "s_nop 0").stores(|_| expected);
-        double_then_halve(GFX942, 3 - mode, &format!("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), {mode}"))
-            .stores(|_| expected);
-        double_then_halve(GFX1100, 3 - mode, &format!("s_denorm_mode {mode}")).stores(|_| expected);
-    }
-}
-
-#[test]
-fn both_halves_of_a_dual_instruction_read_before_either_writes() {
-    let code = format!("v_mov_b32 v3, 7; v_mov_b32 v4, v0; v_dual_mov_b32 v3, v4 :: v_dual_mov_b32 v2, v3; {STORE}");
-    run_on(GFX1100, &[], &code).stores(|_| 7);
-}
-
-#[test]
-fn instructions_are_counted_by_wave_and_atomics_by_lane() {
-    let executed = run(&[LDS], "s_waitcnt 0; ds_write_b32 v1, v0; s_mov_b64 exec, 7; global_atomic_add v1, v0, s[4:5]");
-    let Executed { instructions, scalar, vector, memory, atomics, .. } = executed.outcome.unwrap();
-    assert_eq!([instructions, scalar, vector, memory, atomics], [14, 8, 2, 4, 6]);
 }

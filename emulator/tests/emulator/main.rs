@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod assembly;
 mod atomics;
 mod bad_input;
 mod cases;
@@ -10,6 +11,7 @@ mod faults;
 mod features;
 mod floats;
 mod hip_kernels;
+mod instructions;
 mod integers;
 mod launches;
 mod math;

@@ -125,11 +125,16 @@ impl Load {
         if targets.global != 0 {
             self.load_global(targets, machine.memory, registers)?;
         }
-        if targets.lds != 0 {
-            self.load_local(targets, targets.lds, &mut machine.lds.touch(wave.index, Touch::Read), registers)?;
-        }
-        if targets.scratch != 0 {
-            self.load_local(targets, targets.scratch, &mut wave.scratch, registers)?;
+        for (index, register) in registers.iter_mut().enumerate() {
+            let address = |lane| targets.local_address(lane, self.transfer, index);
+            if targets.lds != 0 {
+                let mut lds = machine.lds.touch(wave.index, Touch::Read);
+                match (self.bytes >= 4).then(|| lds.read_plain_words(targets.lds, address)).flatten() {
+                    Some(row) => register.write(targets.lds, u32::MAX, &row),
+                    None => self.load_local(targets.lds, address, &mut lds, register)?,
+                }
+            }
+            self.load_local(targets.scratch, address, &mut wave.scratch, register)?;
         }
         Ok(())
     }
@@ -167,24 +172,18 @@ impl Load {
 
     fn load_local(
         &self,
-        targets: &Targets,
         lanes: u64,
+        address: impl Fn(usize) -> u32,
         memory: &mut impl WordMemory,
-        registers: &mut [Vgpr],
+        register: &mut Vgpr,
     ) -> Result<(), Fault> {
-        for (index, register) in registers.iter_mut().enumerate() {
-            let address = |lane| targets.local_address(lane, self.transfer, index);
-            for lane in lanes_of(lanes) {
-                if self.bytes >= 4 {
-                    register.set(lane, memory.read(lane, address(lane), 4)?);
-                } else {
-                    let mut word = register.get(lane);
-                    word.merge(
-                        memory.read(lane, address(lane), self.bytes)?.map(|bits| self.place(bits)),
-                        self.written_bits(),
-                    );
-                    register.set(lane, word);
-                }
+        for lane in lanes_of(lanes) {
+            if self.bytes >= 4 {
+                register.set(lane, memory.read(lane, address(lane), 4)?);
+            } else {
+                let (mut word, loaded) = (register.get(lane), memory.read(lane, address(lane), self.bytes)?);
+                word.merge(loaded.map(|bits| self.place(bits)), self.written_bits());
+                register.set(lane, word);
             }
         }
         Ok(())

@@ -264,8 +264,8 @@ pub(super) fn modify_output(alu: &mut Alu, modifiers: &mut Modifiers<'_>, contex
     let (gfx12, mode) = (context.generation() >= 12, context.mode.0);
     let clamp = if gfx12 || mode & Mode::DX10_CLAMP != 0 { Clamp::ZeroingNan } else { Clamp::KeepingNan };
     destination.clamp = modifiers.flag("clamp").then_some(clamp);
-    // Before gfx11 the hardware ignores an output modifier in IEEE mode, which no compiler would rely on.
-    if context.generation() >= 11 || mode & Mode::IEEE == 0 {
+    // In IEEE mode the hardware may ignore an output modifier, so there it stays unknown.
+    if mode & Mode::IEEE == 0 {
         let (multiplier, divisor) = (modifiers.integer("mul")?, modifiers.integer("div")?);
         destination.factor = multiplier.map(|factor| factor as f64).or(divisor.map(|divisor| 1.0 / divisor as f64));
     }
