@@ -29,7 +29,8 @@ macro_rules! integers {
             const C: &'static str = $c;
             fn edges() -> Vec<Self> {
                 let powers = [1i128, 8, 128, 1 << 15, 1 << 24, 1 << 31, 1 << 32, 1 << 53, 1 << 63];
-                powers.into_iter().flat_map(|power| [power - 1, power, power + 1, -power]).map(|edge| edge as Self).collect()
+                let edges = powers.into_iter().flat_map(|power| [power - 1, power, power + 1, -power]);
+                edges.map(|edge| edge as Self).collect()
             }
             fn distance(self, other: Self) -> u64 {
                 self.abs_diff(other).into()
@@ -46,10 +47,12 @@ macro_rules! floats {
         impl Number for $type {
             const C: &'static str = $c;
             fn edges() -> Vec<Self> {
-                let ordinary = [0.0, 0.3, 0.5, 1.0, 1.5, 2.5, 3.0, 127.5, 255.9, 65504.0, 2147483648.0, 1.8e19, f64::INFINITY];
+                let ordinary =
+                    [0.0, 0.3, 0.5, 1.0, 1.5, 2.5, 3.0, 127.5, 255.9, 65504.0, 2147483648.0, 1.8e19, f64::INFINITY];
                 let least_normal = Self::MIN_POSITIVE.to_bits();
                 let extreme = [1, 3, least_normal - 1, least_normal, Self::MAX.to_bits()].map(Self::from_bits);
-                ordinary.map($narrow).into_iter().chain(extreme).flat_map(|edge| [edge, -edge]).chain([Self::NAN]).collect()
+                let positive = ordinary.map($narrow).into_iter().chain(extreme);
+                positive.flat_map(|edge| [edge, -edge]).chain([Self::NAN]).collect()
             }
             fn distance(self, other: Self) -> u64 {
                 let rank = |value: Self| match value.is_sign_negative() {

@@ -13,9 +13,15 @@ macro_rules! of_each_type {
         let safe = |b: T| if b == 0 || b == !0 { 3 } else { b };
         $cases.exact(&format!("a / {divisor} ^ c % {divisor}"), move |a: T, b, c| (a / safe(b)) ^ (c % safe(b)));
         $cases.exact("a / 7 + b % 10 + c / 16", |a: T, b, c| (a / 7).wrapping_add(b % 10).wrapping_add(c / 16));
-        $cases.exact(&format!("a >> (b & {last}) ^ T(c << 2) >> 5"), |a: T, b, c| a.wrapping_shr(b as u32) ^ c << 2 >> 5);
-        $cases.exact("E(min)(a, E(max)(b, c)) ^ E(max)(a, E(max)(c, T(5)))", |a: T, b, c| a.min(b.max(c)) ^ a.max(c).max(5));
-        $cases.exact("E(min)(E(max)(a, T(3)), T(90)) ^ E(min)(a, E(min)(b, c))", |a: T, b, c| a.clamp(3, 90) ^ a.min(b).min(c));
+        $cases.exact(&format!("a >> (b & {last}) ^ T(c << 2) >> 5"), |a: T, b, c| {
+            a.wrapping_shr(b as u32) ^ c << 2 >> 5
+        });
+        $cases.exact("E(min)(a, E(max)(b, c)) ^ E(max)(a, E(max)(c, T(5)))", |a: T, b, c| {
+            a.min(b.max(c)) ^ a.max(c).max(5)
+        });
+        $cases.exact("E(min)(E(max)(a, T(3)), T(90)) ^ E(min)(a, E(min)(b, c))", |a: T, b, c| {
+            a.clamp(3, 90) ^ a.min(b).min(c)
+        });
         $cases.exact("(a < b) + 2 * (a >= c) + 4 * (b == c) + 8 * (a > T(100))", |a: T, b, c| {
             T::from(a < b) + 2 * T::from(a >= c) + 4 * T::from(b == c) + 8 * T::from(a > 100)
         });
@@ -23,7 +29,9 @@ macro_rules! of_each_type {
         $cases.exact("(a > b ? a - b : b - a) + (c < 0 ? -c : c)", |a: T, b, c| {
             (a.abs_diff(b) as T).wrapping_add(c.abs_diff(0) as T)
         });
-        $cases.exact("long(a) * long(b) + long(c)", |a: T, b, c| (a as i64).wrapping_mul(b as i64).wrapping_add(c as i64));
+        $cases.exact("long(a) * long(b) + long(c)", |a: T, b, c| {
+            (a as i64).wrapping_mul(b as i64).wrapping_add(c as i64)
+        });
     })*};
 }
 
@@ -44,7 +52,8 @@ macro_rules! of_each_width {
         });
         $cases.exact("E(fshl)(a, a, b) ^ E(bitreverse)(c)", |a: T, b, c| a.rotate_left(b as u32) ^ c.reverse_bits());
         $cases.exact("__builtin_bswapg(a) ^ (b & 0xf0)", |a: T, b, _| a.swap_bytes() ^ b & 0xf0);
-        let counts = format!("__builtin_popcountg(a) + 100 * __builtin_clzg(b, {bits}) + 10000 * __builtin_ctzg(c, {bits})");
+        let counts =
+            format!("__builtin_popcountg(a) + 100 * __builtin_clzg(b, {bits}) + 10000 * __builtin_ctzg(c, {bits})");
         $cases.exact(&counts, |a: T, b, c| a.count_ones() + 100 * b.leading_zeros() + 10000 * c.trailing_zeros());
     })*};
 }

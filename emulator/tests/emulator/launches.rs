@@ -85,7 +85,10 @@ fn a_freed_buffer_is_a_fault_and_the_device_stays_usable() {
 
 #[test]
 fn a_huge_buffer_costs_only_the_pages_touched() {
-    let source = "KERNEL(64) mark(char *x, long step) { long value = ~thread_x(); __builtin_memcpy(x + thread_x() * step, &value, 8); }";
+    let source = "KERNEL(64) mark(char *x, long step) {
+        long value = ~thread_x();
+        __builtin_memcpy(x + thread_x() * step, &value, 8);
+    }";
     let device = Device::new(GFX942, &hip(source));
     // The second lane's bytes lie across two pages.
     let (buffer, step) = (device.emulator.allocate(60 << 30).unwrap(), (900u64 << 20) - 3);
@@ -112,9 +115,9 @@ fn a_module_keeps_its_globals_between_launches() {
 
 #[test]
 fn a_seed_shuffles_blocks_and_waves_the_same_way_each_time() {
-    let image = hip(
-        "KERNEL(BLOCK) queue(int *next, int *order) { if (thread_x() % 64 == 0) order[atomic_add(next, 1)] = element() / 64; }",
-    );
+    let image = hip("KERNEL(BLOCK) queue(int *next, int *order) {
+            if (thread_x() % 64 == 0) order[atomic_add(next, 1)] = element() / 64;
+        }");
     let order = |seed| {
         let device = Device::with_options(GFX942, &image, |options| options.shuffle_seed = seed);
         let order = device.zeros::<i32>(48);
@@ -133,7 +136,10 @@ fn a_seed_shuffles_blocks_and_waves_the_same_way_each_time() {
 
 #[test]
 fn a_wave_that_waits_for_a_later_one_does_not_starve_it() {
-    let source = "KERNEL(128) wait(volatile int *flag) { if (thread_x() >= 64) flag[0] = 1; else { while (!flag[0]); flag[1] = 2; } }";
+    let source = "KERNEL(128) wait(volatile int *flag) {
+        if (thread_x() >= 64) flag[0] = 1;
+        else { while (!flag[0]); flag[1] = 2; }
+    }";
     let device = Device::new(GFX942, &hip(source));
     let flags = device.zeros::<i32>(2);
     device.run("wait", [1, 1], [128, 1], &arguments![flags]);
