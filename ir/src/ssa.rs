@@ -16,9 +16,10 @@ use crate::op::Op;
 use crate::sweep;
 
 pub(crate) fn promote_variables(function: &mut Function) {
-    let mut promoter = Promoter { function, assigned: HashMap::new(), current: SecondaryMap::new() };
+    let mut promoter =
+        Promoter { function, assigned: HashMap::new(), depths: SecondaryMap::new(), current: SecondaryMap::new() };
     let body = promoter.function.body;
-    promoter.find_assigned(body);
+    promoter.find_assigned(body, 0);
     promoter.rewrite(body);
     sweep::drop_unused_flows(function);
 }
@@ -27,6 +28,8 @@ struct Promoter<'a> {
     function: &'a mut Function,
     /// For each region, the outer variables that its owner assigns, in the order of their declarations.
     assigned: HashMap<RegionId, Values>,
+    /// How deep in regions each variable is declared.
+    depths: SecondaryMap<ValueId, usize>,
     /// The value that a variable holds, or that stands for a read or a folded result.
     current: SecondaryMap<ValueId, PackedOption<ValueId>>,
 }
@@ -40,15 +43,31 @@ impl Promoter<'_> {
         values.iter().map(|&value| self.current[value].expand().unwrap_or(value)).collect()
     }
 
-    /// The variables that a region assigns and does not declare.
-    fn find_assigned(&mut self, region: RegionId) -> Values {
-        let (mut assigned, mut declared) = (Values::new(), Vec::new());
-        for inst in self.function.regions[region].insts.clone() {
+    /// The variables that a region assigns just before it jumps, with the loop that it jumps to. Nothing between
+    /// the two sees those values, so nothing there has to hand them on.
+    fn parting_assignments(&self, region: RegionId) -> Option<(RegionId, Values)> {
+        let function = &*self.function;
+        let (&last, others) = function.regions[region].insts.split_last()?;
+        let (InstKind::Break(target) | InstKind::Continue(target)) = function.kind(last) else { return None };
+        let stores = others.iter().rev().take_while(|&&inst| function.kind(inst) == InstKind::Op(Op::Store));
+        Some((target, stores.map_while(|&inst| self.variable(function.operands(inst))).collect()))
+    }
+
+    /// The variables from outside a region that may have new values at its end, or at a jump to it.
+    fn find_assigned(&mut self, region: RegionId, depth: usize) -> Values {
+        let (mut assigned, insts) = (Values::new(), self.function.regions[region].insts.clone());
+        let mut ordinary = insts.len() - 1;
+        if let Some((target, variables)) = self.parting_assignments(region) {
+            ordinary -= variables.len();
+            self.assigned.entry(target).or_default().extend(variables);
+        }
+        for &inst in &insts[..ordinary] {
             match self.function.kind(inst) {
-                InstKind::Local => declared.extend(self.variable(self.function.results(inst))),
+                InstKind::Local => self.depths[self.function.results(inst)[0]] = depth,
                 InstKind::Op(Op::Store) => assigned.extend(self.variable(self.function.operands(inst))),
                 kind => {
-                    let mut nested: Values = kind.regions().flat_map(|region| self.find_assigned(region)).collect();
+                    let mut nested: Values =
+                        kind.regions().flat_map(|region| self.find_assigned(region, depth + 1)).collect();
                     nested.sort_unstable();
                     nested.dedup();
                     self.assigned.extend(kind.regions().map(|region| (region, nested.clone())));
@@ -56,14 +75,18 @@ impl Promoter<'_> {
                 }
             }
         }
-        assigned.retain(|variable| declared.binary_search(variable).is_err());
+        assigned.extend(self.assigned.remove(&region).unwrap_or_default());
+        assigned.retain(|&mut variable| self.depths[variable] < depth);
         assigned
     }
 
     fn rewrite(&mut self, region: RegionId) {
+        let parting = self.parting_assignments(region).map(|(_, variables)| variables).unwrap_or_default();
+        let before = self.resolve(&parting);
         let mut insts = std::mem::take(&mut self.function.regions[region].insts);
         insts.retain(|&inst| self.rewrite_inst(inst, region));
         self.function.regions[region].insts = insts;
+        self.assign(&parting, &before);
     }
 
     /// Whether the instruction stays.
