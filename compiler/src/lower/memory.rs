@@ -73,9 +73,16 @@ impl<'c> Lowering<'_, 'c> {
         self.job.backend.scope_name(if self.space(array) == Some(Space::Shared) { Scope::Block } else { Scope::Device })
     }
 
+    /// On shared memory, LLVM's atomic loads and stores are plain instructions, which a race check cannot tell from
+    /// a race. So there they are a compare-and-swap that changes nothing, and an exchange.
     pub(super) fn load(&self, inst: InstId, is_atomic: bool) -> Val<'c> {
         let (emit, array) = (&self.emit, self.function.operands(inst)[0]);
-        let value = emit.load(self.stored_type(array), self.address(inst).0);
+        let pointer = self.address(inst).0;
+        if is_atomic && self.space(array) == Some(Space::Shared) {
+            let zero = emit.int(self.function.ty(array).bits(), 0);
+            return emit.decode(emit.compare_and_swap(pointer, zero, zero, self.scope_of(array)), self.type_of(array));
+        }
+        let value = emit.load(self.stored_type(array), pointer);
         if is_atomic {
             emit.make_atomic(value, self.scope_of(array));
         }
@@ -84,6 +91,10 @@ impl<'c> Lowering<'_, 'c> {
 
     pub(super) fn store(&self, inst: InstId, is_atomic: bool) {
         let (emit, array) = (&self.emit, self.function.operands(inst)[0]);
+        if is_atomic && self.space(array) == Some(Space::Shared) {
+            self.update(inst, Update::LLVMAtomicRMWBinOpXchg);
+            return;
+        }
         let (pointer, values) = self.address(inst);
         let store = emit.store(
             pointer,

@@ -26,10 +26,15 @@ impl<'c> Lowering<'_, 'c> {
         self.emit.int(64, u64::from(message.as_u32()) + 1)
     }
 
+    /// Volatile, since LLVM does not know that a failed assert ends the wave, and could put the store off.
+    fn write(&self, index: Val<'c>, value: Val<'c>) {
+        self.emit.store(self.word(index), value).set_volatile(true).expect("a store can be volatile");
+    }
+
     fn write_values(&self, record: Val<'c>, values: &[ValueId]) {
         let emit = &self.emit;
         for (place, &value) in (1..).zip(values) {
-            emit.store(self.word(emit.add(record, emit.int(64, place))), emit.encode(self.value(value), 64));
+            self.write(emit.add(record, emit.int(64, place)), emit.encode(self.value(value), 64));
         }
     }
 
@@ -41,7 +46,7 @@ impl<'c> Lowering<'_, 'c> {
         let fits = emit.icmp(IntPredicate::ULE, emit.add(start, emit.int(64, length)), capacity);
         // The first record that does not fit leaves a zero tag, which ends the list.
         let tag = emit.select(fits, self.tag(message), emit.int(64, 0));
-        emit.when(emit.icmp(IntPredicate::ULT, start, capacity), || _ = emit.store(self.word(record), tag));
+        emit.when(emit.icmp(IntPredicate::ULT, start, capacity), || self.write(record, tag));
         emit.when(fits, || self.write_values(record, values));
         emit.when(emit.not(fits), || _ = self.count(reports::DROPPED, 1));
     }
