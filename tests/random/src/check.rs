@@ -1,0 +1,192 @@
+//! Runs a case on the interpreter and on the emulator, and compares the two.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use wavefit::{Device, EmulatorOptions, Kernel, KernelError, KernelErrorKind, Module, Observer, Shape, TaskLaunch};
+use wavefit_ir::interpret::{Argument, Interpreter};
+
+use crate::effects::{Effects, Ending};
+use crate::{Buffer, Case, Configuration, Feature, KERNEL};
+
+/// Far more than a generated kernel needs, so that a miscompiled loop fails and does not hang.
+const STEP_LIMIT: u64 = 50_000_000;
+
+/// Where a case went wrong. Shrinking keeps to one stage, so that it does not wander off to another fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The parser or the interpreter refused the kernel: a fault of theirs, or of the generator's.
+    Reference,
+    /// The printed module does not read back as the same.
+    RoundTrip,
+    /// The compiler refused the kernel.
+    Compile,
+    /// The launch was refused, or the emulator stopped it.
+    Launch,
+    /// The emulator's effects are not the interpreter's.
+    Compare,
+    /// Something panicked.
+    Panic,
+}
+
+/// Why a case failed.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// Where.
+    pub stage: Stage,
+    /// What happened.
+    pub message: String,
+}
+
+/// What the runs of a case that passed did.
+#[derive(Clone, Debug, Default)]
+pub struct Passed {
+    /// The shape of each task that was launched.
+    pub shapes: Vec<Shape>,
+    /// Whether an `assert` or an index check stopped the kernel, on both sides alike.
+    pub stopped: bool,
+    /// How many lines were printed.
+    pub lines: usize,
+}
+
+impl Stage {
+    fn fails(self, message: impl ToString) -> Failure {
+        Failure { stage: self, message: message.to_string() }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:?}: {}", self.stage, self.message)
+    }
+}
+
+/// Checks that a case's module survives printing, and that each configuration does what the interpreter does.
+pub fn check(case: &Case) -> Result<Passed, Failure> {
+    check_against(case, &case.source)
+}
+
+/// As [`check`], but the emulator runs another text. A changed one stands for a fault in the compiler.
+pub fn check_against(case: &Case, device_source: &str) -> Result<Passed, Failure> {
+    catch_unwind(AssertUnwindSafe(|| compare(case, device_source))).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Stage::Panic.fails(text.unwrap_or("a panic with no message")))
+    })
+}
+
+fn parse(source: &str, stage: Stage) -> Result<Module, Failure> {
+    Module::parse("random.wf", source).map_err(|error| stage.fails(error.render()))
+}
+
+fn compare(case: &Case, device_source: &str) -> Result<Passed, Failure> {
+    let (module, device_module) = (parse(&case.source, Stage::Reference)?, parse(device_source, Stage::Reference)?);
+    let mut wave_size = case.configurations[0].wave_size();
+    let mut expected = interpret(case, &module, wave_size, Stage::Reference)?;
+    round_trip(case, &module, wave_size, &expected)?;
+
+    let mut passed = Passed::default();
+    for configuration in &case.configurations {
+        if configuration.wave_size() != wave_size {
+            wave_size = configuration.wave_size();
+            expected = interpret(case, &module, wave_size, Stage::Reference)?;
+        }
+        let target = configuration.target;
+        let got = emulate(case, &device_module, configuration, &mut passed).map_err(|error| {
+            let stage = if matches!(error, wavefit::Error::Compile(_)) { Stage::Compile } else { Stage::Launch };
+            stage.fails(format_args!("on {target}, {error}"))
+        })?;
+        if let Some(difference) = got.difference(&expected) {
+            return Err(Stage::Compare.fails(format_args!("on {target}, {difference}")));
+        }
+        passed.stopped |= matches!(got, Ending::Stopped { .. });
+    }
+    Ok(passed)
+}
+
+fn round_trip(case: &Case, module: &Module, wave_size: u32, expected: &Ending) -> Result<(), Failure> {
+    let printed = module.to_string();
+    let reparsed = parse(&printed, Stage::RoundTrip)?;
+    let again = reparsed.to_string();
+    if again != printed {
+        return Err(Stage::RoundTrip.fails(format_args!("the module prints as\n{printed}\nand that as\n{again}")));
+    }
+    let got = interpret(case, &reparsed, wave_size, Stage::RoundTrip)?;
+    match got.in_any_text().difference(&expected.clone().in_any_text()) {
+        Some(difference) => Err(Stage::RoundTrip.fails(format_args!("{difference}, once printed as\n{printed}"))),
+        None => Ok(()),
+    }
+}
+
+/// The ending that an error stands for, if it is one that the case was made to risk.
+fn stop(case: &Case, error: &KernelError) -> Option<Ending> {
+    // Checked mode's tests are asserts, and say so. The interpreter's are not.
+    let message = error.kind().to_string().replace("assertion failed: index [", "index [");
+    let risked = if message.contains("out of bounds") { Feature::IndexOutOfBounds } else { Feature::FallibleAssert };
+    (matches!(error.kind(), KernelErrorKind::Failed { .. }) && case.features.contains(&risked))
+        .then(|| Ending::Stopped { message, line: error.location().map(|location| location.line()) })
+}
+
+fn interpret(case: &Case, module: &Module, wave_size: u32, stage: Stage) -> Result<Ending, Failure> {
+    let mut interpreter = Interpreter::new(module);
+    (interpreter.wave_size, interpreter.step_limit) = (wave_size, STEP_LIMIT);
+    let mut memory: Vec<_> = case.buffers.iter().map(|buffer| buffer.bytes.clone()).collect();
+    match module.kernel(KERNEL).and_then(|kernel| interpreter.run(kernel, &case.arguments, &mut memory)) {
+        Ok(results) => {
+            let buffers: Vec<_> =
+                case.buffers.iter().zip(memory).map(|(old, bytes)| Buffer { bytes, ..*old }).collect();
+            Ok(Ending::Finished(Effects::new(&results, &buffers, interpreter.printed, &case.appended)))
+        }
+        Err(error) => stop(case, &error).ok_or_else(|| stage.fails(error.render())),
+    }
+}
+
+struct Recorder<'a> {
+    shapes: &'a mut Vec<Shape>,
+    printed: Vec<String>,
+}
+
+impl Observer for Recorder<'_> {
+    fn launched(&mut self, launch: &TaskLaunch<'_>) {
+        self.shapes.push(launch.code.shape());
+    }
+
+    fn printed(&mut self, line: &str) {
+        self.printed.push(line.into());
+    }
+}
+
+fn emulate(
+    case: &Case,
+    module: &Module,
+    configuration: &Configuration,
+    passed: &mut Passed,
+) -> wavefit::Result<Ending> {
+    let mut emulator = EmulatorOptions::default();
+    (emulator.shuffle_seed, emulator.instruction_limit) = (configuration.shuffle_seed, STEP_LIMIT);
+    let device = Device::open_with(&format!("emu:{}", configuration.target), &emulator)?;
+    let kernel = Kernel::new(&device, module, KERNEL, &configuration.options)?;
+
+    let upload = |Buffer { ty, bytes }: &Buffer| device.upload_bytes(*ty, bytes, &[bytes.len() / ty.bytes()]);
+    let memory = case.buffers.iter().map(upload).collect::<wavefit::Result<Vec<_>>>()?;
+    let mut views = Vec::new();
+    for argument in &case.arguments {
+        if let Argument::Array(view) = argument {
+            views.push(memory[view.buffer].view(view.offset as isize, &view.shape, &view.strides)?);
+        }
+    }
+    let mut views = views.iter();
+    let arguments = case.arguments.iter().filter_map(|argument| match argument {
+        Argument::Scalar(value) => Some(wavefit::Argument::from(*value)),
+        Argument::Array(_) => views.next().map(wavefit::Argument::from),
+    });
+
+    let mut recorder = Recorder { shapes: &mut passed.shapes, printed: Vec::new() };
+    let results = match kernel.launch_observed(&arguments.collect::<Vec<_>>(), &mut recorder) {
+        Err(wavefit::Error::Kernel(error)) => return stop(case, &error).ok_or(error.into()),
+        other => other?,
+    };
+    passed.lines += recorder.printed.len();
+    let download = |array: &wavefit::Array| Ok(Buffer { ty: array.ty(), bytes: array.to_bytes()? });
+    let buffers = memory.iter().map(download).collect::<wavefit::Result<Vec<_>>>()?;
+    Ok(Ending::Finished(Effects::new(&results, &buffers, recorder.printed, &case.appended)))
+}

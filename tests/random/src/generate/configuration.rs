@@ -1,0 +1,32 @@
+//! Picks the targets and options that a case runs with.
+
+use wavefit::{Shape, Target};
+
+use crate::{Choices, Configuration};
+
+const MAIN_TARGETS: [&str; 7] = ["gfx942", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"];
+
+pub(super) fn configurations(choices: &mut Choices) -> Vec<Configuration> {
+    let start = choices.made().len();
+    let first = configuration(choices);
+    let has_second = choices.percent(15);
+    // Deleting this span puts the second in the first's place.
+    choices.end_span(start);
+    let second = configuration(choices);
+    if has_second { vec![first, second] } else { vec![first] }
+}
+
+fn configuration(choices: &mut Choices) -> Configuration {
+    let mut targets: Vec<_> =
+        Target::all().map(|target| (if MAIN_TARGETS.contains(&target.name()) { 20 } else { 1 }, target)).collect();
+    targets
+        .sort_by_key(|(_, target)| MAIN_TARGETS.iter().position(|&name| name == target.name()).unwrap_or(usize::MAX));
+    let mut configuration = Configuration::new(choices.weighted(&targets));
+    let options = &mut configuration.options;
+    options.shape = choices.weighted(&[(3, Shape::Exact), (1, Shape::Guard), (1, Shape::Loop)]);
+    options.checked = choices.percent(20);
+    options.attributes = !choices.percent(20);
+    options.wave_size = (choices.percent(20) && configuration.target.processor().supports_wave_size(64)).then_some(64);
+    configuration.shuffle_seed = Some(choices.within(0..=3) as u64).filter(|&seed| seed != 0);
+    configuration
+}

@@ -1,0 +1,193 @@
+//! Makes a well-typed kernel and a launch of it from a sequence of decisions.
+//!
+//! The results are defined by construction. The launch is made along with the text, so every size is known and each
+//! index can be kept in bounds; [`arrays`] keeps iterations from racing; [`expressions`] hides the sign of a NaN and of
+//! a zero that won a tie. Parameters, constants and functions are added when something first needs them, so they go
+//! when shrinking removes their last use.
+
+mod arrays;
+mod atomics;
+mod blocks;
+mod configuration;
+mod expressions;
+mod functions;
+mod indices;
+mod ranges;
+mod reports;
+mod scope;
+mod statements;
+mod tasks;
+mod values;
+mod views;
+
+use std::collections::BTreeSet;
+
+use wavefit::{Constant, Scalar};
+use wavefit_ir::interpret::Argument;
+use wavefit_ir::op::Class;
+
+use crate::{Appended, Case, Choices, Feature, KERNEL};
+use arrays::Global;
+use functions::Function;
+use scope::{Dim, Scope};
+
+/// Makes one statement.
+type Rule<'c> = fn(&mut Generator<'c>) -> String;
+
+struct Generator<'c> {
+    choices: &'c mut Choices,
+    scope: Scope,
+    features: BTreeSet<Feature>,
+    /// Most values are of these types, so that they meet without a cast and arrays can overlap.
+    favourite_types: [Scalar; 2],
+    names: usize,
+    tasks: usize,
+    statements_left: usize,
+    /// The text of the constants and functions.
+    items: Vec<String>,
+    constants: Vec<(String, Scalar)>,
+    functions: Vec<Function>,
+    scalars: Vec<(String, Constant)>,
+    sizes: Vec<Dim>,
+    globals: Vec<Global>,
+    /// Pairs of a list and its counter, as places in `globals`.
+    lists: Vec<(usize, usize)>,
+}
+
+/// The case that these decisions stand for.
+pub fn generate(choices: &mut Choices) -> Case {
+    let mut configurations = configuration::configurations(choices);
+    let all_dense = !choices.percent(50);
+    let mut generator = Generator {
+        favourite_types: [(); 2].map(|()| values::any_type(choices, Class::Any)),
+        choices,
+        scope: Scope::default(),
+        features: BTreeSet::new(),
+        names: 0,
+        tasks: 0,
+        statements_left: 24,
+        items: Vec::new(),
+        constants: Vec::new(),
+        functions: Vec::new(),
+        scalars: Vec::new(),
+        sizes: Vec::new(),
+        globals: Vec::new(),
+        lists: Vec::new(),
+    };
+    let (results, body) = generator.kernel_body();
+
+    let memory = views::lay_out(&generator.globals, all_dense, &mut generator.features);
+    let (parameters, arguments): (Vec<_>, Vec<_>) = generator.parameters(&memory.views).into_iter().unzip();
+    let kernel = format!("kernel {KERNEL}({}){results} {{\n{body}}}\n", parameters.join(", "));
+    // Items may come in any order.
+    let place = generator.choices.within(0..=generator.items.len());
+    generator.items.insert(place, kernel);
+
+    for configuration in &mut configurations {
+        configuration.options.checked |= generator.features.contains(&Feature::IndexOutOfBounds);
+    }
+    let view = |global: usize| memory.views[global].own.clone();
+    Case {
+        source: indent(&generator.items.concat()),
+        arguments,
+        appended: generator
+            .lists
+            .iter()
+            .map(|&(list, count)| Appended { list: view(list), count: view(count) })
+            .collect(),
+        buffers: memory.buffers,
+        configurations,
+        features: generator.features,
+    }
+}
+
+impl Generator<'_> {
+    /// The text of the kernel's result types, and its statements.
+    fn kernel_body(&mut self) -> (String, String) {
+        let results = self.several(15, 3, |this| this.ty(Class::Any));
+        self.note_if(!results.is_empty(), Feature::KernelResults);
+        self.scope.results = Some(results.clone());
+        let mut body = self.statements(30, 3);
+        for chance in [99, 25] {
+            body += &self.several(chance, 1, Self::task).concat();
+            body += &self.statements(25, 2);
+        }
+        if !results.is_empty() {
+            body += &self.return_statement();
+        }
+        (functions::result_types(&results), body)
+    }
+
+    /// Each parameter's text and argument.
+    fn parameters(&self, views: &[views::Views]) -> Vec<(String, Argument)> {
+        let is_bound = |size: &&Dim| self.globals.iter().any(|global| global.array.dims.contains(size));
+        let unbound = self.sizes.iter().filter(|size| !is_bound(size));
+        let scalars = unbound.map(|size| (size.text.clone(), (size.length as i64).into())).chain(self.scalars.clone());
+        let mut parameters: Vec<_> =
+            scalars.map(|(name, value)| (format!("{name}: {}", value.ty()), Argument::Scalar(value))).collect();
+        for (Global { array, written, .. }, views) in self.globals.iter().zip(views) {
+            // Small scalars between pointers test the padding of the argument bytes.
+            let place = if array.dims.len() % 2 == 0 { parameters.len() / 2 } else { parameters.len() };
+            parameters.insert(place, (array.parameter(*written), Argument::Array(views.own.clone())));
+            if let (Some(twin), Some(view)) = (array.twin_array(), &views.twin) {
+                parameters.push((twin.parameter(*written), Argument::Array(view.clone())));
+            }
+        }
+        parameters
+    }
+
+    fn name(&mut self, prefix: &str) -> String {
+        self.names += 1;
+        format!("{prefix}{}", self.names)
+    }
+
+    fn note(&mut self, feature: Feature) {
+        self.features.insert(feature);
+    }
+
+    fn note_if(&mut self, holds: bool, feature: Feature) {
+        self.features.extend(holds.then_some(feature));
+    }
+
+    /// Makes a part that the shrinker may replace as a whole.
+    fn part<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> T {
+        let start = self.choices.made().len();
+        let made = make(self);
+        self.choices.end_span(start);
+        made
+    }
+
+    /// Up to `most` parts, each with this chance of following the last. The shrinker can delete any one.
+    fn several<T>(&mut self, chance: u32, most: usize, mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
+        let mut made = Vec::new();
+        while let Some(next) =
+            self.part(|this| this.choices.percent(if made.len() < most { chance } else { 0 }).then(|| make(this)))
+        {
+            made.push(next);
+        }
+        made
+    }
+
+    /// Makes something in a scope of its own.
+    fn scoped<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.scope.clone();
+        let made = make(self);
+        self.scope = outer;
+        made
+    }
+}
+
+/// A rule's weight where it may apply, else zero.
+fn when(allowed: bool, weight: u32) -> u32 {
+    if allowed { weight } else { 0 }
+}
+
+fn indent(text: &str) -> String {
+    let (mut indented, mut depth) = (String::new(), 0);
+    for line in text.lines() {
+        depth -= usize::from(line.starts_with('}'));
+        indented += &format!("{}{line}\n", "    ".repeat(depth));
+        depth += usize::from(line.ends_with('{'));
+    }
+    indented
+}

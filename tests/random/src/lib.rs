@@ -1,0 +1,31 @@
+//! A differential tester: random kernels run on the emulator, and must do what the reference interpreter does.
+//!
+//! [`generate()`] turns a sequence of [`Choices`] into a [`Case`], a kernel and a launch whose results the language
+//! defines. [`check()`] runs it both ways. Every sequence gives a valid case, so [`shrink()`] can make a failing one
+//! small by editing its sequence. [`run_seeds`] does all three for a range of seeds.
+//!
+//! ```
+//! use wavefit_random::{Choices, check, generate};
+//!
+//! let case = generate(&mut Choices::from_seed(7));
+//! assert!(check(&case).is_ok(), "{case}");
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod campaign;
+mod case;
+mod check;
+mod choices;
+mod effects;
+mod feature;
+mod generate;
+mod shrink;
+
+pub use campaign::{Finding, run_seeds};
+pub use case::{Appended, Buffer, Case, Configuration, KERNEL};
+pub use check::{Failure, Passed, Stage, check, check_against};
+pub use choices::Choices;
+pub use feature::Feature;
+pub use generate::generate;
+pub use shrink::shrink;
