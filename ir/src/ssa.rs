@@ -7,8 +7,8 @@
 //! var s = 0; for i in 0..n { s += i; }     becomes     s2 = for i in 0..n carrying s1 = 0 { continue s1 + i }
 //! ```
 
-use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use hashbrown::HashMap;
 
 use crate::function::{Function, InstId, InstKind, RegionId, ValueId, Values};
@@ -16,16 +16,34 @@ use crate::op::Op;
 use crate::sweep;
 
 pub(crate) fn promote_variables(function: &mut Function) {
+    let (carrying, assigned) = (loops_that_carry(function), HashMap::new());
     let mut promoter =
-        Promoter { function, assigned: HashMap::new(), depths: SecondaryMap::new(), current: SecondaryMap::new() };
+        Promoter { function, carrying, assigned, depths: SecondaryMap::new(), current: SecondaryMap::new() };
     let body = promoter.function.body;
     promoter.find_assigned(body, 0);
     promoter.rewrite(body);
     sweep::drop_unused_flows(function);
 }
 
+/// The bodies of the loops whose carried values some jump sets. Any other loop would only carry its first values, and
+/// its text, which assigns nothing, would read back as a loop that carries none.
+fn loops_that_carry(function: &Function) -> EntitySet<RegionId> {
+    let (mut carrying, mut counted) = (EntitySet::new(), EntitySet::new());
+    for inst in function.all_insts() {
+        match function.kind(inst) {
+            InstKind::For(body) => counted.insert(body),
+            InstKind::Continue(body) => carrying.insert(body),
+            // A `for` has one list for its carried values and its results.
+            InstKind::Break(body) => counted.contains(body) && carrying.insert(body),
+            _ => false,
+        };
+    }
+    carrying
+}
+
 struct Promoter<'a> {
     function: &'a mut Function,
+    carrying: EntitySet<RegionId>,
     /// For each region, the outer variables that its owner assigns, in the order of their declarations.
     assigned: HashMap<RegionId, Values>,
     /// How deep in regions each variable is declared.
@@ -118,17 +136,22 @@ impl Promoter<'_> {
                 let variables = self.assigned[&first].clone();
                 let before = self.resolve(&variables);
                 for nested in kind.regions() {
-                    if matches!(kind, InstKind::If(..)) {
-                        self.assign(&variables, &before);
-                    } else {
+                    if self.carrying.contains(nested) {
                         operands.extend_from_slice(&before);
                         let carried = self.assign_fresh(&variables);
                         self.function.regions[nested].params.extend(carried);
+                    } else {
+                        self.assign(&variables, &before);
                     }
                     self.rewrite(nested);
                 }
-                let results = self.assign_fresh(&variables);
-                self.function.set_results(inst, &results);
+                if matches!(kind, InstKind::For(body) if !self.carrying.contains(body)) {
+                    // Control gets past it only when its range is empty.
+                    self.assign(&variables, &before);
+                } else {
+                    let results = self.assign_fresh(&variables);
+                    self.function.set_results(inst, &results);
+                }
             }
             _ => {}
         }

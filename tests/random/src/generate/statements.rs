@@ -35,8 +35,10 @@ impl<'c> Generator<'c> {
             (when(may_nest, if is_free { 12 } else { 5 }), Self::branches),
             (when(may_loop, 9), Self::for_loop),
             (when(may_loop && is_free, 5), Self::counted_loop),
-            (when(is_free && !scope.loops.is_empty(), if scope.in_loop { 14 } else { 3 }), Self::jump),
-            (when(is_free && scope.results.is_some(), 4), Self::early_return),
+            (when(is_free && !scope.loops.is_empty(), if scope.in_loop { 14 } else { 3 }), |this| {
+                this.guarded(Self::jump)
+            }),
+            (when(is_free && scope.results.is_some(), 4), |this| this.guarded(Self::early_return)),
             (when(is_free && scope.repeats < 1500, 5), Self::private_array),
             (when(self.may_call(), 5), Self::call_statement),
             (when(may_combine, if is_serial { 2 } else { 12 }), Self::combining_atomic),
@@ -57,7 +59,8 @@ impl<'c> Generator<'c> {
             this.scope.nesting += 1;
             this.scope.together = Together::Alone;
             let outer = this.scope.variables.clone();
-            this.statements(97, 1) + &this.statements(45, 3) + &this.keep_latest(&outer)
+            let text = this.statements(97, 1) + &this.statements(45, 3) + &this.keep_latest(&outer);
+            text + &this.last_exit()
         })
     }
 
@@ -223,6 +226,16 @@ impl<'c> Generator<'c> {
         })
     }
 
+    /// Now and then a jump or a return with no condition, so that a body has no normal end.
+    fn last_exit(&mut self) -> String {
+        let exits: [(u32, Rule<'c>); _] = [
+            (when(!self.scope.loops.is_empty(), 3), Self::jump),
+            (when(self.scope.results.is_some(), 1), Self::early_return),
+        ];
+        let is_possible = self.scope.leaves == Leaves::Anything && exits.iter().any(|exit| exit.0 > 0);
+        self.several(when(is_possible, 8), 1, |this| this.choices.weighted(&exits)(this)).concat()
+    }
+
     fn jump(&mut self) -> String {
         let innermost = self.scope.loops.last().map(|own| Loop { label: None, ..*own });
         let labelled = self.scope.loops.iter().filter(|own| own.label.is_some()).cloned();
@@ -234,12 +247,12 @@ impl<'c> Generator<'c> {
         };
         self.note(feature);
         self.note_if(label.is_some(), Feature::LabelledJump);
-        self.guarded(|_| format!("{keyword}{};\n", label.map_or(String::new(), |label| format!(" {label}"))))
+        format!("{keyword}{};\n", label.map_or(String::new(), |label| format!(" {label}")))
     }
 
     fn early_return(&mut self) -> String {
         self.note(if self.scope.in_kernel() { Feature::ReturnBetweenTasks } else { Feature::ReturnFromFunction });
-        self.guarded(Self::return_statement)
+        self.return_statement()
     }
 
     pub(super) fn return_statement(&mut self) -> String {
