@@ -70,6 +70,8 @@ pub(super) enum Content {
     Any,
     /// Floats that are small whole numbers, to which only such are added.
     WholeNumbers,
+    /// Floats whose NaNs are quiet. Before gfx12, an atomic minimum or maximum does not ignore a stored signalling one.
+    QuietNans,
     /// This number in each element at first. Only the code that added the array writes it.
     Known(i64),
     /// Only the code that added the array touches it.
@@ -78,7 +80,11 @@ pub(super) enum Content {
 
 impl Content {
     fn needed(ty: Scalar, access: Access) -> Content {
-        if ty.is_float() && access == Access::Combine(Combine::Sum) { Content::WholeNumbers } else { Content::Any }
+        match access {
+            Access::Combine(Combine::Sum) if ty.is_float() => Content::WholeNumbers,
+            Access::Combine(Combine::Min | Combine::Max) if ty.is_float() => Content::QuietNans,
+            _ => Content::Any,
+        }
     }
 }
 

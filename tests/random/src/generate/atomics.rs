@@ -112,7 +112,8 @@ impl Generator<'_> {
 
     /// Any atomic on an element that only this thread touches, so that its result is defined too.
     pub(super) fn exclusive_atomic(&mut self) -> String {
-        let ty = self.ty(Class::Word);
+        let (ty, leaves) = (self.ty(Class::Word), self.scope.leaves);
+        self.scope.leaves = Leaves::Streams;
         let place = if self.scope.in_task() {
             self.own_element(ty, Access::Exclusive, |own| Class::Word.admits(own))
         } else {
@@ -120,9 +121,11 @@ impl Generator<'_> {
             let index = self.index(&Dim::constant(2), false);
             self.place(&array, vec![index])
         };
+        self.scope.leaves = leaves;
         self.atomic_with_result(&place.text, place.ty)
     }
 
+    /// `place` is evaluated several times, so it must have no effect and always be the same element.
     pub(super) fn atomic_with_result(&mut self, place: &str, ty: Scalar) -> String {
         self.note(Feature::AtomicResult);
         // A float sum whose result goes unused could be reordered with those of a loop's other trips.
@@ -134,9 +137,16 @@ impl Generator<'_> {
             self.choices.weighted(&[&functions[..], &["and", "or", "xor"].map(|name| (bitwise, name))].concat());
         let (before, operands) = match function {
             "load" => (String::new(), String::new()),
-            "min" | "max" => {
+            "min" | "max" if ty.is_float() => {
                 let (before, value) = self.untied(ty);
-                (before, format!(", {value}"))
+                (format!("{before}if is_nan({place}) {{\n{place} = nan;\n}}\n"), format!(", {value}"))
+            }
+            "add" | "sub" if ty == Scalar::F32 => {
+                // AMD's manuals say that this flushes subnormals before gfx12, where LLVM holds that it does not.
+                let normal = |value: &str| format!("select(abs({value}) < 1e-30, 0.0, {value})");
+                let name = self.name("u");
+                let before = format!("let {name} = {};\n{place} = {};\n", self.shallow(ty), normal(place));
+                (before, format!(", {}", normal(&name)))
             }
             "cas" => {
                 let present = if ty.is_float() { format!("max({place}, -inf)") } else { place.into() };

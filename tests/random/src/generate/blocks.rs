@@ -126,10 +126,14 @@ impl<'c> Generator<'c> {
         let own = format!("{}[{}]", array.name, ids.join(", "));
 
         let is_summed = ty.is_float() && matches!(combination, Some((_, Combine::Sum)));
-        let first = if is_summed { self.whole_float(ty, 15) } else { self.shallow(ty) };
+        let first = match combination {
+            Some(_) if is_summed => self.whole_float(ty, 15),
+            Some(_) => self.number(ty),
+            None => self.shallow(ty),
+        };
         let wait = self.barrier_between_trips();
         let mut text = format!("shared {}: {};\n{wait}{own} = {first};\n", array.name, array.type_text());
-        if !is_summed && Class::Word.admits(ty) {
+        if (combination.is_none() || ty.is_integer()) && Class::Word.admits(ty) {
             text += &self.several(20, 1, |this| this.atomic_with_result(&own, ty)).concat();
         }
         text += "barrier();\n";
@@ -138,7 +142,7 @@ impl<'c> Generator<'c> {
             array.access = Access::Combine(combine);
             text += &self.scoped(|this| {
                 this.scope.arrays.push(array.clone());
-                this.combining_atomic() + &this.statements(30, 1) + "barrier();\n"
+                format!("{{\n{}{}}}\nbarrier();\n", this.combining_atomic(), this.statements(30, 1))
             });
             array.access = Access::Read;
         }

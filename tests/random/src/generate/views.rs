@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use wavefit::Constant;
 use wavefit_ir::interpret::View;
 use wavefit_ir::plan::row_major_strides;
 
@@ -123,7 +124,7 @@ fn share(
     let (new, first) = (&globals[number], group.members[0]);
     let old = &globals[first];
     let is_alike = (old.array.ty, old.content) == (new.array.ty, new.content);
-    if !is_alike || group.is_interleaved || !matches!(new.content, Content::Any | Content::WholeNumbers) {
+    if !is_alike || group.is_interleaved || matches!(new.content, Content::Known(_) | Content::Reserved) {
         return None;
     }
     let is_compatible = |other: &Global, same_view: bool| {
@@ -182,6 +183,10 @@ fn fill(first: &Global, group: &Group, views: &[View]) -> Buffer {
         Content::Known(number) => whole_number(ty, number),
         _ if seed == 0 => whole_number(ty, place % 100),
         Content::WholeNumbers => whole_number(ty, random.i64(-50..=50)),
+        Content::QuietNans => match random_value(&mut random, ty, odd_chance) {
+            value if value.to_f64().is_nan() => Constant::from(f32::NAN).cast(ty),
+            value => value,
+        },
         Content::Any | Content::Reserved => random_value(&mut random, ty, odd_chance),
     });
     Buffer::new(ty, values)
