@@ -194,7 +194,7 @@ impl Prepared {
                 let what = format!("the size of the task's arguments, {bytes} bytes,");
                 return Err(ErrorKind::limit(what, KERNARG_LIMIT).at(self.plan.tasks[number].location.as_ref()).into());
             }
-            backend.complete_kernel(&context, function);
+            backend.complete_kernel(&context, &module, function);
             entries.push(entry);
         }
         let llvm_ir = keep_llvm_ir.then(|| module.print_to_string().to_string());

@@ -102,7 +102,8 @@ pub(crate) fn op(function: &Function, op: Op, operands: &[ValueId], given: Optio
             }
         }
     }
-    if let Some(ty) = own_type.filter(|&ty| !facts.class.admits(ty)) {
+    // A conversion has rules of its own, with better words.
+    if let Some(ty) = own_type.filter(|&ty| facts.result != Outcome::Given && !facts.class.admits(ty)) {
         return Err(ErrorKind::wrong_type(
             format_args!("an operand of `{name}`"),
             facts.class.describe(),

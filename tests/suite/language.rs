@@ -91,3 +91,8 @@ fn tasks() {
 fn blocks() {
     check("blocks");
 }
+
+#[test]
+fn llvm_defects() {
+    check("defects");
+}

@@ -234,7 +234,14 @@ impl Case {
                 let expected = u64::from_le_bytes(self.expected[8 * place..][..8].try_into().unwrap());
                 let [got, expected] = [got[place], expected].map(|bits| Constant::from_bits(row.ty, bits));
                 let operands = [0, 1, 2].map(|operand| self.inputs[operand * count + i]);
-                (!agrees(row.op, got, expected))
+                // AMD's manuals have the native `f32` sum in global memory flush subnormals before gfx12.
+                let may_flush = matches!(row.op, Op::AtomicAdd | Op::AtomicSub)
+                    && ty == Scalar::F32
+                    && row.code.contains("cells")
+                    && [operands[0], operands[1], expected].iter().any(|value| (value.to_f64() as f32).is_subnormal());
+                let is_flushed =
+                    may_flush && (got.to_f64() - expected.to_f64()).abs() < 2.0 * f64::from(f32::MIN_POSITIVE);
+                (!agrees(row.op, got, expected) && !is_flushed)
                     .then(|| format!("`{}` at {i} of {operands:?} gives {got}, not {expected}", row.code))
             })
         };

@@ -61,7 +61,7 @@ fn unused_inputs(kernel: FunctionValue<'_>) -> Option<Vec<&'static str>> {
                 unused.retain(|&(_, reader)| reader.is_none() || reader != name.strip_prefix("llvm.amdgcn."))
             }
             None if inst.get_opcode() == InstructionOpcode::AddrSpaceCast => return None,
-            // The only assembly is our own, and it has no operands.
+            // The only assembly is our own, and it reads no implicit input.
             Some(Called::Assembly) | None => {}
         }
     }

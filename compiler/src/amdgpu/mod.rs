@@ -1,6 +1,7 @@
 //! The AMDGPU back end.
 
 mod attributes;
+mod defects;
 mod ocml;
 mod wave;
 
@@ -8,7 +9,7 @@ use inkwell::attributes::AttributeLoc;
 use inkwell::context::Context;
 use inkwell::module::{FlagBehavior, Module};
 use inkwell::values::{BasicValue, FunctionValue};
-use wavefit_amdgpu::{Fp8, Processor, Target};
+use wavefit_amdgpu::{Family, Fp8, Processor, Target};
 use wavefit_ir::Scalar;
 use wavefit_ir::op::Op;
 
@@ -62,8 +63,9 @@ impl Amdgpu {
         Ok(())
     }
 
-    /// Sets the attributes that follow from a kernel's final code.
-    pub fn complete_kernel(&self, context: &Context, kernel: FunctionValue<'_>) {
+    /// Readies an optimised kernel for code generation.
+    pub fn complete_kernel<'c>(&self, context: &'c Context, module: &Module<'c>, kernel: FunctionValue<'c>) {
+        defects::avoid(&Emitter::new(context, module, kernel), kernel, self.wave_size);
         if self.attributes {
             attributes::set_those_that_hold(context, kernel);
         }
@@ -141,6 +143,10 @@ impl Backend for Amdgpu {
             inst.set_metadata(emit.context.metadata_node(&[]), emit.context.get_kind_id(promise))
                 .expect("the metadata is a node");
         }
+    }
+
+    fn computed_offset<'c>(&self, emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c> {
+        if self.processor.family == Family::Cdna5 { defects::keep_scaling_apart(emit, bytes) } else { bytes }
     }
 
     fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c> {

@@ -1,6 +1,7 @@
 //! Math, through ROCm's `ocml`. It is embedded at build time, because a user's ROCm may have bitcode that our LLVM
 //! cannot read. Only the functions that a kernel calls are read, and they are always inlined.
 
+use inkwell::FloatPredicate;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
 use inkwell::module::{Linkage, Module};
@@ -18,13 +19,18 @@ impl Amdgpu {
     pub(super) fn call_math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c> {
         let ty = arguments[0].get_type();
         let name = if op == Op::Rem { "fmod" } else { op.spelling() };
+        let library = || emit.call(&format!("{PREFIX}_{name}_{}", emit.suffix(ty)), ty, arguments);
         match op {
             // LLVM's own forms of these are as accurate as ocml's, and need no linking.
             Op::Exp | Op::Exp2 | Op::Log | Op::Log2 | Op::Log10 if ty == emit.f32_type() => {
                 emit.intrinsic(name, arguments)
             }
             Op::Rsqrt if ty == emit.f32_type() && self.fast_math => emit.intrinsic("amdgcn.rsq", arguments),
-            _ => emit.call(&format!("{PREFIX}_{name}_{}", emit.suffix(ty)), ty, arguments),
+            // ocml loses the sign of a zero in these.
+            Op::Expm1 | Op::Log1p if !self.fast_math => {
+                emit.select(emit.fcmp(FloatPredicate::OEQ, arguments[0], ty.const_zero()), arguments[0], library())
+            }
+            _ => library(),
         }
     }
 

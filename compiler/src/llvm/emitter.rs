@@ -2,6 +2,7 @@
 //!
 //! Its methods panic on a builder error, which only a fault of the lowering can cause.
 
+use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
 use inkwell::builder::{Builder, BuilderError};
 use inkwell::context::Context;
@@ -35,10 +36,10 @@ macro_rules! binary_methods {
 }
 
 impl<'m, 'c> Emitter<'m, 'c> {
-    /// An emitter at the start of an empty function.
+    /// An emitter in a function's first block, which is made if there is none.
     pub fn new(context: &'c Context, module: &'m Module<'c>, function: FunctionValue<'c>) -> Self {
         let emitter = Emitter { context, module, builder: context.create_builder(), function };
-        emitter.enter(emitter.new_block());
+        emitter.enter(function.get_first_basic_block().unwrap_or_else(|| emitter.new_block()));
         emitter
     }
 
@@ -174,6 +175,21 @@ impl<'m, 'c> Emitter<'m, 'c> {
         let ty = self.context.void_type().fn_type(&[], false);
         let assembly = self.context.create_inline_asm(ty, text.into(), "~{memory}".into(), true, false, None, false);
         built(self.builder.build_indirect_call(ty, assembly, &[], ""));
+    }
+
+    /// Assembly that only computes its result, so that LLVM may move or merge it but cannot see through it.
+    pub fn pure_assembly(&self, text: &str, constraints: &str, result: Ty<'c>, arguments: &[Val<'c>]) -> Val<'c> {
+        let ty = result.fn_type(&arguments.iter().map(|value| value.get_type().into()).collect::<Vec<_>>(), false);
+        let assembly = self.context.create_inline_asm(ty, text.into(), constraints.into(), false, false, None, false);
+        let arguments: Vec<BasicMetadataValueEnum<'c>> = arguments.iter().map(|&value| value.into()).collect();
+        let call = built(self.builder.build_indirect_call(ty, assembly, &arguments, ""));
+        for name in ["memory", "nounwind", "willreturn"] {
+            call.add_attribute(
+                AttributeLoc::Function,
+                self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0),
+            );
+        }
+        call.try_as_basic_value().basic().expect("the assembly has a result")
     }
 
     /// A load at the type's natural alignment.

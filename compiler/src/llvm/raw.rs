@@ -1,10 +1,11 @@
 //! What inkwell lacks, from LLVM's C interface.
 
+use inkwell::basic_block::BasicBlock;
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::types::AsTypeRef;
-use inkwell::values::{AsValueRef, FunctionValue, InstructionValue, MetadataValue};
+use inkwell::values::{AsValueRef, FunctionValue, InstructionOpcode, InstructionValue, MetadataValue};
 use llvm_sys::prelude::LLVMValueRef;
 use llvm_sys::{LLVMAtomicOrdering, bit_reader, core};
 
@@ -59,6 +60,34 @@ pub fn set_function_metadata(context: &Context, function: FunctionValue<'_>, kin
             core::LLVMValueAsMetadata(node.as_value_ref()),
         )
     }
+}
+
+pub fn successors(block: BasicBlock<'_>) -> impl Iterator<Item = BasicBlock<'_>> {
+    block.get_terminator().into_iter().map(|terminator| terminator.as_value_ref()).flat_map(|terminator| {
+        // SAFETY: it is a terminator, and each index is below its count of successors.
+        unsafe {
+            (0..core::LLVMGetNumSuccessors(terminator))
+                .filter_map(move |index| BasicBlock::new(core::LLVMGetSuccessor(terminator, index)))
+        }
+    })
+}
+
+pub fn is_constant(value: Val<'_>) -> bool {
+    // SAFETY: any value may be asked.
+    unsafe { core::LLVMIsConstant(value.as_value_ref()) != 0 }
+}
+
+/// Whether an instruction is an `or` of operands that share no set bit.
+pub fn is_disjoint(inst: InstructionValue<'_>) -> bool {
+    // SAFETY: only an `or` is asked.
+    inst.get_opcode() == InstructionOpcode::Or && unsafe { core::LLVMGetIsDisjoint(inst.as_value_ref()) != 0 }
+}
+
+/// Puts a value of the same type in an instruction's place, and deletes that. It must not be used again.
+pub fn replace<'c>(inst: InstructionValue<'c>, value: Val<'c>) {
+    // SAFETY: both are of one context and one type.
+    unsafe { core::LLVMReplaceAllUsesWith(inst.as_value_ref(), value.as_value_ref()) };
+    inst.erase_from_basic_block();
 }
 
 /// What a `call` instruction calls.

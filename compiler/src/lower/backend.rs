@@ -49,6 +49,9 @@ pub trait Backend {
     /// Says that an atomic update is on the device's own, coarse-grained memory.
     fn promise_coarse_memory<'c>(&self, emit: &Emitter<'_, 'c>, update: Val<'c>);
 
+    /// Sees a byte offset into a global array that comes of more than constants and the loop's own indices.
+    fn computed_offset<'c>(&self, emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c>;
+
     /// A function of the math library, on `f32` or `f64`.
     fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c>;
     /// An `f32` within the range of an 8-bit float as that, if the hardware converts to it.

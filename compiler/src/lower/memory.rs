@@ -59,9 +59,14 @@ impl<'c> Lowering<'_, 'c> {
                 emit.add(emit.mul(outer, self.integer(self.function.dims(array)[axis], bits)), index(axis))
             }),
         };
-        let pointer = if bits == 32 && self.space(array) == Some(Space::Parameter) {
+        let is_own = |index: &ValueId| {
+            self.function.constant(*index).is_some()
+                || self.position.as_ref().is_some_and(|position| position.indices.contains(index))
+        };
+        let pointer = if self.space(array) == Some(Space::Parameter) {
             // A scalar base and 32 unsigned bits of bytes are what a global access takes in one instruction.
-            let bytes = emit.mul(offset, emit.int(32, self.function.ty(array).bytes() as u64));
+            let bytes = emit.mul(offset, emit.int(bits, self.function.ty(array).bytes() as u64));
+            let bytes = if indices.iter().all(is_own) { bytes } else { self.job.backend.computed_offset(emit, bytes) };
             emit.offset(emit.int_type(8), self.value(array), emit.resize(bytes, 64, false))
         } else {
             emit.offset(self.stored_type(array), self.value(array), offset)

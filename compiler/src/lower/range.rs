@@ -21,6 +21,7 @@ use crate::llvm::Val;
 /// Where a thread stands.
 pub(super) struct Position<'c> {
     pub thread: Thread<'c>,
+    pub indices: Vec<ValueId>,
     /// `thread_id` and `block_id` for each number of `block(...)`.
     pub thread_ids: Vec<Val<'c>>,
     pub block_ids: Vec<Val<'c>>,
@@ -80,8 +81,12 @@ impl<'c> Lowering<'_, 'c> {
         let stated_axes =
             |ids: &[Val<'c>]| ids[ids.len() - stated.len()..].iter().map(|&id| emit.resize(id, 64, false)).collect();
         let thread = Thread { number, count: variant.threads() };
-        self.position =
-            Some(Position { thread, thread_ids: stated_axes(&thread_ids), block_ids: stated_axes(&block_ids) });
+        self.position = Some(Position {
+            thread,
+            indices: function.regions[body].params.to_vec(),
+            thread_ids: stated_axes(&thread_ids),
+            block_ids: stated_axes(&block_ids),
+        });
 
         let done = self.new_exit(&[]);
         if let Some(in_range) = in_range {

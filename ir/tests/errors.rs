@@ -1,0 +1,182 @@
+//! Every wrong text gets a message that names the cause and marks the place.
+
+use wavefit_ir::{ErrorKind, Module, limits};
+
+fn in_kernel(body: &str) -> String {
+    format!("kernel k(a: f32, m: i32, x: [f32; n], y: mut [f32; n], bytes: mut [u8; 4]) {{\n{body}\n}}")
+}
+
+fn transcript(texts: impl IntoIterator<Item = String>) -> String {
+    let render =
+        |text: String| Module::parse("k.wf", &text).err().unwrap_or_else(|| panic!("accepted: {text}")).render();
+    // The blank line of the gutter only takes room here.
+    texts.into_iter().map(|text| render(text).replace("\n  |\n", "\n") + "\n\n").collect()
+}
+
+#[test]
+fn statements() {
+    insta::assert_snapshot!(transcript(
+        [
+            "y[0] = 1.0",
+            "y[0] = a +;",
+            "y[0] = a × 2;",
+            "/* é",
+            "print(\"open);",
+            "let mut s = 1;",
+            "a + 1;",
+            "y[0][1] = a;",
+            "let b = 0 < m < 9;",
+            "let v = 12abc;",
+            "let v: u8 = 256;",
+            "let v: u32 = -1;",
+            "let v = m + 1.5;",
+            "y[0] = 1e39;",
+            "y[0] = 1e-60;",
+            "y[0] = 1 / 2;",
+            "y[0] = a * sqrt(3 / 2);",
+            "let v = 300 as u8;",
+            "let v: f33 = 1;",
+            "y[0] = a * m;",
+            "y[0] = m;",
+            "y[a] = a;",
+            "y[0, 0] = a;",
+            "a[0] = 1;",
+            "x[0] = a;",
+            "a = 1;",
+            "y[0] = x;",
+            "if m { }",
+            "y[0] = sqr(a);",
+            "y[0] = byte[0];",
+            "y[0] = min(a);",
+            "let v = sin(m);",
+            "let v = a << 1;",
+            "let v = m as bool;",
+            "let v = a as f8e4m3 + 1;",
+            "let v = f32_from_bits(m);",
+            "let (p, q) = (1, 2, 3);",
+            "let v = device_fence();",
+            "for i in m..n { }",
+            "for i in n { }",
+            "break;",
+            "for i in 0..n { break 'outer; }",
+            "return 1;",
+            "var w: [f32; n];",
+            "var w: [f32; -1];",
+            "var w: [f64; 9999, 9999];",
+            "print(\"{} {}\", a);",
+            "print(\"{:.2}\", a);",
+            "print(a);",
+            "assert(m, \"no\");",
+            "atomic_add(bytes[0], 1);",
+            "atomic_and(y[0], a);",
+            "atomic_add(a, 1);",
+            "var w: [i32; 1]; atomic_add(w[0], 1);",
+            "if a > 0 { let t = 1; } y[t] = a;",
+        ]
+        .map(in_kernel)
+    ));
+}
+
+#[test]
+fn parallel_loops() {
+    insta::assert_snapshot!(transcript(
+        [
+            "parallel for i in 0..n { break; }",
+            "parallel for i in 0..n { return; }",
+            "parallel for i in 0..n { parallel for j in 0..n { } }",
+            "var s = 0; parallel for i in 0..n { s += 1; }",
+            "var w: [f32; 1]; parallel for i in 0..n { w[0] = a; }",
+            "parallel for (i, j) in (0..n) { }",
+            "parallel for i in 0..a { }",
+            "parallel for i in 0..n block(m) { }",
+            "parallel for i in 0..n block(2048) { }",
+            "parallel for i in 0..n block(8, 8) { }",
+            "parallel for i in 0..n grid(0) { }",
+            "parallel for i in 0..n { barrier(); }",
+            "shared t: [f32; 4];",
+            "parallel for i in 0..n block(64) { y[thread_id(1)] = a; }",
+            "parallel for i in 0..100 block(64) { barrier(); }",
+        ]
+        .map(in_kernel)
+    ));
+}
+
+#[test]
+fn items() {
+    insta::assert_snapshot!(transcript(
+        [
+            "kernal k() {}",
+            "kernel k() {",
+            "kernel k() {} fn k() {}",
+            "kernel k(x: f32, x: f32) {}",
+            "kernel k(n: i64, x: [f32; n]) {}",
+            "kernel k(x: [f32; n, n + 1]) {}",
+            "fn f() { g(); } fn g() { f(); }",
+            "const A: i64 = B; const B: i64 = A;",
+            "const A: i64 = f(); fn f() -> i64 { while true { } }",
+            "fn f(a: i32) -> i32 { if a > 0 { return 1; } }",
+            "fn f() { parallel for i in 0..4 { } }",
+            "kernel a() {} kernel b() { a(); }",
+            "fn f(x: mut [f32; n]) {} kernel k(x: [f32; 2]) { f(x); }",
+            "fn f(x: [f32; 3]) {} kernel k(x: [f32; 2]) { f(x); }",
+            "fn f() { barrier(); } kernel k() { parallel for i in 0..4 { f(); } }",
+            "fn f(x: mut [i32; n]) { atomic_add(x[0], 1); } kernel k() { var w: [i32; 1]; f(w); }",
+        ]
+        .map(String::from)
+    ));
+}
+
+/// On a stack far smaller than a thread's default.
+fn outcome(text: String) -> Result<(), ErrorKind> {
+    let parse = move || Module::parse("k.wf", &text).map(drop).map_err(|error| error.kind().clone());
+    std::thread::Builder::new().stack_size(128 << 10).spawn(parse).unwrap().join().unwrap()
+}
+
+#[test]
+fn nesting_is_taken_up_to_the_limit_and_refused_past_it() {
+    let shapes: [fn(usize) -> String; 7] = [
+        |depth| in_kernel(&format!("y[0] = {}a{};", "(".repeat(depth), ")".repeat(depth))),
+        |depth| in_kernel(&format!("y[0] = {}a;", "-".repeat(depth))),
+        |depth| in_kernel(&format!("y[0] = a{};", " as f32".repeat(depth))),
+        |depth| in_kernel(&format!("y[0] = {}a{};", "abs(".repeat(depth), ")".repeat(depth))),
+        |depth| in_kernel(&format!("{}{}", "{".repeat(depth), "}".repeat(depth))),
+        |depth| {
+            in_kernel(&format!(
+                "{}y[0] = {}a{};{}",
+                "if a > 0 {".repeat(depth),
+                "abs(".repeat(depth),
+                ")".repeat(depth),
+                "}".repeat(depth)
+            ))
+        },
+        |depth| {
+            (0..depth).map(|level| format!("fn f{level}() {{ f{}(); }}", level + 1)).collect::<String>()
+                + &format!("fn f{depth}() {{}}")
+        },
+    ];
+    for shape in shapes {
+        assert_eq!(outcome(shape(limits::NESTING - 1)), Ok(()));
+        for depth in [limits::NESTING + 1, 100_000] {
+            assert!(matches!(outcome(shape(depth)), Err(ErrorKind::Limit { limit: limits::NESTING, .. })));
+        }
+    }
+}
+
+#[test]
+fn long_flat_code_is_no_nesting() {
+    assert_eq!(outcome(in_kernel(&format!("y[0] = a{};", " + a * a".repeat(50_000)))), Ok(()));
+    assert_eq!(
+        outcome(in_kernel(&format!("if m == 0 {{ }}{}", " else if m == 1 && a > 0 { y[0] = a; }".repeat(5000)))),
+        Ok(())
+    );
+}
+
+#[test]
+fn size_past_the_limit_is_refused() {
+    let doubling: String = (0..40).map(|level| format!("fn f{}() {{ f{level}(); f{level}(); }}", level + 1)).collect();
+    assert!(matches!(outcome(doubling + "fn f0() {}"), Err(ErrorKind::Limit { limit: limits::OPERATIONS, .. })));
+    assert!(matches!(
+        outcome(" ".repeat(limits::SOURCE_BYTES + 1)),
+        Err(ErrorKind::Limit { limit: limits::SOURCE_BYTES, .. })
+    ));
+}
