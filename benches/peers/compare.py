@@ -1,0 +1,119 @@
+"""Compares Wavefit with hand-written HIP, Quadrants and Triton, and rewrites the figures of docs/performance.md."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import against_hip
+import machine
+import markdown
+import stand_in
+import tables
+from chart import chart
+from goals import goals
+from records import TARGETS, Target
+from results import Results, TargetResults
+from toolchain import RELEASE, ROOT, example, output
+from workloads import SIZES
+
+PEERS = ("hip", "quadrants", "triton")
+
+
+def say(text: str) -> None:
+    print(f"peers: {text}", file=sys.stderr)
+
+
+def measure_code(binary: Path, target: Target, kernels: list[str]) -> TargetResults:
+    """Wavefit's and HIP's counts. No time is taken here, so the kernels may share the machine."""
+    say(f"running Wavefit's and HIP's code for {target.name} on the emulator")
+    results = TargetResults()
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        compared = pool.map(lambda kernel: against_hip.compare(binary, target, kernel), kernels)
+        for kernel, figures in zip(kernels, compared, strict=True):
+            for compiler in ("wavefit", "hip"):
+                results.executed[compiler][kernel] = figures["executed"][compiler]
+                results.static[compiler][kernel] = figures["static"][compiler]
+    return results
+
+
+def measure_peer(peer: str, target: Target, rounds: int) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        variables = stand_in.environment(target, scratch) if peer == "quadrants" else {}
+        script = Path(__file__).parent / "one_peer.py"
+        output(sys.executable, script, scratch, peer, target.name, rounds, variables=variables)
+        return json.loads((scratch / "result.json").read_text())
+
+
+def measure_compilers(target: Target, rounds: int, results: TargetResults) -> None:
+    say(f"timing wavefit for {target.name}")
+    results.stages_ms = example("time_wavefit", "compile", target.name, rounds)
+    results.compile_ms["wavefit"] = {kernel: stages["total"] for kernel, stages in results.stages_ms.items()}
+    for peer in PEERS:
+        say(f"timing {peer} for {target.name}")
+        figures = measure_peer(peer, target, rounds)
+        results.static[peer], results.compile_ms[peer] = figures["static"], figures["compile_ms"]
+
+
+def print_code_tables(results: Results) -> None:
+    parts = []
+    for name, target in results.targets.items():
+        parts += [f"{name}, executed:", tables.executed_kinds(target), tables.static(name, target)]
+    parts += [tables.static_summary(results), tables.executed(results), tables.per_element(results), goals(results)]
+    print("\n\n".join(parts))
+
+
+def write_page(results: Results, rounds: int) -> None:
+    sections = {
+        "goals": goals(results),
+        "executed": f"{tables.executed(results)}\n\n{tables.per_element(results)}",
+        "static summary": tables.static_summary(results),
+        "static": "\n\n".join(tables.static(name, target) for name, target in results.targets.items()),
+        "compile time": tables.compile_time(results),
+        "stages": tables.stages(results),
+        "machine": machine.describe(rounds),
+    }
+    markdown.fill(ROOT / "docs" / "performance.md", sections)
+    (ROOT / "docs" / "performance.svg").write_text(chart(results))
+    print(sections["goals"])
+    say("wrote docs/performance.md and docs/performance.svg")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--rounds", type=int, default=3, help="timings behind each compile time; default: 3")
+    quick = parser.add_argument_group("a quick look at the code")
+    quick.add_argument("--quick", action="store_true", help="only print Wavefit's and HIP's counts; write nothing")
+    quick.add_argument("--binary", type=Path, help="the `wavefit` command to measure, in place of building one")
+    quick.add_argument("--target", action="append", choices=TARGETS, help="may repeat; default: all")
+    quick.add_argument("--kernel", action="append", choices=SIZES, metavar="NAME", help="may repeat; default: all")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not options.quick and (options.binary or options.target or options.kernel):
+        parser.error("--binary, --target and --kernel need --quick, since the page holds whole runs of this tree")
+    if options.binary and not options.binary.is_file():
+        parser.error(f"there is no file {options.binary}")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    binary = (options.binary or RELEASE / "wavefit").resolve()
+    kernels = [kernel for kernel in SIZES if kernel in (options.kernel or SIZES)]
+    results = Results({name: measure_code(binary, TARGETS[name], kernels) for name in options.target or TARGETS})
+    if options.quick:
+        print_code_tables(results)
+        return
+    for name, target in results.targets.items():
+        measure_compilers(TARGETS[name], options.rounds, target)
+    write_page(results, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
