@@ -182,6 +182,30 @@ impl Processor {
         }
     }
 
+    /// The SIMDs of a typical part of this family, for planning launches where no device says.
+    pub fn typical_simds(&self) -> u32 {
+        let (compute_units, simds_in_each) = match self.family {
+            Family::Gcn3 => (36, 4),   // Radeon RX 580
+            Family::Gcn5 => (60, 4),   // Instinct MI50
+            Family::Cdna1 => (120, 4), // Instinct MI100
+            Family::Cdna2 => (104, 4), // Instinct MI210
+            Family::Cdna3 => (304, 4), // Instinct MI300X
+            Family::Cdna4 => (256, 4), // Instinct MI355X
+            Family::Rdna1 => (40, 2),  // Radeon RX 5700 XT
+            Family::Rdna2 => (80, 2),  // Radeon RX 6900 XT
+            Family::Rdna3 => (96, 2),  // Radeon RX 7900 XTX
+            Family::Rdna35 => (40, 2), // Radeon 8060S
+            Family::Rdna4 => (64, 2),  // Radeon RX 9070 XT
+            Family::Cdna5 => (256, 4), // Assumed to be as large as its predecessor.
+        };
+        compute_units * simds_in_each
+    }
+
+    /// Whether its compute units, of two SIMDs each, are paired in work-group processors (WGPs).
+    pub fn has_wgps(&self) -> bool {
+        self.generation() >= 10 && self.family != Family::Cdna5
+    }
+
     /// The step in which vector registers are given to a wave of the native size.
     pub fn vgpr_granule(&self) -> u32 {
         if self.family == Family::Rdna1 { 8 } else { self.vgpr_file / 64 }

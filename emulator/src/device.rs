@@ -50,10 +50,9 @@ impl Emulator {
             return Err(DeviceError::NotEmulated { target, reason: "the linked LLVM cannot disassemble it".into() });
         }
         let (id, name) = (format!("emu:{target}"), format!("Wavefit emulator ({})", target.name()));
-        Ok(Emulator {
-            info: DeviceInfo::new(id, name, target, memory::CAPACITY, true),
-            shared: Arc::new(Shared { options, memory: Mutex::new(Memory::new()) }),
-        })
+        let mut info = DeviceInfo::new(id, name, target, memory::CAPACITY, true);
+        info.short_blocks = true;
+        Ok(Emulator { info, shared: Arc::new(Shared { options, memory: Mutex::new(Memory::new()) }) })
     }
 }
 

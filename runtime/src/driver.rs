@@ -19,12 +19,25 @@ pub struct DeviceInfo {
     pub memory_bytes: u64,
     /// Whether it is the emulator, opened directly.
     pub emulated: bool,
+    /// Whether it can launch a short last block: see [`Dispatch::items`].
+    pub short_blocks: bool,
+    /// Its SIMDs, at least one. The emulator gives those of a typical part.
+    pub simds: u32,
 }
 
 impl DeviceInfo {
+    /// A typical part of the target's family, without short blocks.
     #[doc(hidden)]
     pub fn new(id: String, name: String, target: Target, memory_bytes: u64, emulated: bool) -> Self {
-        DeviceInfo { id, name, target, memory_bytes, emulated }
+        DeviceInfo {
+            id,
+            name,
+            target,
+            memory_bytes,
+            emulated,
+            short_blocks: false,
+            simds: target.processor().typical_simds(),
+        }
     }
 }
 
@@ -118,10 +131,39 @@ pub struct Dispatch<'a> {
     pub grid: [u32; 3],
     /// The threads of a block along x, y and z.
     pub block: [u32; 3],
+    /// The threads of the whole launch along x, y and z, if the last block on an axis may be short. `grid` is then
+    /// this divided by `block`, rounded up.
+    ///
+    /// The threads past the end never start. A short block's waves are filled as if the block had been launched at its
+    /// own size, so a narrower block has other rows in a wave. On an axis with fewer threads than `block`, the kernel
+    /// is told that smaller block size. A short block needs [`DeviceInfo::short_blocks`], and a kernel that is not
+    /// marked as uniform.
+    pub items: Option<[u32; 3]>,
     /// LDS to add to the kernel's own.
     pub dynamic_lds_bytes: u32,
     /// The explicit arguments, laid out as in the kernarg segment. The device fills the hidden ones.
     pub arguments: &'a [u8],
+}
+
+impl Dispatch<'_> {
+    /// `items` if a block is short, after checking it against the grid and against the kernel's mark
+    /// ([`needs_whole_blocks`](wavefit_amdgpu::Kernel::needs_whole_blocks)). An error is the reason to refuse the launch.
+    #[inline]
+    pub fn short_items(&self, needs_whole_blocks: bool) -> Result<Option<[u32; 3]>, String> {
+        let Dispatch { grid, block, items: Some(items), .. } = *self else { return Ok(None) };
+        let mut is_short = false;
+        for axis in 0..3 {
+            let absent = (u64::from(grid[axis]) * u64::from(block[axis])).checked_sub(items[axis].into());
+            match absent {
+                Some(absent) if absent < block[axis].into() => is_short |= absent > 0,
+                _ => return Err(format!("{items:?} threads in blocks of {block:?} do not make a grid of {grid:?}")),
+            }
+        }
+        if is_short && needs_whole_blocks {
+            return Err(format!("it is marked as uniform, but blocks of {block:?} do not divide {items:?} threads"));
+        }
+        Ok(is_short.then_some(items))
+    }
 }
 
 /// A device. Its operations take effect in the order of the calls.

@@ -195,8 +195,13 @@ impl<T> Launcher<T> {
         self.fill_kernarg(number, place, &geometry, array);
 
         let loaded = &self.loaded[number][place];
-        let dispatch =
-            Dispatch { grid: geometry.grid, block: geometry.block, dynamic_lds_bytes: 0, arguments: &self.kernarg };
+        let dispatch = Dispatch {
+            grid: geometry.grid,
+            block: geometry.block,
+            items: None,
+            dynamic_lds_bytes: 0,
+            arguments: &self.kernarg,
+        };
         // SAFETY: the arguments are laid out as the code's compiler said, for the variant whose facts were just
         // checked. Their memory is live now, and freeing it waits for the launch.
         let outcome = unsafe { loaded.function.launch(&dispatch) };

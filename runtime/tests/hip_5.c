@@ -1,4 +1,4 @@
-/* As much of HIP 5 as opening a device needs. Its one GPU has the NAME and TARGET that the build defines. */
+/* As much of HIP 5 as opening a device needs. The build defines its VERSION, and its one GPU's NAME and TARGET. */
 
 #include <stddef.h>
 #include <string.h>
@@ -7,12 +7,19 @@
 struct properties {
     char name[256];
     size_t totalGlobalMem;
-    char between[132];
+    char before[72];
+    int multiProcessorCount;
+    char after[56];
     char gcnArchName[256];
     char rest[140];
 };
 
 int hipInit(unsigned flags) { return flags != 0; }
+
+int hipRuntimeGetVersion(int *version) {
+    *version = VERSION;
+    return 0;
+}
 
 int hipGetDeviceCount(int *count) {
     *count = 1;
@@ -24,6 +31,7 @@ int hipGetDeviceProperties(struct properties *properties, int device) {
     strcpy(properties->name, NAME);
     strcpy(properties->gcnArchName, TARGET);
     properties->totalGlobalMem = (size_t)64 << 30;
+    properties->multiProcessorCount = 42;
     return device != 0;
 }
 
@@ -42,3 +50,4 @@ NOT_SUPPORTED(hipModuleLoadData)
 NOT_SUPPORTED(hipModuleUnload)
 NOT_SUPPORTED(hipModuleGetFunction)
 NOT_SUPPORTED(hipModuleLaunchKernel)
+NOT_SUPPORTED(_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j)

@@ -13,9 +13,14 @@ const VARIABLES: [&str; 4] = ["WAVEFIT_HIP_LIBRARY", "ROCM_PATH", "HIP_PATH", "R
 
 /// Builds `hip_5.c` at a path under the build directory, as a library whose one GPU has this name and target.
 fn build_hip_5(path: &str, name: &str, target: &str) -> PathBuf {
+    build_version(50_221_153, path, name, target)
+}
+
+fn build_version(version: u32, path: &str, name: &str, target: &str) -> PathBuf {
     let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("hip_library").join(path);
     fs::create_dir_all(library.parent().unwrap()).unwrap();
     let status = Command::new("cc")
+        .arg(format!("-DVERSION={version}"))
         .args(["-shared", "-fPIC", &format!("-DNAME={name:?}"), &format!("-DTARGET={target:?}"), "-o"])
         .args([&library, &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hip_5.c")])
         .status();
@@ -36,6 +41,9 @@ fn the_real_library_opens_or_says_that_there_is_no_gpu() {
     }
     if let Some(expected) = env::var_os("EXPECTED_GPU") {
         assert_eq!(Hip::open(0).unwrap().info().name, expected.to_string_lossy());
+    }
+    if let Ok(expected) = env::var("EXPECTED_SIMDS") {
+        assert_eq!(Hip::open(0).unwrap().info().simds.to_string(), expected);
     }
 }
 
@@ -74,6 +82,27 @@ fn the_properties_of_hip_5_are_read_by_the_old_layout() {
     let info = hip.info();
     assert_eq!((&*info.name, &*info.target.to_string()), ("AMD Instinct MI210", "gfx90a:sramecc+:xnack-"));
     assert_eq!((info.memory_bytes, info.emulated), (64 << 30, false));
+}
+
+#[test]
+fn short_blocks_start_with_hip_5_7() {
+    for (version, expected) in [(50_631_062, false), (50_731_921, true)] {
+        let library = build_version(version, &format!("{version}.so"), "", "gfx90a");
+        assert_eq!(Hip::open_library(&library, 0).unwrap().info().short_blocks, expected);
+    }
+}
+
+#[test]
+fn a_multiprocessor_has_four_simds_unless_it_is_half_a_wgp() {
+    for (target, wgp_mode, simds) in [("gfx1100", "1", "168"), ("gfx1100", "0", "84"), ("gfx90a", "0", "168")] {
+        let library = build_hip_5("counted.so", "counted", target);
+        let settings = [
+            ("WAVEFIT_HIP_LIBRARY", &*library),
+            ("GPU_ENABLE_WGP_MODE", wgp_mode.as_ref()),
+            ("EXPECTED_SIMDS", simds.as_ref()),
+        ];
+        open_with(&settings, "counted").unwrap();
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ use wavefit_amdgpu::Kernel;
 use wavefit_runtime::driver::{DeviceError, Dispatch};
 
 use crate::isa::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::launch::shape::Shape;
 use crate::memory::{Allocation, Memory, Region};
 
 /// The dispatch has been checked.
@@ -36,34 +37,35 @@ fn kernarg_segment(kernel: &Kernel, dispatch: &Dispatch<'_>) -> Result<Allocatio
     Ok(segment)
 }
 
-fn dimensions(dispatch: &Dispatch<'_>) -> u16 {
-    (0..3).rfind(|&axis| dispatch.grid[axis] * dispatch.block[axis] > 1).map_or(1, |axis| axis as u16 + 1)
-}
-
 fn hidden_argument(kind: &str, dispatch: &Dispatch<'_>) -> u64 {
+    let shape = Shape::new(dispatch);
     match kind {
-        "hidden_block_count_x" => dispatch.grid[0].into(),
-        "hidden_block_count_y" => dispatch.grid[1].into(),
-        "hidden_block_count_z" => dispatch.grid[2].into(),
-        "hidden_group_size_x" => dispatch.block[0].into(),
-        "hidden_group_size_y" => dispatch.block[1].into(),
-        "hidden_group_size_z" => dispatch.block[2].into(),
-        "hidden_grid_dims" => dimensions(dispatch).into(),
+        "hidden_block_count_x" => shape.whole_blocks(0).into(),
+        "hidden_block_count_y" => shape.whole_blocks(1).into(),
+        "hidden_block_count_z" => shape.whole_blocks(2).into(),
+        "hidden_group_size_x" => shape.block[0].into(),
+        "hidden_group_size_y" => shape.block[1].into(),
+        "hidden_group_size_z" => shape.block[2].into(),
+        "hidden_remainder_x" => shape.remainder(0).into(),
+        "hidden_remainder_y" => shape.remainder(1).into(),
+        "hidden_remainder_z" => shape.remainder(2).into(),
+        "hidden_grid_dims" => shape.dimensions().into(),
         "hidden_dynamic_lds_size" => dispatch.dynamic_lds_bytes.into(),
         "hidden_shared_base" => SHARED_APERTURE >> 32,
         "hidden_private_base" => PRIVATE_APERTURE >> 32,
         "hidden_queue_ptr" => Region::Queue.address(),
-        // Remainders and global offsets are zero, and the services of a real runtime, such as hostcall, are null.
+        // Global offsets are zero, and the services of a real runtime, such as hostcall, are null.
         _ => 0,
     }
 }
 
 fn packet(dispatch: &Dispatch<'_>, lds_bytes: u32, scratch_bytes: u32) -> Vec<u8> {
     const KERNEL_DISPATCH: u16 = 2;
-    let [x, y, z] = dispatch.block.map(|threads| threads as u16);
-    let [width, height, depth] = [0, 1, 2].map(|axis| dispatch.grid[axis] * dispatch.block[axis]);
+    let shape = Shape::new(dispatch);
+    let [x, y, z] = shape.block.map(|threads| threads as u16);
+    let [width, height, depth] = shape.items;
     let mut packet = Vec::with_capacity(64);
-    packet.extend([KERNEL_DISPATCH, dimensions(dispatch), x, y, z, 0].map(u16::to_le_bytes).as_flattened());
+    packet.extend([KERNEL_DISPATCH, shape.dimensions(), x, y, z, 0].map(u16::to_le_bytes).as_flattened());
     packet.extend([width, height, depth, scratch_bytes, lds_bytes].map(u32::to_le_bytes).as_flattened());
     // The kernel object, the arguments, a reserved field and the completion signal.
     packet.extend([0, Region::Arguments.address(), 0, 0].map(u64::to_le_bytes).as_flattened());

@@ -40,12 +40,11 @@ struct Stop {
 impl BlockRunner<'_> {
     pub fn run(&mut self, block: [u32; 3]) -> Result<(), DeviceError> {
         self.machine.lds.forget();
-        self.waves.iter_mut().for_each(|wave| self.initial.start(wave, block));
-        self.run_waves().map_err(|stop| self.report(block, stop))
+        let count = self.initial.start_block(&mut self.waves, block);
+        self.run_waves(count).map_err(|stop| self.report(block, stop))
     }
 
-    fn run_waves(&mut self) -> Result<(), Stop> {
-        let count = self.waves.len();
+    fn run_waves(&mut self, count: usize) -> Result<(), Stop> {
         let mut positions: SmallVec<[_; 32]> =
             smallvec::smallvec![Position { flow: Flow::Continue, address: 0 }; count];
         let mut budget = self.instruction_limit;

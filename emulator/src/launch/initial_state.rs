@@ -8,6 +8,7 @@ use wavefit_runtime::driver::{DeviceError, Dispatch};
 
 use crate::isa::Context;
 use crate::isa::memory::{PER_LANE_RESOURCE, SCRATCH_BACKING};
+use crate::launch::shape::Shape;
 use crate::memory::{Memory, Region, try_vec};
 use crate::state::{Row, Scratch, Sgprs, Vgpr, Wave, Word, low_bits, sgprs};
 
@@ -17,9 +18,14 @@ pub struct InitialState {
     entry: u64,
     /// The user SGPRs, which all waves share.
     sgprs: Sgprs,
-    /// For each wave of a block, its active lanes and the values of its first vector registers.
-    waves: Vec<(u64, Vec<Row>)>,
+    shape: Shape,
+    /// The size of the block that `waves` describes.
+    size: [u32; 3],
+    waves: Vec<WaveStart>,
 }
+
+/// A wave's active lanes, and the values of its first vector registers.
+type WaveStart = (u64, Vec<Row>);
 
 impl InitialState {
     /// The arguments must be in `memory`. An error is the reason to refuse the launch.
@@ -38,14 +44,12 @@ impl InitialState {
         let skipped = if descriptor.kernarg_preload & 0x7f != 0 && context.generation() < 12 { 256 } else { 0 };
         let entry = Region::CodeObject.address().wrapping_add(kernel.code.start).wrapping_add(skipped);
 
-        let (threads, lanes) = (dispatch.block.iter().product::<u32>(), descriptor.wave_size());
-        let waves = (0..threads).step_by(lanes as usize);
-        let waves = waves.map(|first| {
-            (low_bits(lanes.min(threads - first)), thread_ids(first, dispatch.block, &descriptor, context))
-        });
-        Ok(InitialState { context: *context, descriptor, entry, sgprs, waves: waves.collect() })
+        let shape = Shape::new(dispatch);
+        let waves = pack_waves(shape.block, &descriptor, context);
+        Ok(InitialState { context: *context, descriptor, entry, sgprs, shape, size: shape.block, waves })
     }
 
+    /// Enough waves for a whole block. It must be called before any block starts.
     pub fn allocate_waves(&self, scratch_bytes: u32) -> Result<Vec<Wave>, DeviceError> {
         let wave = |index| {
             Ok(Wave {
@@ -63,8 +67,17 @@ impl InitialState {
         (0..self.waves.len()).map(wave).collect()
     }
 
-    /// Makes `wave` a new wave of `block`.
-    pub fn start(&self, wave: &mut Wave, block: [u32; 3]) {
+    /// Makes the first of `waves` the new waves of `block`, and gives their number.
+    pub fn start_block(&mut self, waves: &mut [Wave], block: [u32; 3]) -> usize {
+        let size = self.shape.size_of(block);
+        if size != self.size {
+            (self.size, self.waves) = (size, pack_waves(size, &self.descriptor, &self.context));
+        }
+        waves[..self.waves.len()].iter_mut().for_each(|wave| self.start(wave, block));
+        self.waves.len()
+    }
+
+    fn start(&self, wave: &mut Wave, block: [u32; 3]) {
         (wave.pc, wave.mode, wave.indexes_vgprs, wave.vgpr_msb) = (self.entry, self.context.mode, false, 0);
         wave.scratch.forget();
         let (exec, thread_ids) = &self.waves[wave.index];
@@ -134,6 +147,13 @@ fn user_sgprs(descriptor: &Descriptor, context: &Context, memory: &mut Memory) -
         return Err(format!("its descriptor has {count} user SGPRs for {} values, of at most {most}", values.len()));
     }
     Ok(values)
+}
+
+/// The hardware walks the threads that a block really has, x first, so only its last wave can have idle lanes.
+fn pack_waves(size: [u32; 3], descriptor: &Descriptor, context: &Context) -> Vec<WaveStart> {
+    let (threads, lanes) = (size.iter().product::<u32>(), descriptor.wave_size());
+    let firsts = (0..threads).step_by(lanes as usize);
+    firsts.map(|first| (low_bits(lanes.min(threads - first)), thread_ids(first, size, descriptor, context))).collect()
 }
 
 /// The first vector registers of the wave whose first thread has this number in its block.

@@ -4,6 +4,7 @@ mod arguments;
 mod block;
 mod initial_state;
 mod program;
+mod shape;
 
 use wavefit_amdgpu::{CodeObject, Kernel, Target};
 use wavefit_runtime::driver::{DeviceError, Dispatch, Executed};
@@ -90,12 +91,13 @@ impl Launcher {
         let explicit = self.kernel.arguments.iter().filter(|argument| !argument.is_hidden());
         let argument_bytes = explicit.map(|argument| argument.offset + argument.size).max().unwrap_or(0);
         let (lds, max_lds, scratch) = (self.lds_bytes(dispatch), processor.lds_bytes(), self.scratch_bytes());
+        let is_short = dispatch.short_items(self.kernel.needs_whole_blocks)?.is_some();
 
         Err(if volume(grid) == 0 || volume(block) == 0 {
             format!("the grid, {grid:?}, and the block, {block:?}, must not be empty")
         } else if volume(block) > max_threads.into() {
             format!("a block of {} threads is more than the kernel's {max_threads}", volume(block))
-        } else if (0..3).any(|axis| grid[axis].checked_mul(block[axis]).is_none()) {
+        } else if !is_short && (0..3).any(|axis| grid[axis].checked_mul(block[axis]).is_none()) {
             format!("{grid:?} blocks of {block:?} threads are more than 2^32 - 1 threads on an axis")
         } else if processor.generation() >= 12 && grid[1].max(grid[2]) > 1 << 16 {
             format!("{} numbers blocks along y and z with 16 bits, too few for a grid of {grid:?}", processor.name)

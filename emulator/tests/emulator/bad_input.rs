@@ -57,6 +57,7 @@ fn check(chip: Chip) {
         let dispatch = Dispatch {
             grid: [1; 3],
             block: [random.u32(1..=70), 1, 1],
+            items: None,
             dynamic_lds_bytes: 0,
             arguments: &arguments![buffer],
         };

@@ -97,7 +97,9 @@ fn check_geometry(device: &Device) {
     let (grid, block) = ([2, 3, 4], [5, 7, 3]);
     let [width, height, depth] = [0, 1, 2].map(|axis| grid[axis] * block[axis]);
     let out = device.zeros::<u32>((width * height * depth) as usize);
-    device.dispatch("geometry", &Dispatch { grid, block, dynamic_lds_bytes: 0, arguments: &arguments![out] }).unwrap();
+    device
+        .dispatch("geometry", &Dispatch { grid, block, items: None, dynamic_lds_bytes: 0, arguments: &arguments![out] })
+        .unwrap();
     let ids = |at: u32| {
         let place = [at % width, at / width % height, at / width / height];
         (0..3).map(|axis| ((place[axis] / block[axis]) << 12 | (place[axis] % block[axis])) << (4 * axis)).sum()

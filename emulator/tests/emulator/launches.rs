@@ -17,6 +17,7 @@ fn every_target_opens_under_its_own_id() {
         let emulator = Emulator::new(target, EmulatorOptions::default()).unwrap();
         let info = emulator.info();
         assert_eq!((&info.id, info.target, info.emulated), (&format!("emu:{target}"), target, true));
+        assert_eq!((info.short_blocks, info.simds), (true, target.processor().typical_simds()));
     }
 }
 
@@ -33,7 +34,8 @@ fn code_for_another_target_and_unknown_kernels_are_refused() {
 fn a_launch_that_hardware_would_refuse_is_refused() {
     let rdna4 = chip("gfx1201", 32);
     let device = Device::new(rdna4, &assemble(rdna4, &["group_segment_fixed_size 1024"], "s_endpgm"));
-    let good = Dispatch { grid: [1; 3], block: [16, 16, 1], dynamic_lds_bytes: 63 << 10, arguments: &[0; 8] };
+    let good =
+        Dispatch { grid: [1; 3], block: [16, 16, 1], items: None, dynamic_lds_bytes: 63 << 10, arguments: &[0; 8] };
     assert_eq!(device.dispatch("test", &good).unwrap().instructions, 8);
     for (bad, phrase) in [
         (Dispatch { grid: [1, 0, 1], ..good }, "empty"),
@@ -42,6 +44,10 @@ fn a_launch_that_hardware_would_refuse_is_refused() {
         (Dispatch { block: [u32::MAX; 3], ..good }, "more than the kernel's 256"),
         (Dispatch { grid: [1 << 28, 1, 1], ..good }, "2^32 - 1"),
         (Dispatch { grid: [1, 1, 65537], ..good }, "16 bits"),
+        (Dispatch { items: Some([17, 16, 1]), ..good }, "do not make a grid"),
+        (Dispatch { items: Some([16, 0, 1]), ..good }, "do not make a grid"),
+        (Dispatch { items: Some([16, 16, 1]), grid: [2, 1, 1], ..good }, "do not make a grid"),
+        (Dispatch { items: Some([0, 16, 1]), grid: [0, 1, 1], ..good }, "empty"),
         (Dispatch { arguments: &[0; 7], ..good }, "takes 8 bytes of arguments, but got 7"),
         (Dispatch { dynamic_lds_bytes: (63 << 10) + 1, ..good }, "65537 bytes of LDS"),
         (Dispatch { dynamic_lds_bytes: u32::MAX, ..good }, "bytes of LDS"),

@@ -15,6 +15,7 @@ mod instructions;
 mod integers;
 mod launches;
 mod math;
+mod short_blocks;
 
 /// A test for each family, and each wave size that it has, that calls `$check` with the chip.
 #[macro_export]

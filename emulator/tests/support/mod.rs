@@ -184,14 +184,14 @@ impl Device {
     pub fn launch(&self, kernel: &str, blocks: u32, threads: u32, arguments: &[u8]) -> Result<Executed, DeviceError> {
         self.dispatch(
             kernel,
-            &Dispatch { grid: [blocks, 1, 1], block: [threads, 1, 1], dynamic_lds_bytes: 0, arguments },
+            &Dispatch { grid: [blocks, 1, 1], block: [threads, 1, 1], items: None, dynamic_lds_bytes: 0, arguments },
         )
     }
 
     /// A launch in two dimensions that must succeed.
     pub fn run(&self, kernel: &str, grid: [usize; 2], block: [u32; 2], arguments: &[u8]) -> Executed {
         let (grid, block) = ([grid[0] as u32, grid[1] as u32, 1], [block[0], block[1], 1]);
-        let executed = self.dispatch(kernel, &Dispatch { grid, block, dynamic_lds_bytes: 0, arguments });
+        let executed = self.dispatch(kernel, &Dispatch { grid, block, items: None, dynamic_lds_bytes: 0, arguments });
         executed.unwrap_or_else(|error| panic!("{}: {error}", self.chip))
     }
 }

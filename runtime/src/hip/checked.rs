@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::ptr;
 
 use super::properties::{Properties, Query};
-use super::raw::{self, Api, Handle, Status};
+use super::raw::{self, Api, ExtLaunch, Handle, Status};
 use super::search::Found;
 use crate::driver::{DeviceError, Dispatch};
 
@@ -14,6 +14,9 @@ macro_rules! call {
         $context.check(stringify!($name), ($context.api.$name)($($argument),*))
     };
 }
+
+/// HIP 5.7. What earlier versions do with fewer threads than a block is not known.
+const FIRST_WITH_SHORT_BLOCKS: c_int = 50_700_000;
 
 /// A module or a function of HIP's.
 #[derive(Clone, Copy)]
@@ -28,19 +31,38 @@ unsafe impl Sync for Object {}
 pub(super) struct Context {
     api: Api,
     properties: Query,
+    /// Only if this version can be trusted with short blocks.
+    ext_launch: Option<ExtLaunch>,
     device: c_int,
+    /// The only device is every thread's current one, so there is no need to ask.
+    is_only_device: bool,
 }
 
 impl Context {
     pub fn open(Found { library, name }: Found, index: u32) -> Result<Context, DeviceError> {
         let missing = |symbol| DeviceError::MissingSymbol { library: name.clone(), symbol };
         let (api, properties) = (Api::resolve(library).map_err(missing)?, Query::resolve(library).map_err(missing)?);
-        let context = Context { api, properties, device: index as c_int };
-        match context.device_count()? {
-            0 => Err(DeviceError::NoGpu { library: name }),
-            count if index >= count => Err(DeviceError::NoSuchDevice { index, count }),
-            _ => Ok(context),
+        let mut context = Context { api, properties, ext_launch: None, device: index as c_int, is_only_device: false };
+        context.is_only_device = match context.device_count()? {
+            0 => return Err(DeviceError::NoGpu { library: name }),
+            count if index >= count => return Err(DeviceError::NoSuchDevice { index, count }),
+            count => count == 1,
+        };
+        if context.version()? >= FIRST_WITH_SHORT_BLOCKS {
+            context.ext_launch = raw::resolve_ext_launch(library);
         }
+        Ok(context)
+    }
+
+    /// Major * 10^7 + minor * 10^5 + patch.
+    fn version(&self) -> Result<c_int, DeviceError> {
+        let mut version = 0;
+        // SAFETY: the version is ours to write.
+        unsafe { call!(self, hipRuntimeGetVersion(&mut version)) }.map(|()| version)
+    }
+
+    pub fn has_short_blocks(&self) -> bool {
+        self.ext_launch.is_some()
     }
 
     fn device_count(&self) -> Result<u32, DeviceError> {
@@ -125,8 +147,9 @@ impl Context {
 
     /// # Safety
     /// The function's module is loaded, the arguments are all that it expects, and the memory that they name is live.
+    /// The dispatch has `items` only if [`Context::has_short_blocks`].
     pub unsafe fn launch(&self, function: Object, dispatch: &Dispatch<'_>) -> Result<(), DeviceError> {
-        let Dispatch { grid: [gx, gy, gz], block: [bx, by, bz], dynamic_lds_bytes: lds, arguments } = *dispatch;
+        let Dispatch { grid: [gx, gy, gz], block: [bx, by, bz], items, dynamic_lds_bytes: lds, arguments } = *dispatch;
         let mut length = arguments.len();
         let mut extra: [Handle; 5] = [
             ptr::without_provenance_mut(raw::LAUNCH_PARAM_BUFFER_POINTER),
@@ -138,15 +161,25 @@ impl Context {
         let (stream, parameters, extra) = (ptr::null_mut(), ptr::null_mut(), extra.as_mut_ptr());
         // SAFETY: HIP only reads the arguments, and has copied them when it returns. The caller vouches for the rest.
         self.on_device(|| unsafe {
-            call!(self, hipModuleLaunchKernel(function.0, gx, gy, gz, bx, by, bz, lds, stream, parameters, extra))
+            let Some(([x, y, z], launch)) = items.zip(self.ext_launch) else {
+                return call!(
+                    self,
+                    hipModuleLaunchKernel(function.0, gx, gy, gz, bx, by, bz, lds, stream, parameters, extra)
+                );
+            };
+            let (lds, event, flags) = (lds as usize, ptr::null_mut(), 0);
+            let status = launch(function.0, x, y, z, bx, by, bz, lds, stream, parameters, extra, event, event, flags);
+            self.check(raw::EXT_LAUNCH, status)
         })
     }
 
     /// Runs `work` with this device as the thread's current one. HIP 6 aborts if a module meets another device.
     fn on_device(&self, work: impl FnOnce() -> Result<(), DeviceError>) -> Result<(), DeviceError> {
-        let mut hosts = 0;
-        // SAFETY: the index is ours to write.
-        unsafe { call!(self, hipGetDevice(&mut hosts)) }?;
+        let mut hosts = self.device;
+        if !self.is_only_device {
+            // SAFETY: the index is ours to write.
+            unsafe { call!(self, hipGetDevice(&mut hosts)) }?;
+        }
         if hosts == self.device {
             return work();
         }

@@ -51,9 +51,11 @@ impl Hip {
         let context = Context::open(library, index)?;
         let properties = context.properties()?;
         let target: Target = properties.target_id.parse()?;
+        let simds = properties.simds(target.processor());
         // HIP leaves the name empty for a card that the system's list of products lacks.
         let name = if properties.name.is_empty() { format!("AMD {}", target.name()) } else { properties.name };
         let info = DeviceInfo::new(format!("hip:{index}"), name, target, properties.memory_bytes, false);
+        let info = DeviceInfo { short_blocks: context.has_short_blocks(), simds, ..info };
         Ok(Hip { shared: Arc::new(Shared { context, info, deferred: Mutex::new(None) }) })
     }
 }

@@ -1,10 +1,11 @@
 //! The limits of a launch, checked here because HIP's versions differ in what they check and what they call it.
 //!
-//! Some multiply grid and block in 32 bits and run what is left, and HIP 6 reads arguments past the buffer's end.
+//! Some multiply grid and block in 32 bits and run what is left, HIP 6 reads arguments past the buffer's end, and before
+//! 6.1 a kernel that is marked as uniform is given short blocks all the same.
 
-use wavefit_amdgpu::{Kernel, Processor};
+use wavefit_amdgpu::Kernel;
 
-use crate::driver::Dispatch;
+use crate::driver::{DeviceInfo, Dispatch};
 
 /// The most blocks that HIP launches along x, y and z. Blocks times threads must also fit 32 bits on each axis.
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 1 << 16, 1 << 16];
@@ -14,33 +15,46 @@ pub(super) struct Limits {
     block_threads: u32,
     dynamic_lds_bytes: u32,
     argument_bytes: usize,
+    needs_whole_blocks: bool,
+    device_has_short_blocks: bool,
 }
 
 impl Limits {
-    pub fn new(kernel: &Kernel, processor: &Processor) -> Limits {
+    pub fn new(kernel: &Kernel, device: &DeviceInfo) -> Limits {
         let explicit = kernel.arguments.iter().filter(|argument| !argument.is_hidden());
         Limits {
             block_threads: kernel.max_block_threads,
-            dynamic_lds_bytes: processor.lds_bytes().saturating_sub(kernel.descriptor.group_segment_size),
+            dynamic_lds_bytes: device
+                .target
+                .processor()
+                .lds_bytes()
+                .saturating_sub(kernel.descriptor.group_segment_size),
             argument_bytes: explicit.map(|argument| (argument.offset + argument.size) as usize).max().unwrap_or(0),
+            needs_whole_blocks: kernel.needs_whole_blocks,
+            device_has_short_blocks: device.short_blocks,
         }
     }
 
-    /// The dispatch as HIP is to see it, without padding after its arguments, or the reason to refuse it.
+    /// The dispatch as HIP is to see it, or the reason to refuse it. It has no padding after its arguments, and has
+    /// `items` only if a block is short.
     pub fn admit<'a>(&self, dispatch: &Dispatch<'a>) -> Result<Dispatch<'a>, String> {
-        let Dispatch { grid, block, dynamic_lds_bytes, arguments } = *dispatch;
+        let Dispatch { grid, block, dynamic_lds_bytes, arguments, .. } = *dispatch;
         if grid.contains(&0) || block.contains(&0) {
             return Err(format!("a grid of {grid:?} blocks of {block:?} threads is empty"));
         }
         if block.into_iter().try_fold(1, u32::checked_mul).is_none_or(|threads| threads > self.block_threads) {
             return Err(format!("a block of {block:?} has more than its {} threads", self.block_threads));
         }
+        let items = dispatch.short_items(self.needs_whole_blocks)?;
+        if items.is_some() && !self.device_has_short_blocks {
+            return Err("a short last block needs HIP 5.7 or later, with hipExtModuleLaunchKernel".into());
+        }
         for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
             let (blocks, threads, most) = (grid[axis], block[axis], MAX_GRID[axis]);
             if blocks > most {
                 return Err(format!("{blocks} blocks along {name} are more than HIP's {most}"));
             }
-            if blocks.checked_mul(threads).is_none() {
+            if items.is_none() && blocks.checked_mul(threads).is_none() {
                 return Err(format!(
                     "{blocks} blocks of {threads} threads along {name} are more than 2^32 - 1 threads"
                 ));
@@ -51,6 +65,6 @@ impl Limits {
             return Err(format!("it leaves room for {room} bytes of dynamic LDS, not {dynamic_lds_bytes}"));
         }
         let too_few = || format!("it takes {} bytes of arguments, not {}", self.argument_bytes, arguments.len());
-        Ok(Dispatch { arguments: arguments.get(..self.argument_bytes).ok_or_else(too_few)?, ..*dispatch })
+        Ok(Dispatch { items, arguments: arguments.get(..self.argument_bytes).ok_or_else(too_few)?, ..*dispatch })
     }
 }

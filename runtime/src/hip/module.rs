@@ -49,7 +49,7 @@ impl LoadedModule for Module {
         let Some((kernel, name)) = kernel.zip(CString::new(symbol).ok()) else {
             return Err(DeviceError::NoSuchFunction { symbol: symbol.into() });
         };
-        let limits = Limits::new(kernel, self.device.info.target.processor());
+        let limits = Limits::new(kernel, &self.device.info);
         // SAFETY: the module is loaded until it is dropped.
         let handle = unsafe { self.device.context.function(self.handle, &name) }?;
         Ok(Box::new(Function { module: self, handle, symbol: symbol.into(), limits }))
@@ -67,7 +67,7 @@ impl LoadedFunction for Function {
     unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Option<Executed>, DeviceError> {
         let refused = |reason| DeviceError::BadLaunch { symbol: self.symbol.clone(), reason };
         let dispatch = self.limits.admit(dispatch).map_err(refused)?;
-        // SAFETY: we hold the module, the arguments are long enough, and the caller vouches for their values.
+        // SAFETY: we hold the module, the dispatch was admitted, and the caller vouches for the arguments' values.
         unsafe { self.module.device.context.launch(self.handle, &dispatch) }?;
         Ok(None)
     }

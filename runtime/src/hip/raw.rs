@@ -1,4 +1,4 @@
-//! The entry points of HIP's C interface that the loader calls, as `hip_runtime_api.h` declares them.
+//! The entry points of HIP's C interface that the loader calls, as `hip_runtime_api.h` and `hip_ext.h` declare them.
 
 #![allow(non_snake_case, reason = "the fields have HIP's names")]
 
@@ -38,6 +38,7 @@ macro_rules! entry_points {
 
 entry_points! {
     hipInit(c_uint) -> Status;
+    hipRuntimeGetVersion(*mut c_int) -> Status;
     hipGetErrorName(Status) -> *const c_char;
     hipGetLastError() -> Status;
     hipGetDeviceCount(*mut c_int) -> Status;
@@ -52,4 +53,20 @@ entry_points! {
     hipModuleUnload(Handle) -> Status;
     hipModuleGetFunction(*mut Handle, Handle, *const c_char) -> Status;
     hipModuleLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *mut Handle, *mut Handle) -> Status;
+}
+
+/// `hipExtModuleLaunchKernel`. It takes threads in place of blocks, and ends with two events and flags.
+#[rustfmt::skip]
+pub(super) type ExtLaunch = unsafe extern "C" fn(
+    Handle, u32, u32, u32, u32, u32, u32, usize, Handle, *mut Handle, *mut Handle, Handle, Handle, u32,
+) -> Status;
+
+pub(super) const EXT_LAUNCH: &str = "hipExtModuleLaunchKernel";
+/// Its only name up to HIP 6.0.
+const EXT_LAUNCH_MANGLED: &str =
+    "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j";
+
+pub(super) fn resolve_ext_launch(library: &'static Library) -> Option<ExtLaunch> {
+    // SAFETY: both names are of a function of this type, and the library stays loaded.
+    [EXT_LAUNCH, EXT_LAUNCH_MANGLED].into_iter().find_map(|name| Some(*unsafe { library.get(name) }.ok()?))
 }

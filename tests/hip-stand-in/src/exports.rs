@@ -1,6 +1,6 @@
 //! The C interface: HIP's entry points, and the `wavefitStandIn` ones through which tests look inside.
 //!
-//! Each `unsafe` function has the contract that `hip_runtime_api.h` gives it; a null pointer is refused.
+//! Each `unsafe` function has the contract that `hip_runtime_api.h` or `hip_ext.h` gives it; a null pointer is refused.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -10,13 +10,16 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, slice};
 
+use crate::idle::{self, Call};
 use crate::image;
-use crate::launch::Launch;
-use crate::state::State;
+use crate::launch::{Launch, Size};
+use crate::state::{State, current_device};
 use crate::status::{self, Result, Status};
 
 const TARGETS_VARIABLE: &str = "WAVEFIT_STAND_IN_TARGETS";
 const DEFAULT_TARGETS: &str = "gfx942:sramecc+:xnack-";
+/// HIP 6.3.
+const VERSION: c_int = 60_300_000;
 
 /// Made by the first call, as HIP initialises itself.
 static STATE: Mutex<Option<Result<State>>> = Mutex::new(None);
@@ -61,13 +64,20 @@ fn answer<T>(name: &'static str, out: Option<&mut T>, call: impl FnOnce(&mut Sta
 }
 
 /// `hipDeviceProp_t`, with the fields that the emulator can answer and zeros elsewhere.
-fn properties<const BYTES: usize>(state: &State, device: c_int, memory: usize, arch: usize) -> Result<[u8; BYTES]> {
+fn properties<const BYTES: usize>(
+    state: &State,
+    device: c_int,
+    [memory, multiprocessors, arch]: [usize; 3],
+) -> Result<[u8; BYTES]> {
     let info = state.info(device)?;
     let mut bytes = [0; BYTES];
     let target = info.target.to_string();
-    for (offset, field) in
-        [(0, info.name.as_bytes()), (memory, &info.memory_bytes.to_ne_bytes()), (arch, target.as_bytes())]
-    {
+    for (offset, field) in [
+        (0, info.name.as_bytes()),
+        (memory, &info.memory_bytes.to_ne_bytes()),
+        (multiprocessors, &(info.simds / 4).to_ne_bytes()),
+        (arch, target.as_bytes()),
+    ] {
         bytes[offset..offset + field.len()].copy_from_slice(field);
     }
     Ok(bytes)
@@ -76,6 +86,11 @@ fn properties<const BYTES: usize>(state: &State, device: c_int, memory: usize, a
 #[unsafe(no_mangle)]
 extern "C" fn hipInit(flags: c_uint) -> Status {
     enter("hipInit", |_| Status::InvalidValue.unless(flags == 0, "the flags must be zero"))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipRuntimeGetVersion(version: Option<&mut c_int>) -> Status {
+    answer("hipRuntimeGetVersion", version, |_| Ok(VERSION))
 }
 
 #[unsafe(no_mangle)]
@@ -95,7 +110,13 @@ extern "C" fn hipGetDeviceCount(count: Option<&mut c_int>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGetDevice(device: Option<&mut c_int>) -> Status {
-    answer("hipGetDevice", device, |state| Ok(state.current() as c_int))
+    match device {
+        Some(device) if idle::absorbs(Call::GetDevice) => {
+            *device = current_device() as c_int;
+            Status::Success
+        }
+        _ => answer("hipGetDevice", device, |_| Ok(current_device() as c_int)),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -105,13 +126,13 @@ extern "C" fn hipSetDevice(device: c_int) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGetDevicePropertiesR0600(out: Option<&mut [u8; 1472]>, device: c_int) -> Status {
-    answer("hipGetDevicePropertiesR0600", out, |state| properties(state, device, 288, 1160))
+    answer("hipGetDevicePropertiesR0600", out, |state| properties(state, device, [288, 388, 1160]))
 }
 
 /// As in HIP 6 and 7, the plain name keeps the layout of HIP 5.
 #[unsafe(no_mangle)]
 extern "C" fn hipGetDeviceProperties(out: Option<&mut [u8; 792]>, device: c_int) -> Status {
-    answer("hipGetDeviceProperties", out, |state| properties(state, device, 256, 396))
+    answer("hipGetDeviceProperties", out, |state| properties(state, device, [256, 336, 396]))
 }
 
 #[unsafe(no_mangle)]
@@ -187,10 +208,56 @@ unsafe extern "C" fn hipModuleLaunchKernel(
     parameters: *const *const c_void,
     extra: *const *const c_void,
 ) -> Status {
-    let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-    let launch = Launch { grid, block, dynamic_lds_bytes, stream, parameters, extra };
+    if idle::absorbs(Call::Launch) {
+        return Status::Success;
+    }
+    let (size, block) = (Size::Blocks([grid_x, grid_y, grid_z]), [block_x, block_y, block_z]);
+    let launch = Launch { size, block, dynamic_lds_bytes: dynamic_lds_bytes as usize, stream, parameters, extra };
     // SAFETY: the caller gives the kernel's arguments in one of the two forms.
     enter("hipModuleLaunchKernel", |state| unsafe { state.launch(function, &launch) })
+}
+
+/// Defines `hipExtModuleLaunchKernel` under one of its names. Calls by either count under the plain one.
+macro_rules! ext_launch {
+    ($name:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            function: usize,
+            threads_x: u32,
+            threads_y: u32,
+            threads_z: u32,
+            block_x: u32,
+            block_y: u32,
+            block_z: u32,
+            dynamic_lds_bytes: usize,
+            stream: usize,
+            parameters: *const *const c_void,
+            extra: *const *const c_void,
+            start_event: usize,
+            stop_event: usize,
+            flags: u32,
+        ) -> Status {
+            if idle::absorbs(Call::ExtLaunch) {
+                return Status::Success;
+            }
+            let (size, block) = (Size::Threads([threads_x, threads_y, threads_z]), [block_x, block_y, block_z]);
+            let launch = Launch { size, block, dynamic_lds_bytes, stream, parameters, extra };
+            enter("hipExtModuleLaunchKernel", |state| {
+                Status::InvalidHandle.unless(start_event == 0 && stop_event == 0, "there is no such event")?;
+                Status::InvalidValue.unless(flags == 0, "the stand-in does not launch out of order")?;
+                // SAFETY: the caller gives the kernel's arguments in one of the two forms.
+                unsafe { state.launch(function, &launch) }
+            })
+        }
+    };
+}
+
+ext_launch!(hipExtModuleLaunchKernel);
+ext_launch!(_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j);
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefitStandInIdle() {
+    idle::begin();
 }
 
 /// Sets the devices up from a C string in place of the environment, unless a call has done so already.
@@ -207,7 +274,7 @@ unsafe extern "C" fn wavefitStandInSetTargets(targets: *const c_char) {
 unsafe extern "C" fn wavefitStandInCalls(name: *const c_char) -> usize {
     // SAFETY: the caller gives a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-    lock(&CALLS).get(&*name).copied().unwrap_or(0)
+    lock(&CALLS).get(&*name).copied().unwrap_or(0) + idle::calls(&name)
 }
 
 #[unsafe(no_mangle)]

@@ -8,6 +8,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use libloading::Library;
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection};
 use tempfile::TempDir;
 
 /// The shared library that cargo built for the running test, whose package must depend on this one.
@@ -44,6 +46,27 @@ impl StandIn {
     /// # Panics
     /// If the library cannot be copied or opened.
     pub fn new(targets: &str) -> StandIn {
+        StandIn::without(targets, &[])
+    }
+
+    /// Like [`StandIn::new`], but a launch is only counted: nothing is checked or run, and no lock is taken.
+    pub fn idle(targets: &str) -> StandIn {
+        let stand_in = StandIn::new(targets);
+        // SAFETY: this is the function's type.
+        unsafe { stand_in.function::<extern "C" fn()>("wavefitStandInIdle")() };
+        stand_in
+    }
+
+    /// Like [`StandIn::new`], but with no `hipExtModuleLaunchKernel` under either of its names.
+    pub fn without_short_blocks(targets: &str) -> StandIn {
+        StandIn::without(targets, &["hipExtModuleLaunchKernel", "_Z24hipExtModuleLaunchKernel"])
+    }
+
+    /// Like [`StandIn::new`], but without the entry points whose names start with one of `prefixes`.
+    ///
+    /// # Panics
+    /// Also if no name starts with one of them.
+    pub fn without(targets: &str, prefixes: &[&str]) -> StandIn {
         // The copies share LLVM but not the lock around its first use, so that must be over before they start.
         wavefit_amdgpu::llvm::initialize();
         let original = library_path();
@@ -51,6 +74,7 @@ impl StandIn {
         let directory = original.parent().map_or_else(TempDir::new, TempDir::new_in).expect("a temporary directory");
         let path = directory.path().join("libamdhip64.so");
         fs::copy(original, &path).expect("the library can be copied");
+        prefixes.iter().for_each(|prefix| hide_exports(&path, prefix));
         // SAFETY: it is this crate's library, which has no initialisers of its own.
         let library = Box::leak(Box::new(unsafe { Library::new(&path) }.expect("the library can be opened")));
         let stand_in = StandIn { library, path, _directory: directory };
@@ -101,4 +125,16 @@ impl StandIn {
         // SAFETY: the caller vouches for the type, and the library stays loaded.
         *unsafe { self.library.get(name) }.unwrap_or_else(|_| panic!("the HIP stand-in has no `{name}`"))
     }
+}
+
+/// Spoils names in the library's table of exports, so that looking them up fails as it does in a HIP that lacks them.
+fn hide_exports(library: &Path, prefix: &str) {
+    let mut bytes = fs::read(library).expect("the library can be read");
+    let file = ElfFile64::<Endianness>::parse(&*bytes).expect("the library is an ELF file");
+    let (start, size) = file.section_by_name(".dynstr").and_then(|names| names.file_range()).expect("it has exports");
+    let names = bytes[start as usize..][..size as usize].split_mut(|&byte| byte == 0);
+    let mut hidden = names.filter(|name| name.starts_with(prefix.as_bytes())).peekable();
+    assert!(hidden.peek().is_some(), "the HIP stand-in has no `{prefix}`");
+    hidden.for_each(|name| name[0] = b'-');
+    fs::write(library, bytes).expect("the library can be written");
 }

@@ -1,40 +1,70 @@
-//! What `hipModuleLaunchKernel` checks, and how it gathers a kernel's arguments.
+//! What HIP's two launch calls check, and how they gather a kernel's arguments.
 //!
 //! The limits are written here a second time on purpose: the loader's own are what is being tested.
 
 use std::ffi::c_void;
-use std::slice;
+use std::{array, slice};
 
 use wavefit_amdgpu::{Kernel, Processor};
+use wavefit_runtime::driver::Dispatch;
 
 use crate::status::{Result, Status};
 
+/// How a call gives the size of the whole launch.
+#[derive(Clone, Copy)]
+pub(crate) enum Size {
+    /// `hipModuleLaunchKernel`.
+    Blocks([u32; 3]),
+    /// `hipExtModuleLaunchKernel`.
+    Threads([u32; 3]),
+}
+
 /// One call's parameters.
 pub(crate) struct Launch {
-    pub grid: [u32; 3],
+    pub size: Size,
     pub block: [u32; 3],
-    pub dynamic_lds_bytes: u32,
+    pub dynamic_lds_bytes: usize,
     pub stream: usize,
     pub parameters: *const *const c_void,
     pub extra: *const *const c_void,
 }
 
 impl Launch {
-    pub fn check(&self, kernel: &Kernel, processor: &Processor) -> Result {
+    /// What the hardware is to run, without its arguments.
+    pub fn check(&self, kernel: &Kernel, processor: &Processor) -> Result<Dispatch<'static>> {
         use Status::{InvalidConfiguration, InvalidHandle, InvalidValue, LaunchFailure};
 
-        let (grid, block) = (self.grid.map(u128::from), self.block.map(u128::from));
+        let block = self.block.map(u128::from);
+        let items: [u128; 3] = match self.size {
+            Size::Blocks(grid) => array::from_fn(|axis| u128::from(grid[axis]) * block[axis]),
+            Size::Threads(items) => items.map(u128::from),
+        };
         let threads: u128 = block.iter().product();
-        let lds = u64::from(self.dynamic_lds_bytes) + u64::from(kernel.descriptor.group_segment_size);
+        let lds = self.dynamic_lds_bytes as u128 + u128::from(kernel.descriptor.group_segment_size);
         InvalidHandle.unless(self.stream == 0, "there is no such stream")?;
-        InvalidValue.unless(!grid.contains(&0) && threads > 0, "the grid or the block is empty")?;
+        InvalidValue.unless(!items.contains(&0) && threads > 0, "the grid or the block is empty")?;
+        let grid: [u128; 3] = array::from_fn(|axis| items[axis].div_ceil(block[axis]));
         InvalidValue.unless(grid[0] < 1 << 31 && grid[1].max(grid[2]) <= 65_536, "the grid has too many blocks")?;
         InvalidValue.unless(threads <= 1024, "the block has more than 1024 threads")?;
         InvalidConfiguration
-            .unless((0..3).all(|axis| grid[axis] * block[axis] < 1 << 32), "an axis has 2^32 threads or more")?;
+            .unless(items.iter().all(|&threads| threads < 1 << 32), "an axis has 2^32 threads or more")?;
         LaunchFailure
             .unless(threads <= kernel.max_block_threads.into(), "the block is larger than the kernel allows")?;
-        InvalidValue.unless(lds <= processor.lds_bytes().into(), "the block needs more LDS than there is")
+        InvalidValue.unless(lds <= processor.lds_bytes().into(), "the block needs more LDS than there is")?;
+
+        // HIP shrinks the block after the checks above and before the next, so a uniform kernel passes with one block.
+        let (grid, items) = (grid.map(|blocks| blocks as u32), items.map(|threads| threads as u32));
+        let block = array::from_fn(|axis| self.block[axis].min(items[axis]));
+        let whole = (0..3).all(|axis| items[axis].is_multiple_of(block[axis]));
+        InvalidValue
+            .unless(whole || !kernel.needs_whole_blocks, "the kernel is marked as uniform, and a block is short")?;
+        Ok(Dispatch {
+            grid,
+            block,
+            items: Some(items),
+            dynamic_lds_bytes: self.dynamic_lds_bytes as u32,
+            arguments: &[],
+        })
     }
 
     /// The explicit arguments, copied one by one to the offsets in the kernel's metadata.

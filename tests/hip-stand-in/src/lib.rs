@@ -8,13 +8,14 @@
 //! a launch that nothing has waited for. Each refusal is explained on standard error. A kernel's fault is reported by
 //! the next call that waits, and by every one after it, since a faulted GPU context does not recover.
 //!
-//! It has only the null stream, takes only bare code objects, and gives each device an address space of its own.
+//! It has only the null stream and no events, takes only bare code objects, and gives each device an address space of its own.
 //!
 //! As a Rust library it offers [`library_path`], for a program that a test starts, and [`StandIn`], for a test that
 //! opens HIP itself.
 
 mod exports;
 mod harness;
+mod idle;
 mod image;
 mod launch;
 mod state;

@@ -15,6 +15,10 @@ thread_local! {
     static CURRENT_DEVICE: Cell<usize> = const { Cell::new(0) };
 }
 
+pub(crate) fn current_device() -> usize {
+    CURRENT_DEVICE.get()
+}
+
 pub(crate) struct State {
     devices: Vec<Device>,
     modules: HashMap<usize, Module>,
@@ -72,10 +76,6 @@ impl State {
         Ok(device.ok_or_else(|| Status::InvalidDevice.because("there is no such device"))?.emulator.info())
     }
 
-    pub fn current(&self) -> usize {
-        CURRENT_DEVICE.get()
-    }
-
     pub fn select(&self, index: i32) -> Result {
         self.info(index).map(|_| CURRENT_DEVICE.set(index as usize))
     }
@@ -125,7 +125,7 @@ impl State {
         let loaded = self.device().emulator.load(image)?;
         let object = CodeObject::parse(image).map_err(DeviceError::CodeObject)?;
         self.last_handle += 1;
-        self.modules.insert(self.last_handle, Module { device: self.current(), loaded, object });
+        self.modules.insert(self.last_handle, Module { device: current_device(), loaded, object });
         Ok(self.last_handle)
     }
 
@@ -141,7 +141,7 @@ impl State {
     fn module(&self, handle: usize) -> Result<&Module> {
         let module =
             self.modules.get(&handle).ok_or_else(|| Status::InvalidHandle.because("there is no such module"))?;
-        Status::InvalidDevice.unless(module.device == self.current(), "the module is another device's")?;
+        Status::InvalidDevice.unless(module.device == current_device(), "the module is another device's")?;
         Ok(module)
     }
 
@@ -163,14 +163,13 @@ impl State {
         let function = function.ok_or_else(|| Status::InvalidHandle.because("there is no such function"))?;
         self.module(function.module)?;
         let device = &mut self.devices[CURRENT_DEVICE.get()];
-        launch.check(&function.kernel, device.emulator.info().target.processor())?;
+        let dispatch = launch.check(&function.kernel, device.emulator.info().target.processor())?;
         // SAFETY: the contracts are the same.
         let arguments = &unsafe { launch.arguments(&function.kernel) }?;
 
         if device.fault.is_none() {
-            let Launch { grid, block, dynamic_lds_bytes, .. } = *launch;
             // SAFETY: the emulator checks every access.
-            match unsafe { function.loaded.launch(&Dispatch { grid, block, dynamic_lds_bytes, arguments }) } {
+            match unsafe { function.loaded.launch(&Dispatch { arguments, ..dispatch }) } {
                 Ok(_) => {}
                 Err(fault @ DeviceError::Fault { .. }) => device.fault = Some(fault.into()),
                 Err(error) => return Err(error.into()),

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::{env, thread};
 
-use common::{MAX_BLOCK, code_object, compile, scale_arguments};
+use common::{MAX_BLOCK, code_object, compile, scale_arguments, unmarked_code_object};
 use wavefit_amdgpu::CodeObjectError;
 use wavefit_hip_stand_in::{StandIn, library_path};
 use wavefit_runtime::driver::{DeviceError, Dispatch, Driver, LoadedFunction};
@@ -47,7 +47,7 @@ fn function(device: &dyn Driver, symbol: &str) -> Box<dyn LoadedFunction> {
 }
 
 fn one_block(arguments: &[u8]) -> Dispatch<'_> {
-    Dispatch { grid: [1; 3], block: [64, 1, 1], dynamic_lds_bytes: 0, arguments }
+    Dispatch { grid: [1; 3], block: [64, 1, 1], items: None, dynamic_lds_bytes: 0, arguments }
 }
 
 fn launch(function: &dyn LoadedFunction, dispatch: Dispatch<'_>) -> Result<(), DeviceError> {
@@ -75,6 +75,20 @@ fn assert_scales(device: &dyn Driver, scale: &dyn LoadedFunction, a: f32) {
     unsafe { device.free(y) }.unwrap();
 }
 
+fn launch_calls(stand_in: &StandIn) -> [usize; 2] {
+    ["hipModuleLaunchKernel", "hipExtModuleLaunchKernel"].map(|name| stand_in.calls(name))
+}
+
+/// Launches `fill` with exactly this many threads, in blocks of 64, on a buffer of as many numbers.
+fn fill(device: &dyn Driver, threads: u32) -> Result<Vec<u8>, DeviceError> {
+    let fill = device.load(&unmarked_code_object(device.info().target.name()))?.function("fill")?;
+    let y = device.allocate(4 * u64::from(threads))?;
+    let (grid, items, before) = ([threads.div_ceil(64), 1, 1], Some([threads, 1, 1]), ALLOCATIONS.get());
+    launch(&*fill, Dispatch { grid, items, ..one_block(&y.to_le_bytes()) })?;
+    assert_eq!(ALLOCATIONS.get(), before);
+    read(device, y, 4 * threads as usize)
+}
+
 fn hip_error(call: &'static str, code: i32, name: &str) -> DeviceError {
     DeviceError::Hip { call, code, name: name.into() }
 }
@@ -87,7 +101,7 @@ fn a_kernel_runs_with_one_call_for_each_step_and_nothing_leaks() {
     assert_scales(&*device, &*scale, 2.5);
     assert_scales(&*device, &*scale, -1.0);
 
-    let names = ["ModuleLoadData", "ModuleGetFunction", "ModuleLaunchKernel", "MemcpyHtoD", "MemcpyDtoH", "SetDevice"];
+    let names = ["ModuleLoadData", "ModuleGetFunction", "ModuleLaunchKernel", "MemcpyHtoD", "MemcpyDtoH", "GetDevice"];
     assert_eq!(names.map(|name| stand_in.calls(&format!("hip{name}"))), [1, 1, 2, 2, 2, 0]);
     drop(device);
     assert_eq!((stand_in.live_allocations(), stand_in.live_modules()), (0, 1));
@@ -102,6 +116,7 @@ fn a_device_is_described_by_the_new_properties() {
     assert_eq!((&*info.id, &*info.target.to_string(), info.emulated), ("hip:1", "gfx90a:sramecc+:xnack-", false));
     let emulator = wavefit_emulator::Emulator::new(info.target, Default::default()).unwrap();
     assert_eq!((&info.name, info.memory_bytes), (&emulator.info().name, emulator.info().memory_bytes));
+    assert_eq!((info.simds, open(&stand_in, 0).info().simds, info.short_blocks), (416, 192, true));
     assert_eq!(stand_in.calls("hipGetDeviceProperties"), 0);
 }
 
@@ -218,13 +233,16 @@ fn bad_launches_do_not_reach_hip() {
         (Dispatch { grid: [1 << 26, 1, 1], ..good }, "along x are more than 2^32 - 1 threads"),
         (Dispatch { grid: [1 << 31, 1, 1], block: [1; 3], ..good }, "along x are more than HIP's 2147483647"),
         (Dispatch { grid: [1, 1, 65_537], ..good }, "along z are more than HIP's 65536"),
+        (Dispatch { items: Some([65, 1, 1]), ..good }, "do not make a grid of [1, 1, 1]"),
+        (Dispatch { items: Some([64, 1, 1]), grid: [2, 1, 1], ..good }, "do not make a grid of [2, 1, 1]"),
+        (Dispatch { items: Some([63, 1, 1]), ..good }, "it is marked as uniform"),
         (Dispatch { dynamic_lds_bytes: 65_537, ..good }, "room for 65536 bytes of dynamic LDS"),
         (Dispatch { arguments: &arguments[..19], ..good }, "takes 20 bytes of arguments, not 19"),
     ] {
         let message = launch(&*scale, dispatch).unwrap_err().to_string();
         assert!(message.starts_with("`scale` cannot be launched: ") && message.contains(reason), "{message}");
     }
-    assert_eq!(stand_in.calls("hipModuleLaunchKernel"), 0);
+    assert_eq!(launch_calls(&stand_in), [0, 0]);
 
     launch(&*scale, Dispatch { block: [MAX_BLOCK, 1, 1], dynamic_lds_bytes: 65_536, ..good }).unwrap();
     launch(&*scale, Dispatch { grid: [1, 65_536, 1], block: [1; 3], ..good }).unwrap();
@@ -261,4 +279,39 @@ fn a_fault_that_unloading_meets_is_not_lost() {
     launch(&*function(&*device, "trap"), one_block(&[])).unwrap();
     assert_eq!(stand_in.live_modules(), 0);
     assert_eq!(read(&*device, y, 4), Err(hip_error("hipDeviceSynchronize", 719, "hipErrorLaunchFailure")));
+}
+
+#[test]
+fn a_short_block_is_one_call_under_either_name() {
+    for hidden in ["hipExtModuleLaunchKernel", "_Z24hipExtModuleLaunchKernel"] {
+        let stand_in = StandIn::without("gfx1100", &[hidden]);
+        let device = open(&stand_in, 0);
+        assert_eq!(fill(&*device, 150).unwrap(), 64u32.to_le_bytes().repeat(150));
+        assert_eq!(fill(&*device, 9).unwrap(), 9u32.to_le_bytes().repeat(9));
+        assert_eq!(stand_in.calls("hipModuleLaunchKernel"), 0);
+    }
+}
+
+#[test]
+fn a_hip_without_the_call_launches_only_whole_blocks() {
+    let device = open(&StandIn::without_short_blocks("gfx942"), 0);
+    assert!(!device.info().short_blocks);
+    assert_eq!(fill(&*device, 128).unwrap(), 64u32.to_le_bytes().repeat(128));
+    let message = fill(&*device, 127).unwrap_err().to_string();
+    assert!(message.contains("a short last block needs HIP 5.7"), "{message}");
+}
+
+#[test]
+fn an_idle_stand_in_counts_launches_and_runs_none() {
+    let stand_in = StandIn::idle("gfx942,gfx942");
+    let device = open(&stand_in, 0);
+    let trap = device.load(&unmarked_code_object("gfx942")).unwrap().function("trap").unwrap();
+    let asked = stand_in.calls("hipGetDevice");
+    launch(&*trap, one_block(&[])).unwrap();
+    launch(&*trap, Dispatch { items: Some([64, 1, 1]), ..one_block(&[]) }).unwrap();
+    // Rounded up to whole blocks, these threads would not fit 32 bits.
+    launch(&*trap, Dispatch { grid: [1 << 26, 1, 1], items: Some([u32::MAX, 1, 1]), ..one_block(&[]) }).unwrap();
+    assert_eq!(launch_calls(&stand_in), [2, 1]);
+    assert_eq!((stand_in.calls("hipGetDevice") - asked, stand_in.calls("hipSetDevice")), (3, 0));
+    assert_eq!(device.synchronize(), Ok(()));
 }

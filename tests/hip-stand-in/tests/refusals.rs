@@ -5,7 +5,7 @@ mod common;
 use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 
-use common::{MAX_BLOCK, code_object, compile, scale_arguments};
+use common::{MAX_BLOCK, code_object, compile, scale_arguments, unmarked_code_object};
 use wavefit_hip_stand_in::StandIn;
 
 const INVALID_VALUE: i32 = 1;
@@ -79,6 +79,15 @@ impl Launch<'_> {
             stream => usize, parameters => *const usize, extra => *const usize
         ))
     }
+
+    /// Through `hipExtModuleLaunchKernel`, for which `grid` counts threads.
+    fn exactly_on(self, hip: &StandIn, [start, stop]: [usize; 2], flags: u32) -> i32 {
+        let Launch { function, grid: [x, y, z], block: [bx, by, bz], lds, stream, .. } = self;
+        hip!(hip, hipExtModuleLaunchKernel(
+            function => usize, x => u32, y => u32, z => u32, bx => u32, by => u32, bz => u32, lds as usize => usize,
+            stream => usize, 0 => usize, 0 => usize, start => usize, stop => usize, flags => u32
+        ))
+    }
 }
 
 fn address<T: ?Sized>(value: &T) -> usize {
@@ -109,6 +118,28 @@ fn grids_blocks_and_streams() {
         assert_eq!(launch.on(&hip), status, "case {index}");
     }
     assert_eq!([(); 2].map(|()| hip!(hip, hipGetLastError())), [INVALID_VALUE, 0]);
+}
+
+#[test]
+fn a_launch_in_threads_shrinks_its_block_before_it_looks_at_the_uniform_mark() {
+    let hip = StandIn::new("gfx942");
+    let marked = Launch { block: [64, 2, 1], ..Launch::of(&hip, c"nothing").1 };
+    let function = function(&hip, load(&hip, &unmarked_code_object("gfx942")).unwrap(), c"nothing").unwrap();
+    for (launch, status) in [
+        (Launch { grid: [128, 4, 1], ..marked }, 0),
+        (Launch { grid: [63, 1, 1], ..marked }, 0),
+        (Launch { grid: [65, 2, 1], ..marked }, INVALID_VALUE),
+        (Launch { grid: [63, 3, 1], ..marked }, INVALID_VALUE),
+        (Launch { grid: [65, 3, 1], function, ..marked }, 0),
+        (Launch { grid: [0, 1, 1], function, ..marked }, INVALID_VALUE),
+        (Launch { block: [0, 1, 1], function, ..marked }, INVALID_VALUE),
+        (Launch { block: [MAX_BLOCK, 2, 1], function, ..marked }, LAUNCH_FAILURE),
+        (Launch { lds: 65_537, function, ..marked }, INVALID_VALUE),
+    ] {
+        assert_eq!(launch.exactly_on(&hip, [0; 2], 0), status, "{:?} in {:?}", launch.grid, launch.block);
+    }
+    assert_eq!([[7, 0], [0, 7]].map(|events| marked.exactly_on(&hip, events, 0)), [INVALID_HANDLE; 2]);
+    assert_eq!(marked.exactly_on(&hip, [0; 2], 1), INVALID_VALUE);
 }
 
 #[test]

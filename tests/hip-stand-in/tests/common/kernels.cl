@@ -9,3 +9,6 @@ kernel void scale(float a, global float *y, unsigned n) {
 kernel void nothing(void) {}
 
 kernel void trap(void) { __builtin_trap(); }
+
+// No guard. Each thread notes the block size that it is told.
+kernel void fill(global unsigned *y) { y[GLOBAL_ID] = __builtin_amdgcn_workgroup_size_x(); }

@@ -16,10 +16,15 @@ fn clang() -> PathBuf {
     Path::new(String::from_utf8(output.stdout).unwrap().trim()).join("clang")
 }
 
-/// The relocatable object of `kernels.cl`.
+/// The relocatable object of `kernels.cl`. OpenCL 1.2 marks every kernel as uniform.
 pub fn compile(target: &str) -> Vec<u8> {
+    compile_as("-cl-std=CL1.2", target)
+}
+
+fn compile_as(standard: &str, target: &str) -> Vec<u8> {
     let output = Command::new(clang())
         .args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={target}"), "-nogpulib", "-O2", "-c", "-o", "-"])
+        .arg(standard)
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/common/kernels.cl"))
         .output()
         .expect("these tests need clang; `scripts/setup --tests` installs it");
@@ -29,6 +34,11 @@ pub fn compile(target: &str) -> Vec<u8> {
 
 pub fn code_object(target: &str) -> Vec<u8> {
     wavefit_amdgpu::link(&compile(target)).unwrap()
+}
+
+/// The kernels without the mark, so that they may have short blocks.
+pub fn unmarked_code_object(target: &str) -> Vec<u8> {
+    wavefit_amdgpu::link(&compile_as("-cl-std=CL2.0", target)).unwrap()
 }
 
 /// The arguments of `scale`, as they lie in the kernarg segment.
