@@ -1,4 +1,4 @@
-//! A kernel with its launch and the configurations to run it in.
+//! A kernel with its launches and the configurations to run it in.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -16,16 +16,23 @@ pub const KERNEL: &str = "main";
 pub struct Case {
     /// A module in the kernel language, with a kernel named [`KERNEL`].
     pub source: String,
+    /// Launches of one compiled kernel, in turn, each on memory of its own.
+    pub launches: Vec<Launch>,
+    /// How to compile and run it.
+    pub configurations: Vec<Configuration>,
+    /// What the generator put in.
+    pub features: BTreeSet<Feature>,
+}
+
+/// What a kernel is launched with.
+#[derive(Clone, Debug)]
+pub struct Launch {
     /// The kernel's arguments. Its arrays are views of `buffers`.
     pub arguments: Vec<Argument>,
     /// The memory before the launch.
     pub buffers: Vec<Buffer>,
     /// The arrays that are filled in no defined order.
     pub appended: Vec<Appended>,
-    /// How to compile and run it.
-    pub configurations: Vec<Configuration>,
-    /// What the generator put in.
-    pub features: BTreeSet<Feature>,
 }
 
 /// One allocation.
@@ -90,7 +97,13 @@ impl fmt::Display for Case {
         for Configuration { target, options, shuffle_seed } in &self.configurations {
             writeln!(out, "on {target} with shuffle seed {shuffle_seed:?} and {options:?}")?;
         }
-        writeln!(out, "\n{}", self.source)?;
+        write!(out, "\n{}", self.source)?;
+        self.launches.iter().enumerate().try_for_each(|(number, launch)| write!(out, "\nlaunch {number}\n{launch}"))
+    }
+}
+
+impl fmt::Display for Launch {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (place, argument) in self.arguments.iter().enumerate() {
             match argument {
                 Argument::Scalar(value) => writeln!(out, "argument {place}: {value:?} ({:#x})", value.bits())?,

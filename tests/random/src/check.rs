@@ -7,7 +7,7 @@ use wavefit::{Device, EmulatorOptions, Kernel, KernelError, KernelErrorKind, Mod
 use wavefit_ir::interpret::{Argument, Interpreter};
 
 use crate::effects::{Effects, Ending};
-use crate::{Buffer, Case, Configuration, Feature, KERNEL};
+use crate::{Buffer, Case, Configuration, Feature, KERNEL, Launch};
 
 /// Far more than a generated kernel needs, so that a miscompiled loop fails and does not hang.
 const STEP_LIMIT: u64 = 50_000_000;
@@ -81,24 +81,29 @@ fn parse(source: &str, stage: Stage) -> Result<Module, Failure> {
 fn compare(case: &Case, device_source: &str) -> Result<Passed, Failure> {
     let (module, device_module) = (parse(&case.source, Stage::Reference)?, parse(device_source, Stage::Reference)?);
     let mut wave_size = case.configurations[0].wave_size();
-    let mut expected = interpret(case, &module, wave_size, Stage::Reference)?;
-    round_trip(case, &module, wave_size, &expected)?;
+    let interpret_all = |wave_size: u32| -> Result<Vec<_>, _> {
+        case.launches.iter().map(|launch| interpret(case, launch, &module, wave_size, Stage::Reference)).collect()
+    };
+    let mut expected = interpret_all(wave_size)?;
+    round_trip(case, &module, wave_size, &expected[0])?;
 
     let mut passed = Passed::default();
     for configuration in &case.configurations {
         if configuration.wave_size() != wave_size {
             wave_size = configuration.wave_size();
-            expected = interpret(case, &module, wave_size, Stage::Reference)?;
+            expected = interpret_all(wave_size)?;
         }
         let target = configuration.target;
-        let got = emulate(case, &device_module, configuration, &mut passed).map_err(|error| {
+        let endings = emulate(case, &device_module, configuration, &mut passed).map_err(|error| {
             let stage = if matches!(error, wavefit::Error::Compile(_)) { Stage::Compile } else { Stage::Launch };
             stage.fails(format_args!("on {target}, {error}"))
         })?;
-        if let Some(difference) = got.difference(&expected) {
-            return Err(Stage::Compare.fails(format_args!("on {target}, {difference}")));
+        for (number, (got, expected)) in endings.iter().zip(&expected).enumerate() {
+            if let Some(difference) = got.difference(expected) {
+                return Err(Stage::Compare.fails(format_args!("on {target}, in launch {number}, {difference}")));
+            }
+            passed.stopped |= matches!(got, Ending::Stopped { .. });
         }
-        passed.stopped |= matches!(got, Ending::Stopped { .. });
     }
     Ok(passed)
 }
@@ -110,7 +115,7 @@ fn round_trip(case: &Case, module: &Module, wave_size: u32, expected: &Ending) -
     if again != printed {
         return Err(Stage::RoundTrip.fails(format_args!("the module prints as\n{printed}\nand that as\n{again}")));
     }
-    let got = interpret(case, &reparsed, wave_size, Stage::RoundTrip)?;
+    let got = interpret(case, &case.launches[0], &reparsed, wave_size, Stage::RoundTrip)?;
     match got.in_any_text().difference(&expected.clone().in_any_text()) {
         Some(difference) => Err(Stage::RoundTrip.fails(format_args!("{difference}, once printed as\n{printed}"))),
         None => Ok(()),
@@ -126,15 +131,15 @@ fn stop(case: &Case, error: &KernelError) -> Option<Ending> {
         .then(|| Ending::Stopped { message, line: error.location().map(|location| location.line()) })
 }
 
-fn interpret(case: &Case, module: &Module, wave_size: u32, stage: Stage) -> Result<Ending, Failure> {
+fn interpret(case: &Case, launch: &Launch, module: &Module, wave_size: u32, stage: Stage) -> Result<Ending, Failure> {
     let mut interpreter = Interpreter::new(module);
     (interpreter.wave_size, interpreter.step_limit) = (wave_size, STEP_LIMIT);
-    let mut memory: Vec<_> = case.buffers.iter().map(|buffer| buffer.bytes.clone()).collect();
-    match module.kernel(KERNEL).and_then(|kernel| interpreter.run(kernel, &case.arguments, &mut memory)) {
+    let mut memory: Vec<_> = launch.buffers.iter().map(|buffer| buffer.bytes.clone()).collect();
+    match module.kernel(KERNEL).and_then(|kernel| interpreter.run(kernel, &launch.arguments, &mut memory)) {
         Ok(results) => {
             let buffers: Vec<_> =
-                case.buffers.iter().zip(memory).map(|(old, bytes)| Buffer { bytes, ..*old }).collect();
-            Ok(Ending::Finished(Effects::new(&results, &buffers, interpreter.printed, &case.appended)))
+                launch.buffers.iter().zip(memory).map(|(old, bytes)| Buffer { bytes, ..*old }).collect();
+            Ok(Ending::Finished(Effects::new(&results, &buffers, interpreter.printed, &launch.appended)))
         }
         Err(error) => stop(case, &error).ok_or_else(|| stage.fails(error.render())),
     }
@@ -160,22 +165,31 @@ fn emulate(
     module: &Module,
     configuration: &Configuration,
     passed: &mut Passed,
-) -> wavefit::Result<Ending> {
+) -> wavefit::Result<Vec<Ending>> {
     let mut emulator = EmulatorOptions::default();
     (emulator.shuffle_seed, emulator.instruction_limit) = (configuration.shuffle_seed, STEP_LIMIT);
     let device = Device::open_with(&format!("emu:{}", configuration.target), &emulator)?;
     let kernel = Kernel::new(&device, module, KERNEL, &configuration.options)?;
+    case.launches.iter().map(|launch| run_launch(case, launch, &device, &kernel, passed)).collect()
+}
 
+fn run_launch(
+    case: &Case,
+    launch: &Launch,
+    device: &Device,
+    kernel: &Kernel,
+    passed: &mut Passed,
+) -> wavefit::Result<Ending> {
     let upload = |Buffer { ty, bytes }: &Buffer| device.upload_bytes(*ty, bytes, &[bytes.len() / ty.bytes()]);
-    let memory = case.buffers.iter().map(upload).collect::<wavefit::Result<Vec<_>>>()?;
+    let memory = launch.buffers.iter().map(upload).collect::<wavefit::Result<Vec<_>>>()?;
     let mut views = Vec::new();
-    for argument in &case.arguments {
+    for argument in &launch.arguments {
         if let Argument::Array(view) = argument {
             views.push(memory[view.buffer].view(view.offset as isize, &view.shape, &view.strides)?);
         }
     }
     let mut views = views.iter();
-    let arguments = case.arguments.iter().filter_map(|argument| match argument {
+    let arguments = launch.arguments.iter().filter_map(|argument| match argument {
         Argument::Scalar(value) => Some(wavefit::Argument::from(*value)),
         Argument::Array(_) => views.next().map(wavefit::Argument::from),
     });
@@ -188,5 +202,5 @@ fn emulate(
     passed.lines += recorder.printed.len();
     let download = |array: &wavefit::Array| Ok(Buffer { ty: array.ty(), bytes: array.to_bytes()? });
     let buffers = memory.iter().map(download).collect::<wavefit::Result<Vec<_>>>()?;
-    Ok(Ending::Finished(Effects::new(&results, &buffers, recorder.printed, &case.appended)))
+    Ok(Ending::Finished(Effects::new(&results, &buffers, recorder.printed, &launch.appended)))
 }

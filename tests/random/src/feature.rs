@@ -30,5 +30,5 @@ features! {
     AtomicOnOneAddress Histogram AtomicInInnerLoop AtomicReadBack AtomicBesideRead AtomicResult Append
     Print PassingAssert FallibleAssert IndexOutOfBounds
     AllDense OffsetByOne Sliced PaddedRows Transposed Reversed Broadcast
-    Overlapping Interleaved PassedTwice PassedTwiceShifted
+    Overlapping Interleaved PassedTwice PassedTwiceShifted SecondLaunch
 }

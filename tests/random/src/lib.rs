@@ -23,7 +23,7 @@ mod generate;
 mod shrink;
 
 pub use campaign::{Finding, run_seeds};
-pub use case::{Appended, Buffer, Case, Configuration, KERNEL};
+pub use case::{Appended, Buffer, Case, Configuration, KERNEL, Launch};
 pub use check::{Failure, Passed, Stage, check, check_against};
 pub use choices::Choices;
 pub use feature::Feature;

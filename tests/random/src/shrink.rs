@@ -16,7 +16,7 @@ pub fn shrink(decisions: &[u64], attempts: usize, fails: impl FnMut(&Case) -> bo
     loop {
         let before = shrinker.choices.made().to_vec();
         shrinker.edit_spans(|_, _| vec![Vec::new()]);
-        shrinker.edit_spans(|_, span| vec![vec![0; span.len()], vec![0; 2], vec![0; 3]]);
+        shrinker.edit_spans(|_, span| vec![vec![0; span.len()], vec![0; 1], vec![0; 2], vec![0; 3]]);
         shrinker.edit_spans(inner_parts);
         shrinker.lower_decisions();
         if shrinker.choices.made() == before {

@@ -36,7 +36,7 @@ fn wrong_values_results_and_prints_are_caught() {
 fn a_write_outside_the_view_is_caught() {
     let mut case =
         case("gfx1100", "kernel main(x: mut [i32; n]) { parallel for i in 0..n { x[i] = 7; } }", [array([0; 5])]);
-    case.arguments[0] = Argument::Array(View::row_major(0, wavefit::Scalar::I32, &[4]));
+    case.launches[0].arguments[0] = Argument::Array(View::row_major(0, wavefit::Scalar::I32, &[4]));
     assert_caught(&case, "0..n", "0..n + 1", "element 4 of buffer 0 is 7");
     assert_eq!(changed(&case, "0..n", "0..n + 2").unwrap_err().0, Stage::Launch);
 }
@@ -58,8 +58,10 @@ fn a_list_may_be_in_any_order_but_must_hold_the_same() {
         parallel for i in 0..3 { list[atomic_add(count[0], 1)] = i + 1; }
     }";
     let mut case = case("gfx1201", source, [array([9i64; 4]), array([0u32])]);
-    let [Argument::Array(list), Argument::Array(count)] = &case.arguments[..] else { panic!("two arrays were given") };
-    case.appended.push(Appended { list: list.clone(), count: count.clone() });
+    let [Argument::Array(list), Argument::Array(count)] = &case.launches[0].arguments[..] else {
+        panic!("two arrays were given")
+    };
+    case.launches[0].appended = vec![Appended { list: list.clone(), count: count.clone() }];
     assert_eq!(changed(&case, "i + 1", "3 - i"), Ok(()));
     assert_caught(&case, "i + 1", "max(i, 1)", "element 1 of buffer 0");
     assert_caught(&case, ", 1)]", ", 1) + 1]", "of buffer 0");

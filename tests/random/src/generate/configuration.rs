@@ -7,13 +7,16 @@ use crate::{Choices, Configuration};
 const MAIN_TARGETS: [&str; 7] = ["gfx942", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"];
 
 pub(super) fn configurations(choices: &mut Choices) -> Vec<Configuration> {
-    let start = choices.made().len();
-    let first = configuration(choices);
-    let has_second = choices.percent(15);
-    // Deleting this span puts the second in the first's place.
-    choices.end_span(start);
-    let second = configuration(choices);
-    if has_second { vec![first, second] } else { vec![first] }
+    let mut configurations = Vec::new();
+    for chance in [100, 12, 0] {
+        let start = choices.made().len();
+        if !choices.percent(chance) {
+            break;
+        }
+        configurations.push(configuration(choices));
+        choices.end_span(start);
+    }
+    configurations
 }
 
 fn configuration(choices: &mut Choices) -> Configuration {

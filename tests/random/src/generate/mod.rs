@@ -26,10 +26,11 @@ use wavefit::{Constant, Scalar};
 use wavefit_ir::interpret::Argument;
 use wavefit_ir::op::Class;
 
-use crate::{Appended, Case, Choices, Feature, KERNEL};
+use crate::{Appended, Case, Choices, Feature, KERNEL, Launch};
 use arrays::Global;
 use functions::Function;
 use scope::{Dim, Scope};
+use views::{Layout, Memory, Views};
 
 /// Makes one statement.
 type Rule<'c> = fn(&mut Generator<'c>) -> String;
@@ -57,7 +58,12 @@ struct Generator<'c> {
 /// The case that these decisions stand for.
 pub fn generate(choices: &mut Choices) -> Case {
     let mut configurations = configuration::configurations(choices);
-    let all_dense = !choices.percent(50);
+    // After a dense launch, the code that was picked for it is there to be wrongly used again.
+    let layouts = choices.weighted::<&[Layout]>(&[
+        (9, &[Layout::Dense]),
+        (9, &[Layout::Varied]),
+        (2, &[Layout::Dense, Layout::Varied]),
+    ]);
     let mut generator = Generator {
         favourite_types: [(); 2].map(|()| values::any_type(choices, Class::Any)),
         choices,
@@ -76,9 +82,9 @@ pub fn generate(choices: &mut Choices) -> Case {
     };
     let (results, body) = generator.kernel_body();
 
-    let memory = views::lay_out(&generator.globals, all_dense, &mut generator.features);
-    let (parameters, arguments): (Vec<_>, Vec<_>) = generator.parameters(&memory.views).into_iter().unzip();
-    let kernel = format!("kernel {KERNEL}({}){results} {{\n{body}}}\n", parameters.join(", "));
+    generator.note_if(layouts.len() > 1, Feature::SecondLaunch);
+    let (mut parameters, launches): (Vec<_>, Vec<_>) = layouts.iter().map(|&layout| generator.launch(layout)).unzip();
+    let kernel = format!("kernel {KERNEL}({}){results} {{\n{body}}}\n", parameters.remove(0));
     // Items may come in any order.
     let place = generator.choices.within(0..=generator.items.len());
     generator.items.insert(place, kernel);
@@ -86,19 +92,7 @@ pub fn generate(choices: &mut Choices) -> Case {
     for configuration in &mut configurations {
         configuration.options.checked |= generator.features.contains(&Feature::IndexOutOfBounds);
     }
-    let view = |global: usize| memory.views[global].own.clone();
-    Case {
-        source: indent(&generator.items.concat()),
-        arguments,
-        appended: generator
-            .lists
-            .iter()
-            .map(|&(list, count)| Appended { list: view(list), count: view(count) })
-            .collect(),
-        buffers: memory.buffers,
-        configurations,
-        features: generator.features,
-    }
+    Case { source: indent(&generator.items.concat()), launches, configurations, features: generator.features }
 }
 
 impl Generator<'_> {
@@ -118,8 +112,17 @@ impl Generator<'_> {
         (functions::result_types(&results), body)
     }
 
+    /// The text of the kernel's parameters, and a launch.
+    fn launch(&mut self, layout: Layout) -> (String, Launch) {
+        let Memory { views, buffers } = views::lay_out(&self.globals, layout, &mut self.features);
+        let (parameters, arguments): (Vec<_>, Vec<_>) = self.parameters(&views).into_iter().unzip();
+        let view = |global: usize| views[global].own.clone();
+        let appended = self.lists.iter().map(|&(list, count)| Appended { list: view(list), count: view(count) });
+        (parameters.join(", "), Launch { arguments, buffers, appended: appended.collect() })
+    }
+
     /// Each parameter's text and argument.
-    fn parameters(&self, views: &[views::Views]) -> Vec<(String, Argument)> {
+    fn parameters(&self, views: &[Views]) -> Vec<(String, Argument)> {
         let is_bound = |size: &&Dim| self.globals.iter().any(|global| global.array.dims.contains(size));
         let unbound = self.sizes.iter().filter(|size| !is_bound(size));
         let scalars = unbound.map(|size| (size.text.clone(), (size.length as i64).into())).chain(self.scalars.clone());

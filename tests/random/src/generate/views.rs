@@ -11,6 +11,14 @@ use super::arrays::{Content, Global};
 use super::values::{random_value, whole_number};
 use crate::{Buffer, Choices, Feature};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Layout {
+    /// Each array is row-major in a buffer of its own, so that the leanest code runs.
+    Dense,
+    /// Each array lies as its [`Placement`] says.
+    Varied,
+}
+
 /// How an array would like to lie in memory.
 #[derive(Clone, Debug)]
 pub(super) struct Placement {
@@ -55,7 +63,8 @@ struct Group {
     is_interleaved: bool,
 }
 
-pub(super) fn lay_out(globals: &[Global], all_dense: bool, features: &mut BTreeSet<Feature>) -> Memory {
+pub(super) fn lay_out(globals: &[Global], layout: Layout, features: &mut BTreeSet<Feature>) -> Memory {
+    let all_dense = layout == Layout::Dense;
     features.extend(all_dense.then_some(Feature::AllDense));
     // Each is as wide as the array's twin, if it has one.
     let mut views: Vec<View> = Vec::new();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use wavefit::Constant;
 use wavefit_ir::interpret::{Argument, View};
-use wavefit_random::{Buffer, Case, Configuration};
+use wavefit_random::{Buffer, Case, Configuration, Launch};
 
 pub fn array<T: Into<Constant>>(values: impl IntoIterator<Item = T>) -> Buffer {
     let values: Vec<Constant> = values.into_iter().map(Into::into).collect();
@@ -17,11 +17,10 @@ pub fn case(target: &str, source: &str, buffers: impl Into<Vec<Buffer>>) -> Case
     let whole = |(number, Buffer { ty, bytes }): (usize, &Buffer)| {
         Argument::Array(View::row_major(number, *ty, &[bytes.len() / ty.bytes()]))
     };
+    let arguments = buffers.iter().enumerate().map(whole).collect();
     Case {
         source: source.into(),
-        arguments: buffers.iter().enumerate().map(whole).collect(),
-        buffers,
-        appended: Vec::new(),
+        launches: vec![Launch { arguments, buffers, appended: Vec::new() }],
         configurations: vec![Configuration::new(target.parse().unwrap())],
         features: BTreeSet::new(),
     }
