@@ -87,7 +87,8 @@ fn main() -> Result<()> {
         let arguments = &lay_out(kernel, &arguments, &addresses)?;
         let function = module.clone().function(&entry)?;
         // SAFETY: the emulator checks every access.
-        let counts = unsafe { function.launch(&Dispatch { grid, block, dynamic_lds_bytes: 0, arguments }) }?;
+        let counts =
+            unsafe { function.launch(&Dispatch { grid, block, items: None, dynamic_lds_bytes: 0, arguments }) }?;
         executed += counts.ok_or("the emulator gave no counts")?;
     }
 
