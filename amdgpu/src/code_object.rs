@@ -1,5 +1,6 @@
 //! Reads a linked AMDHSA code object. Any bytes give a result or an error.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use object::elf;
@@ -10,6 +11,10 @@ use serde::Deserialize;
 use crate::{Descriptor, Processor, Target};
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
+pub(crate) const METADATA_OWNER: &[u8] = b"AMDGPU";
+pub(crate) const NT_AMDGPU_METADATA: u32 = 32;
+/// Real metadata nests five deep; the limit keeps a crafted note off the end of the stack.
+pub(crate) const METADATA_DEPTH: usize = 16;
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -158,6 +163,26 @@ struct KernelMetadata {
     vgpr_spills: u32,
 }
 
+/// The dynamic symbols, indexed once, so that reading many kernels takes linear time.
+#[derive(Default)]
+struct Exports<'a> {
+    addresses: HashMap<&'a str, u64>,
+    sizes: HashMap<u64, u64>,
+}
+
+impl<'a> Exports<'a> {
+    fn read(file: &Elf<'a>) -> Self {
+        let mut exports = Exports::default();
+        for symbol in file.dynamic_symbols() {
+            exports.sizes.entry(symbol.address()).or_insert(symbol.size());
+            if let Ok(name) = symbol.name() {
+                exports.addresses.entry(name).or_insert(symbol.address());
+            }
+        }
+        exports
+    }
+}
+
 impl CodeObject {
     /// Reads and checks a code object.
     pub fn parse(image: &[u8]) -> Result<Self, CodeObjectError> {
@@ -169,9 +194,10 @@ impl CodeObject {
         }
         let (functions, segments) = (read_functions(&file)?, read_segments(&file)?);
         let mut object = CodeObject { target, version, kernels: Vec::new(), functions, segments };
+        let exports = Exports::read(&file);
         for metadata in read_metadata(&file)?.kernels {
             let name = metadata.name.clone();
-            let kernel = object.read_kernel(&file, metadata);
+            let kernel = object.read_kernel(&exports, metadata);
             object.kernels.push(kernel.map_err(|problem| CodeObjectError::Kernel { name, problem })?);
         }
         Ok(object)
@@ -190,15 +216,14 @@ impl CodeObject {
         })
     }
 
-    fn read_kernel(&self, file: &Elf<'_>, metadata: KernelMetadata) -> Result<Kernel, &'static str> {
-        let symbol = file.dynamic_symbols().find(|symbol| symbol.name() == Ok(&metadata.symbol));
-        let address = symbol.ok_or("its descriptor's symbol is missing")?.address();
+    fn read_kernel(&self, exports: &Exports<'_>, metadata: KernelMetadata) -> Result<Kernel, &'static str> {
+        let address = *exports.addresses.get(&*metadata.symbol).ok_or("its descriptor's symbol is missing")?;
         let bytes = self.bytes_at(address..address.saturating_add(64)).and_then(|bytes| bytes.first_chunk());
         let descriptor = Descriptor::from_bytes(bytes.ok_or("its descriptor lies outside the file")?);
 
         let entry = address.wrapping_add_signed(descriptor.entry_offset);
-        let function = file.dynamic_symbols().find(|symbol| symbol.address() == entry);
-        let code = entry..entry.saturating_add(function.ok_or("its descriptor points at no function")?.size());
+        let code =
+            entry..entry.saturating_add(*exports.sizes.get(&entry).ok_or("its descriptor points at no function")?);
         self.bytes_at(code.clone()).ok_or("its code lies outside the file")?;
 
         let end = |argument: &Argument| u64::from(argument.offset) + u64::from(argument.size);
@@ -231,17 +256,25 @@ fn read_header(header: &elf::FileHeader64<LittleEndian>) -> Result<(Target, u32)
     if header.e_type(LittleEndian) != elf::ET_DYN {
         return Err(CodeObjectError::NotLinked);
     }
-    let version = u32::from(header.e_ident.abi_version) + 2;
+    let version = read_version(header);
     if !(4..=6).contains(&version) {
         return Err(CodeObjectError::Version(version));
     }
+    Ok((read_target(header)?, version))
+}
+
+pub(crate) fn read_version(header: &elf::FileHeader64<LittleEndian>) -> u32 {
+    u32::from(header.e_ident.abi_version) + 2
+}
+
+pub(crate) fn read_target(header: &elf::FileHeader64<LittleEndian>) -> Result<Target, CodeObjectError> {
     let flags = header.e_flags(LittleEndian).0;
     let machine = flags as u8;
     let processor = Processor::all().iter().find(|processor| processor.elf_machine == machine);
     // Two bits for each feature: unsupported, any, off, on.
     let feature = |shift: u32| (flags >> shift & 2 != 0).then_some(flags >> shift & 1 != 0);
     let processor = processor.ok_or(CodeObjectError::Processor(machine))?;
-    Ok((Target { processor, xnack: feature(8), sramecc: feature(10) }, version))
+    Ok(Target { processor, xnack: feature(8), sramecc: feature(10) })
 }
 
 fn read_functions(file: &Elf<'_>) -> Result<Vec<Function>, CodeObjectError> {
@@ -270,16 +303,12 @@ fn read_segments(file: &Elf<'_>) -> Result<Vec<Segment>, CodeObjectError> {
 }
 
 fn read_metadata(file: &Elf<'_>) -> Result<Metadata, CodeObjectError> {
-    const NT_AMDGPU_METADATA: u32 = 32;
-    /// Real metadata nests five deep; the limit keeps a crafted note off the end of the stack.
-    const MAX_DEPTH: usize = 16;
-
     for header in file.elf_program_headers() {
         let Some(mut notes) = header.notes(LittleEndian, file.data())? else { continue };
         while let Some(note) = notes.next()? {
-            if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA {
+            if note.name() == METADATA_OWNER && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA {
                 let mut reader = rmp_serde::Deserializer::from_read_ref(note.desc());
-                reader.set_max_depth(MAX_DEPTH);
+                reader.set_max_depth(METADATA_DEPTH);
                 return Metadata::deserialize(&mut reader)
                     .map_err(|error| CodeObjectError::Metadata(error.to_string()));
             }

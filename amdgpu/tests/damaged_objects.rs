@@ -4,7 +4,7 @@ mod common;
 
 use std::sync::LazyLock;
 
-use common::{CALLS, DATA, LOOPS, SOME_TARGETS, compile};
+use common::{CALLS, DATA, EMPTY_KERNEL, LOOPS, SOME_TARGETS, compile};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -14,7 +14,7 @@ use wavefit_amdgpu::{CodeObject, CodeObjectError, Processor, link};
 static RELOCATABLE: LazyLock<Vec<Vec<u8>>> =
     LazyLock::new(|| SOME_TARGETS.iter().map(|id| compile(id, &[CALLS, DATA, LOOPS].concat())).collect());
 static LINKED: LazyLock<Vec<Vec<u8>>> =
-    LazyLock::new(|| RELOCATABLE.iter().map(|object| link(object).unwrap()).collect());
+    LazyLock::new(|| RELOCATABLE.iter().map(|object| link(&[object]).unwrap()).collect());
 
 /// Bytes to overwrite: where, how many, and with what. Sizes and offsets go wrong at the extremes.
 type Damage = (Index, usize, u64);
@@ -51,7 +51,17 @@ proptest! {
 
     #[test]
     fn the_linker_survives_damage(which in any::<Index>(), damage in damage()) {
-        if let Ok(image) = link(&damaged(which.get::<Vec<u8>>(&RELOCATABLE), &damage)) {
+        if let Ok(image) = link(&[&damaged(which.get::<Vec<u8>>(&RELOCATABLE), &damage)]) {
+            use_if_accepted(&image);
+        }
+    }
+
+    #[test]
+    fn the_linker_survives_damage_to_one_of_two_objects(damage in damage(), is_first: bool) {
+        static SECOND: LazyLock<Vec<u8>> = LazyLock::new(|| compile(SOME_TARGETS[0], EMPTY_KERNEL));
+        let mut objects = [RELOCATABLE[0].clone(), SECOND.clone()];
+        objects[usize::from(!is_first)] = damaged(&objects[usize::from(!is_first)], &damage);
+        if let Ok(image) = link(&[&objects[0], &objects[1]]) {
             use_if_accepted(&image);
         }
     }
@@ -83,7 +93,7 @@ fn the_disassembler_survives_any_instruction() {
 #[test]
 fn every_truncation_is_refused() {
     let (relocatable, linked) = (&RELOCATABLE[0], &LINKED[0]);
-    assert_eq!((0..relocatable.len()).find(|&length| link(&relocatable[..length]).is_ok()), None);
+    assert_eq!((0..relocatable.len()).find(|&length| link(&[&relocatable[..length]]).is_ok()), None);
     assert_eq!((0..linked.len()).find(|&length| CodeObject::parse(&linked[..length]).is_ok()), None);
 }
 

@@ -205,7 +205,7 @@ impl Prepared {
         let relocatable = relocatable?;
         stages.generate = lap();
 
-        let image = wavefit_amdgpu::link(&relocatable).map_err(CompileError::internal)?;
+        let image = wavefit_amdgpu::link(&[&relocatable]).map_err(CompileError::internal)?;
         stages.link = lap();
         Ok(Compiled { image, relocatable, entries, llvm_ir, stages })
     }

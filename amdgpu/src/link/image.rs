@@ -23,7 +23,7 @@ pub(super) fn write(input: &Input<'_>, exports: &DynamicSymbols, layout: &Layout
     put(start(Part::Dynstr), exports.names.bytes());
     put(start(Part::Dynamic), bytes_of_slice(&dynamic_entries(layout)));
     for (index, piece) in input.pieces.iter().enumerate().filter(|(_, piece)| piece.part.is_in_file()) {
-        put(layout.piece_offset(index), piece.bytes);
+        put(layout.piece_offset(index), &piece.bytes);
     }
 
     let section_headers = append_tables(&mut image, input, layout);

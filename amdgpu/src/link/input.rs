@@ -1,4 +1,6 @@
-//! Reads and checks the relocatable object, so that the later steps can index and add without checking.
+//! Reads and checks a relocatable object, so that the later steps can index and add without checking.
+
+use std::borrow::Cow;
 
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{LittleEndian as LE, SectionIndex, SymbolIndex, elf};
@@ -12,11 +14,11 @@ type Header = elf::FileHeader64<LE>;
 /// Far above any kernel's data, and low enough that no sum of sizes overflows.
 const MAX_SECTION_BYTES: u64 = 1 << 32;
 
-/// What the linker needs of the object.
+/// What the linker needs of an object, or of several that have been combined.
 pub(super) struct Input<'a> {
     pub header: &'a Header,
     pub pieces: Vec<Piece<'a>>,
-    /// In the object's order, with its null symbol, so that relocations index it.
+    /// With the null symbol first. Relocations index it.
     pub symbols: Vec<Symbol<'a>>,
     pub relocations: Vec<Relocation>,
 }
@@ -25,7 +27,7 @@ pub(super) struct Input<'a> {
 pub(super) struct Piece<'a> {
     pub part: Part,
     /// Empty for zeroed data.
-    pub bytes: &'a [u8],
+    pub bytes: Cow<'a, [u8]>,
     pub size: u64,
     pub alignment: u64,
     section: SectionIndex,
@@ -35,7 +37,7 @@ pub(super) struct Symbol<'a> {
     /// For a section's symbol, the section's name.
     pub name: &'a [u8],
     pub place: Place,
-    pub raw: &'a elf::Sym64<LE>,
+    pub raw: elf::Sym64<LE>,
 }
 
 /// What a symbol's value is relative to.
@@ -82,7 +84,6 @@ impl<'a> Input<'a> {
         for section in sections.iter() {
             input.read_relocations(&sections, section, data)?;
         }
-        input.check_definitions()?;
         Ok(input)
     }
 
@@ -110,7 +111,7 @@ impl<'a> Input<'a> {
             None if raw.is_undefined(LE) => Place::Undefined,
             None => Place::Elsewhere,
         };
-        Ok(Symbol { name, place, raw })
+        Ok(Symbol { name, place, raw: *raw })
     }
 
     fn read_relocations(
@@ -136,17 +137,6 @@ impl<'a> Input<'a> {
         }
         Ok(())
     }
-
-    /// Only uses count: LLVM also lists a hidden declaration that nothing calls.
-    fn check_definitions(&self) -> Result<(), LinkError> {
-        let used = self.relocations.iter().filter(|relocation| relocation.symbol != 0);
-        let symbols = used.map(|relocation| &self.symbols[relocation.symbol]);
-        let mut names: Vec<_> =
-            symbols.filter(|symbol| symbol.place == Place::Undefined).map(Symbol::display_name).collect();
-        names.sort();
-        names.dedup();
-        if names.is_empty() { Ok(()) } else { Err(LinkError::UndefinedSymbols { names }) }
-    }
 }
 
 fn read_pieces<'a>(sections: &SectionTable<'a, Header>, data: &'a [u8]) -> Result<Vec<Piece<'a>>, LinkError> {
@@ -160,7 +150,13 @@ fn read_pieces<'a>(sections: &SectionTable<'a, Header>, data: &'a [u8]) -> Resul
         if file_bytes > data.len() {
             return Err(LinkError::Elf("sections overlap".into()));
         }
-        pieces.push(Piece { part, bytes, size, alignment: section.sh_addralign(LE).max(1), section: index });
+        pieces.push(Piece {
+            part,
+            bytes: bytes.into(),
+            size,
+            alignment: section.sh_addralign(LE).max(1),
+            section: index,
+        });
     }
     Ok(pieces)
 }

@@ -111,7 +111,7 @@ fn append_entry(table: &mut Vec<u8>, symbol: &Symbol<'_>, name_offset: u32, layo
         st_info: elf::SymbolInfo::new(binding, symbol.raw.st_type()),
         st_shndx: U16::new(LE, section),
         st_value: U64::new(LE, value),
-        ..*symbol.raw
+        ..symbol.raw
     }));
 }
 

@@ -33,6 +33,19 @@ pub struct Output {
     pub stderr: String,
 }
 
+/// What `ld.lld -shared` makes of these objects, at a level such as `-O0`.
+pub fn lld(level: &str, objects: &[&[u8]]) -> Vec<u8> {
+    let (last, others) = objects.split_last().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let paths: Vec<_> = (0..others.len()).map(|index| folder.path().join(index.to_string())).collect();
+    let mut arguments = vec!["-shared", level, "-o", "-"];
+    for (path, object) in paths.iter().zip(others) {
+        fs::write(path, object).unwrap();
+        arguments.push(path.to_str().unwrap());
+    }
+    tool("ld.lld", &arguments, last)
+}
+
 /// Runs one of LLVM's tools on a file with these contents. The error is what it printed.
 pub fn try_tool(name: &str, arguments: &[&str], input: &[u8]) -> Result<Output, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -82,11 +95,12 @@ pub fn compile(id: &str, module: &str) -> Vec<u8> {
     llc(target(id), "", "obj", module)
 }
 
-/// The relocatable object of gfx942 assembly.
+/// The relocatable object of gfx942 assembly, at the code object version that `compile` gives.
 pub fn assemble(source: &str) -> Vec<u8> {
+    let source = format!(".amdhsa_code_object_version 5\n{source}");
     tool("llvm-mc", &["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj", "-o=-"], source.as_bytes())
 }
 
 pub fn load(relocatable: &[u8]) -> CodeObject {
-    CodeObject::parse(&link(relocatable).unwrap()).unwrap()
+    CodeObject::parse(&link(&[relocatable]).unwrap()).unwrap()
 }

@@ -14,6 +14,7 @@ mod hip_kernels;
 mod instructions;
 mod integers;
 mod launches;
+mod linked;
 mod math;
 mod short_blocks;
 

@@ -33,12 +33,12 @@ fn compile_as(standard: &str, target: &str) -> Vec<u8> {
 }
 
 pub fn code_object(target: &str) -> Vec<u8> {
-    wavefit_amdgpu::link(&compile(target)).unwrap()
+    wavefit_amdgpu::link(&[&compile(target)]).unwrap()
 }
 
 /// The kernels without the mark, so that they may have short blocks.
 pub fn unmarked_code_object(target: &str) -> Vec<u8> {
-    wavefit_amdgpu::link(&compile_as("-cl-std=CL2.0", target)).unwrap()
+    wavefit_amdgpu::link(&[&compile_as("-cl-std=CL2.0", target)]).unwrap()
 }
 
 /// The arguments of `scale`, as they lie in the kernarg segment.
