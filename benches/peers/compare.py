@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import against_hip
+import host_tables
 import machine
 import markdown
 import stand_in
@@ -60,6 +61,15 @@ def measure_compilers(target: Target, rounds: int, results: TargetResults) -> No
         results.static[peer], results.compile_ms[peer] = figures["static"], figures["compile_ms"]
 
 
+def measure_host(binary: Path) -> dict[str, Any]:
+    say("timing large kernels, the cache and launches")
+    return {
+        "scaling": example("time_wavefit", "scaling"),
+        "cache": example("time_wavefit", "cache", binary),
+        "launch": example("time_wavefit", "launch"),
+    }
+
+
 def print_code_tables(results: Results) -> None:
     parts = []
     for name, target in results.targets.items():
@@ -76,6 +86,9 @@ def write_page(results: Results, rounds: int) -> None:
         "static": "\n\n".join(tables.static(name, target) for name, target in results.targets.items()),
         "compile time": tables.compile_time(results),
         "stages": tables.stages(results),
+        "scaling": host_tables.scaling(results.host["scaling"]),
+        "cache": f"Over the sixteen kernels: {host_tables.disk_hits(results.host['cache'])}.",
+        "launch": host_tables.launches(results.host["launch"]),
         "machine": machine.describe(rounds),
     }
     markdown.fill(ROOT / "docs" / "performance.md", sections)
@@ -112,6 +125,7 @@ def main() -> None:
         return
     for name, target in results.targets.items():
         measure_compilers(TARGETS[name], options.rounds, target)
+    results.host = measure_host(binary)
     write_page(results, options.rounds)
 
 

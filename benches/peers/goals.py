@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from statistics import geometric_mean
+from typing import Any
 
+import host_tables
 from against_hip import EMULATED_SIZES
 from markdown import table
 from results import NAMES, Results, TargetResults
@@ -48,6 +50,22 @@ def _compile_time(target: TargetResults) -> Iterator[Verdict]:
             yield f"compiles {goal} times as fast as {NAMES[peer]}", f"{factor:.2f} times", factor >= goal
 
 
+def _host(host: dict[str, Any]) -> Iterator[Verdict]:
+    time, heap = map(max, zip(*map(host_tables.growth, host["scaling"].values()), strict=True))
+    # A little above 1 is still linear work, since a large kernel does not fit the processor's caches.
+    yield (
+        "own stages grow linearly (exponent at most 1.15)",
+        f"time {time:.2f}, heap {heap:.2f}",
+        max(time, heap) <= 1.15,
+    )
+    is_fast = all(hit is not None and hit < 1 for hit in host["cache"].values())
+    yield "every hit on disk under 1 ms", host_tables.disk_hits(host["cache"]), is_fast
+    for kernel, own in host["launch"].items():
+        added, allocations = own["wavefit_ns"] - own["bare_ns"], own["allocations"]
+        measured = f"{added:.0f} ns, {allocations} allocations"
+        yield f"{kernel}'s launch adds under 300 ns and no allocation", measured, added < 300 and allocations == 0
+
+
 def goals(results: Results) -> str:
     """A row for each goal that the results bear on."""
     verdicts = [
@@ -55,5 +73,7 @@ def goals(results: Results) -> str:
         for name, target in results.targets.items()
         for verdict in (*_executed(name, target), *_static(target), *_compile_time(target))
     ]
+    if results.host:
+        verdicts += [("host", verdict) for verdict in _host(results.host)]
     rows = [[name, goal, measured, "met" if met else "**missed**"] for name, (goal, measured, met) in verdicts]
     return table(["target", "goal", "measured", ""], rows, text_columns=4)

@@ -3,18 +3,30 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use serde_json::{Value, json};
-use wavefit::Target;
+use wavefit::{Device, Target};
+use wavefit_hip_stand_in::StandIn;
 
 use support::compiling::{self, STAGES, Times};
+use support::disk_cache::DiskCache;
+use support::generated::{KINDS, OPERATIONS, generate};
+use support::heap;
+use support::launching::{self, Call};
 
 #[derive(Parser)]
 enum Measure {
     /// Milliseconds by stage for each example kernel, in a warm process with no cache.
     Compile { target: Target, rounds: usize },
+    /// Milliseconds by stage and the peak heap for each generated kernel.
+    Scaling,
+    /// Milliseconds for a hit on disk for each example kernel, or null where there was none.
+    Cache { command: PathBuf },
+    /// Nanoseconds for a repeated launch and for the bare HIP call.
+    Launch,
 }
 
 fn median_ms(times: impl Iterator<Item = Duration>) -> f64 {
@@ -28,20 +40,82 @@ fn by_stage(runs: &[Times]) -> Value {
 }
 
 fn compile(target: Target, rounds: usize) -> Value {
-    let (examples, options) = (compiling::examples(), compiling::options());
+    let examples = compiling::examples();
     let mut runs = vec![Vec::new(); examples.len()];
     // As for the peers: each round goes through all the kernels, and the first only warms the process up.
     for _ in 0..=rounds {
         for (example, runs) in examples.iter().zip(&mut runs) {
-            runs.push(example.compile(target, &options).1);
+            runs.push(example.compile(target));
         }
     }
     examples.iter().zip(runs).map(|(example, runs)| (&example.name, by_stage(&runs[1..]))).collect()
 }
 
+fn scaling() -> Value {
+    let target = "gfx942".parse().unwrap();
+    generate(KINDS[0], OPERATIONS[0]).compile(target);
+    let sizes = |kind| {
+        let figures = OPERATIONS.map(|operations| {
+            let input = generate(kind, operations);
+            let (watched, usage) = heap::watch(|| input.compile(target));
+            // The largest kernels take LLVM so long that one run must serve, with the counting in its times.
+            let runs = match operations == OPERATIONS[OPERATIONS.len() - 1] {
+                true => vec![watched],
+                false => (0..3).map(|_| input.compile(target)).collect(),
+            };
+            json!({"operations": operations, "stages_ms": by_stage(&runs), "peak_heap_bytes": usage.peak_bytes})
+        });
+        (kind.0, json!(figures))
+    };
+    KINDS.into_iter().map(sizes).collect()
+}
+
+fn cache(command: PathBuf) -> Value {
+    let cache = DiskCache::new(command);
+    let hit_ms = |example| {
+        cache.compile(example);
+        let hits: Option<Vec<_>> = (0..5).map(|_| cache.compile(example)).collect();
+        hits.map(|hits| median_ms(hits.into_iter()))
+    };
+    compiling::examples().iter().map(|example| (example.name.clone(), json!(hit_ms(example)))).collect()
+}
+
+/// The median of batches short enough that most are not interrupted.
+fn nanoseconds(call: impl Fn()) -> f64 {
+    const CALLS: u32 = 1000;
+    let batch = |_| {
+        let start = Instant::now();
+        (0..CALLS).for_each(|_| call());
+        start.elapsed()
+    };
+    median_ms((0..501).map(batch)) * 1e6 / f64::from(CALLS)
+}
+
+fn launch() -> Value {
+    let hip = StandIn::idle("gfx942");
+    let device = Device::open_hip_library(hip.path(), 0).unwrap();
+    let launches = || hip.calls("hipModuleLaunchKernel") + hip.calls("hipExtModuleLaunchKernel");
+    let figures = |name| {
+        let call = Call::new(&device, name, launching::LENGTH);
+        // SAFETY: the library is idle.
+        let (repeated, bare) = (call.repeated(), unsafe { call.bare(&hip) });
+        let before = (launches(), hip.calls("hipGetDevice"));
+        let ((), usage) = heap::watch(&repeated);
+        let figures = json!({
+            "hip_launches": launches() - before.0, "device_queries": hip.calls("hipGetDevice") - before.1,
+            "allocations": usage.allocations, "wavefit_ns": nanoseconds(repeated), "bare_ns": nanoseconds(bare),
+        });
+        (name, figures)
+    };
+    launching::KERNELS.into_iter().map(figures).collect()
+}
+
 fn main() {
     let figures = match Measure::parse() {
         Measure::Compile { target, rounds } => compile(target, rounds),
+        Measure::Scaling => scaling(),
+        Measure::Cache { command } => cache(command),
+        Measure::Launch => launch(),
     };
-    println!("{}", json!(figures));
+    println!("{figures}");
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use wavefit::{Code, Known, Module, Options, Target};
+use wavefit::{Known, Module, Options, Target};
 
 /// The names of [`Times`], in order.
 pub const STAGES: [&str; 7] = ["parse", "passes", "lower", "optimize", "generate", "link", "total"];
@@ -16,21 +17,18 @@ pub type Times = [Duration; STAGES.len()];
 pub struct Input {
     pub name: String,
     pub source: String,
-    pub known: Known,
+    pub sizes: BTreeMap<String, usize>,
+}
+
+pub fn example_path(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/kernels").join(file)
 }
 
 /// The sixteen kernels of `examples/kernels`, at the sizes of `sizes.json`.
 pub fn examples() -> Vec<Input> {
-    let read = |file: &str| {
-        fs::read_to_string(format!("{}/examples/kernels/{file}", env!("CARGO_MANIFEST_DIR"))).expect("an example")
-    };
-    let sizes: BTreeMap<String, BTreeMap<String, usize>> = serde_json::from_str(&read("sizes.json")).unwrap();
-    let input = |(name, sizes): (String, BTreeMap<String, usize>)| Input {
-        source: read(&format!("{name}.wf")),
-        known: sizes.iter().fold(Known::new(), |known, (size, &length)| known.size(size, length)),
-        name,
-    };
-    sizes.into_iter().map(input).collect()
+    let read = |file: &str| fs::read_to_string(example_path(file)).expect("an example");
+    let sizes: BTreeMap<String, _> = serde_json::from_str(&read("sizes.json")).unwrap();
+    sizes.into_iter().map(|(name, sizes)| Input { source: read(&format!("{name}.wf")), name, sizes }).collect()
 }
 
 /// Fast math, as the peers have it, and no cache.
@@ -46,12 +44,14 @@ impl Input {
     }
 
     /// From source text to a loadable code object.
-    pub fn compile(&self, target: Target, options: &Options) -> (Code, Times) {
+    pub fn compile(&self, target: Target) -> Times {
+        let known = self.sizes.iter().fold(Known::new(), |known, (size, &length)| known.size(size, length));
         let start = Instant::now();
         let module = self.parse();
         let parse = start.elapsed();
-        let code = wavefit::compile(&module, &self.name, target, options, &self.known).unwrap();
+        let code = wavefit::compile(&module, &self.name, target, &options(), &known).unwrap();
         let (total, stages) = (start.elapsed(), code.stages());
-        (code, [parse, stages.passes, stages.lower, stages.optimize, stages.generate, stages.link, total])
+        assert!(!stages.generate.is_zero(), "{} came from a cache, which `options` must turn off", self.name);
+        [parse, stages.passes, stages.lower, stages.optimize, stages.generate, stages.link, total]
     }
 }
