@@ -48,3 +48,7 @@ pub use wavefit_ir::{Builder, Callee, Loop, Module, ParallelRange, Value, Variab
 pub use wavefit_ir::{Constant, Dim, Location, Parameter, Scalar, Signature, Source};
 pub use wavefit_runtime::driver::{DeviceError, DeviceInfo, Executed, FaultKind};
 pub use wavefit_runtime::{ArrayError, Element, Grain};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct Manual;

@@ -69,6 +69,8 @@ impl Disassembler {
         initialize();
         let name = CString::new(processor.name).ok()?;
         let features = match (wave_size, processor.generation()) {
+            // Otherwise LLVM cannot decode an instruction that names the high half of a register.
+            (32, 12) => c"+wavefrontsize32,+real-true16",
             (32, _) => c"+wavefrontsize32",
             // Otherwise LLVM looks at eight bytes only, and crashes on a long instruction that names a literal.
             (_, ..10) => c"+wavefrontsize64,+vop3-literal",
