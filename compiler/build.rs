@@ -1,4 +1,4 @@
-//! Finds ROCm's math library, `ocml.bc`, for the compiler to embed.
+//! Finds ROCm's math library, `ocml.bc`, for the compiler to embed, and tells this build from others for the cache.
 //!
 //! `/opt/rocm` is left out on purpose: a ROCm newer than our LLVM ships bitcode that our LLVM may not read.
 
@@ -16,6 +16,7 @@ fn main() -> ExitCode {
         Ok(path) => {
             println!("cargo:rerun-if-changed={}", path.display());
             println!("cargo:rustc-env=WAVEFIT_OCML_PATH={}", path.display());
+            println!("cargo:rustc-env=WAVEFIT_BUILD_DIGEST={}", digest(&path));
             ExitCode::SUCCESS
         }
         Err(problem) => {
@@ -30,6 +31,25 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// A version number would let a changed checkout take its predecessor's code from the cache.
+fn digest(ocml: &Path) -> wavefit_cache::Key {
+    let mut key = wavefit_cache::KeyBuilder::new();
+    key.field(&env!("CARGO_PKG_VERSION"));
+    // A published package has no neighbours, but then its version says all.
+    let mut pending: Vec<_> =
+        ["src", "../ir/src", "../amdgpu/src"].into_iter().map(PathBuf::from).filter(|folder| folder.is_dir()).collect();
+    pending.iter().for_each(|folder| println!("cargo:rerun-if-changed={}", folder.display()));
+    pending.push(ocml.into());
+    while let Some(path) = pending.pop() {
+        let mut entries: Vec<_> =
+            fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        entries.sort();
+        pending.extend(entries);
+        key.field(&fs::read(&path).ok());
+    }
+    key.build()
 }
 
 fn find_ocml() -> Result<PathBuf, String> {

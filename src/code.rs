@@ -5,12 +5,8 @@ use std::time::Instant;
 
 use wavefit_amdgpu::{CodeObject, Listing};
 use wavefit_compiler::Program;
-use wavefit_ir::Given;
 
-use crate::{
-    Constant, DeviceError, KernelErrorKind, Module, Options, Resources, Result, Scalar, Shape, Signature, Stages,
-    Target,
-};
+use crate::{Constant, DeviceError, Module, Options, Resources, Result, Shape, Signature, Stages, Target};
 
 /// One variant of one task, in a linked code object. Every figure is read back from that object.
 #[derive(Clone, Debug)]
@@ -34,6 +30,11 @@ impl TaskCode {
     /// The threads of a block along x, y and z.
     pub fn block(&self) -> [u32; 3] {
         self.variant.block
+    }
+
+    /// The neighbouring iterations that a thread takes.
+    pub fn width(&self) -> u32 {
+        self.variant.width
     }
 
     /// The ELF file that holds it.
@@ -92,23 +93,11 @@ impl Known {
         self
     }
 
-    /// The bits of the parameters and then the sizes.
-    fn inputs(&self, signature: &Signature) -> wavefit_ir::Result<Vec<Option<u64>>> {
-        let names =
-            signature.parameters.iter().map(|parameter| &parameter.name).chain(&signature.sizes).map(String::as_str);
-        let mut inputs = vec![None; names.clone().count()];
-        for (name, value) in &self.0 {
-            let place = names.clone().position(|own| own == name);
-            let place =
-                place.ok_or_else(|| KernelErrorKind::unknown("parameter or size", name, names.clone()).at(None))?;
-            match signature.parameters.get(place) {
-                Some(parameter) => signature
-                    .check(parameter, Given { ty: value.ty(), shape: None })
-                    .map_err(|error| KernelErrorKind::Argument(error).at(None))?,
-                None if value.ty() == Scalar::I64 && value.to_i64() >= 0 => {}
-                None => return Err(KernelErrorKind::failed(format!("the size `{name}` cannot be {value:?}")).at(None)),
-            }
-            inputs[place] = Some(value.bits());
+    /// The bits of the parameters and then the sizes. A pinned size is a constant by now.
+    fn inputs(&self, signature: &Signature, options: &Options) -> wavefit_ir::Result<Vec<Option<u64>>> {
+        let mut inputs = vec![None; signature.parameters.len() + signature.sizes.len()];
+        for (name, value) in self.0.iter().filter(|known| !options.pinned.contains(known)) {
+            inputs[signature.place_of(name, *value)?] = Some(value.bits());
         }
         Ok(inputs)
     }
@@ -128,12 +117,12 @@ pub struct Code {
 pub fn compile(module: &Module, kernel: &str, target: Target, options: &Options, known: &Known) -> Result<Code> {
     let start = Instant::now();
     let program = Program::new(module, kernel, target, options)?;
-    let choices = wavefit_runtime::predict(program.plan(), &known.inputs(&program.plan().signature)?, options.shape)?;
+    let choices = wavefit_runtime::predict(program.plan(), &known.inputs(&program.plan().signature, options)?)?;
     let passes = start.elapsed();
 
     let variants: Vec<_> = choices.iter().map(|choice| (choice.task, choice.variant)).collect();
-    let mut compiled = program.compile(&variants, false)?;
-    compiled.stages.passes = passes;
+    let mut compiled = program.compile(&variants)?;
+    compiled.stages += Stages::of_passes(passes);
     let image: Arc<[u8]> = compiled.image.into();
     let tasks = choices.iter().zip(compiled.entries).map(|(choice, entry)| {
         (TaskCode { image: Arc::clone(&image), symbol: entry.symbol, variant: choice.variant }, choice.grid)
@@ -162,8 +151,8 @@ impl Code {
         self.program.tasks_text()
     }
 
-    /// The LLVM IR that went into code generation. It is made again, since few callers want it kept.
+    /// The LLVM IR that went into code generation, a module for each task. It is made again, since few callers want it kept.
     pub fn llvm_ir(&self) -> Result<String> {
-        Ok(self.program.compile(&self.variants, true)?.llvm_ir.unwrap_or_default())
+        Ok(self.program.llvm_ir(&self.variants)?.join("\n"))
     }
 }

@@ -83,10 +83,9 @@ impl Kernel {
     pub fn new(device: &Device, module: &Module, name: &str, options: &Options) -> Result<Kernel> {
         let start = Instant::now();
         let program = Program::new(module, name, device.info().target, options)?;
-        let mut stages = Stages::default();
-        stages.passes = start.elapsed();
+        let stages = Stages::of_passes(start.elapsed());
         let mut launcher = Launcher::new(&device.driver, program.plan())?;
-        (launcher.leanest, launcher.step_limit) = (options.shape, device.step_limit);
+        launcher.step_limit = device.step_limit;
         Ok(Kernel { program, state: Mutex::new(State { launcher, stages }) })
     }
 
@@ -141,12 +140,15 @@ struct Jit<'a> {
 impl Session<TaskCode> for Jit<'_> {
     type Error = Error;
 
-    fn code(&mut self, task: usize, variant: Variant) -> Result<wavefit_runtime::Code<TaskCode>> {
-        let mut compiled = self.program.compile(&[(task, variant)], false)?;
+    fn code(&mut self, variants: &[(usize, Variant)]) -> Result<wavefit_runtime::Code<TaskCode>> {
+        let compiled = self.program.compile(variants)?;
         *self.stages += compiled.stages;
-        let (image, entry): (Arc<[u8]>, _) = (compiled.image.into(), compiled.entries.remove(0));
-        let tag = TaskCode { image: Arc::clone(&image), symbol: entry.symbol.clone(), variant };
-        Ok(wavefit_runtime::Code { image, symbol: entry.symbol, arguments: entry.arguments, tag })
+        let image: Arc<[u8]> = compiled.image.into();
+        let entries = compiled.entries.into_iter().zip(variants).map(|(entry, &(_, variant))| {
+            let tag = TaskCode { image: Arc::clone(&image), symbol: entry.symbol.clone(), variant };
+            wavefit_runtime::Entry { symbol: entry.symbol, arguments: entry.arguments, tag }
+        });
+        Ok(wavefit_runtime::Code { entries: entries.collect(), image })
     }
 
     fn launched(&mut self, launch: Launched<'_, TaskCode>) {

@@ -40,7 +40,7 @@ pub use error::{Error, Result};
 pub use kernel::{Argument, Kernel, Observer, TaskLaunch};
 
 pub use wavefit_amdgpu::{Resources, Target, TargetError};
-pub use wavefit_compiler::{CompileError, Options, Stages};
+pub use wavefit_compiler::{CompileError, Options, Pass, Stages};
 pub use wavefit_emulator::EmulatorOptions;
 pub use wavefit_ir::plan::Shape;
 pub use wavefit_ir::{ArgumentError, Error as KernelError, ErrorKind as KernelErrorKind};

@@ -216,6 +216,11 @@ impl Processor {
         self.family == Family::Cdna5
     }
 
+    /// Whether the dispatch can load a kernel's first arguments into user SGPRs.
+    pub fn preloads_arguments(&self) -> bool {
+        matches!(self.family, Family::Cdna2 | Family::Cdna3 | Family::Cdna4 | Family::Cdna5)
+    }
+
     /// Whether DPP can broadcast a row's last lane to later rows. Newer processors have `v_permlanex16` for that.
     pub fn has_dpp_broadcast(&self) -> bool {
         self.generation() < 10

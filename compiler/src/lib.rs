@@ -7,13 +7,15 @@
 //! This crate is internal to Wavefit. Programs depend on `wavefit`, whose interface is stable.
 
 mod amdgpu;
+mod analysis;
 mod error;
 mod llvm;
 mod lower;
+mod object;
 mod options;
 mod passes;
 mod program;
 
 pub use error::{CompileError, Error};
-pub use options::Options;
+pub use options::{Options, Pass};
 pub use program::{Compiled, Entry, Program, Stages};

@@ -1,5 +1,6 @@
 //! What a user can choose about a kernel's code.
 
+use wavefit_ir::Constant;
 use wavefit_ir::plan::Shape;
 
 /// How to compile a kernel. Start from [`Options::default`] and set fields.
@@ -14,14 +15,58 @@ pub struct Options {
     pub checked: bool,
     /// The leanest shape that a parallel loop may take: [`Shape::Exact`] by default.
     pub shape: Shape,
+    /// The most iterations that one thread may take together. 1 turns wide accesses off.
+    pub width: u32,
     /// Sets the `amdgpu-no-*` attributes that hold. On by default; off, it shows what they buy.
     pub attributes: bool,
+    /// The passes to leave out, to see what they buy.
+    pub without: Vec<Pass>,
+    /// Sizes, as `i64`, and scalar parameters to build into the code. A launch with another value is an error.
+    pub pinned: Vec<(String, Constant)>,
+    /// Has the first arguments loaded into registers before a wave starts, on the chips that can.
+    pub preload: bool,
     /// The lanes of a wave, if not the target's own number. RDNA can run 64.
     pub wave_size: Option<u32>,
+    /// Keeps compiled code in memory and on disk. On by default.
+    pub cache: bool,
+}
+
+/// An optimisation that can be switched off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Pass {
+    /// 32-bit sizes, offsets and indices, where the launch shows that they fit.
+    Narrow,
+    /// What follows from the arguments alone is done on the host, the reciprocals of divisors included.
+    Hoist,
+    /// A block gathers its atomics on one element or one small array.
+    Reduce,
+    /// Small serial tasks go into the parallel loop after them.
+    Merge,
+    /// A short last block takes the place of a guard.
+    ShortBlocks,
+}
+
+impl Options {
+    pub(crate) fn runs(&self, pass: Pass) -> bool {
+        !self.without.contains(&pass)
+    }
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { fast_math: false, fuse: true, checked: false, shape: Shape::Exact, attributes: true, wave_size: None }
+        Options {
+            fast_math: false,
+            fuse: true,
+            checked: false,
+            shape: Shape::Exact,
+            width: u32::MAX,
+            attributes: true,
+            without: Vec::new(),
+            pinned: Vec::new(),
+            preload: false,
+            wave_size: None,
+            cache: true,
+        }
     }
 }

@@ -4,22 +4,17 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use inkwell::context::Context;
 use wavefit_amdgpu::Target;
+use wavefit_cache::Cache;
 use wavefit_ir::function::{Function, Space};
 use wavefit_ir::plan::{KernelArgument, Plan, Variant};
 use wavefit_ir::{ErrorKind, Module, Printed};
 
 use crate::amdgpu::Amdgpu;
-use crate::llvm::{self, Diagnostics, Machine};
+use crate::llvm::Isolated;
+use crate::object::Object;
 use crate::passes::{self, TaskCode};
 use crate::{CompileError, Error, Options, lower};
-
-/// LLVM's passes. The IR arrives in SSA form with its calls inlined, and the attributes are ours, so few are needed.
-const PIPELINE: &str = "always-inline,globaldce,function(\
-    sroa<modify-cfg>,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,\
-    loop-mssa(loop-rotate,licm),loop(indvars,loop-unroll-full),\
-    sroa<modify-cfg>,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
 
 /// The kernarg bytes that every ROCm release is known to take.
 const KERNARG_LIMIT: usize = 4096;
@@ -33,7 +28,7 @@ struct Prepared {
     plan: Plan,
     tasks: Vec<TaskCode>,
     target: Target,
-    wave_size: u32,
+    backend: Amdgpu,
     options: Options,
 }
 
@@ -42,12 +37,8 @@ struct Prepared {
 pub struct Compiled {
     /// The ELF file.
     pub image: Vec<u8>,
-    /// The object that LLVM wrote, before linking.
-    pub relocatable: Vec<u8>,
     /// An entry point for each variant asked for.
     pub entries: Vec<Entry>,
-    /// The LLVM IR that went into code generation, if it was asked for.
-    pub llvm_ir: Option<String>,
     /// Where the time went.
     pub stages: Stages,
 }
@@ -59,9 +50,11 @@ pub struct Entry {
     pub symbol: String,
     /// What its kernarg segment holds.
     pub arguments: Vec<KernelArgument>,
+    /// Its object, before linking.
+    pub relocatable: Vec<u8>,
 }
 
-/// The wall time of each stage of compiling.
+/// What compiling took. Each stage's time is summed over the tasks, which are compiled in parallel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stages {
@@ -75,9 +68,21 @@ pub struct Stages {
     pub generate: Duration,
     /// Linking.
     pub link: Duration,
+    /// The wall time of it all, the cache's included.
+    pub elapsed: Duration,
+    /// The variants that LLVM compiled.
+    pub compiled: u32,
+    /// The variants that came from the cache.
+    pub cached: u32,
 }
 
 impl Stages {
+    /// What the passes took, as the start of a kernel's account.
+    #[doc(hidden)]
+    pub fn of_passes(passes: Duration) -> Stages {
+        Stages { passes, elapsed: passes, ..Stages::default() }
+    }
+
     /// The sum of all stages.
     pub fn total(&self) -> Duration {
         self.passes + self.lower + self.optimize + self.generate + self.link
@@ -91,6 +96,9 @@ impl AddAssign for Stages {
         self.optimize += other.optimize;
         self.generate += other.generate;
         self.link += other.link;
+        self.elapsed += other.elapsed;
+        self.compiled += other.compiled;
+        self.cached += other.cached;
     }
 }
 
@@ -112,7 +120,8 @@ impl Program {
         if !target.processor().supports_wave_size(wave_size) {
             return Err(CompileError::WaveSize { target, lanes: wave_size }.into());
         }
-        let (plan, tasks) = passes::run(module, module.kernel(kernel)?, options, observe)?;
+        let lanes = u64::from(target.processor().typical_simds() * wave_size);
+        let (plan, tasks) = passes::run(module, module.kernel(kernel)?, options, lanes, observe)?;
         for (task, TaskCode { function, .. }) in plan.tasks.iter().zip(&tasks) {
             let at_task = |kind: ErrorKind| kind.at(task.location.as_ref());
             if let Some(range) = task.range.as_ref().filter(|_| module.cooperation(function, function.body).waves) {
@@ -127,7 +136,13 @@ impl Program {
                 return Err(at_task(ErrorKind::limit(what, limit as usize)).into());
             }
         }
-        Ok(Program(Arc::new(Prepared { plan, tasks, target, wave_size, options: options.clone() })))
+        Ok(Program(Arc::new(Prepared {
+            plan,
+            tasks,
+            target,
+            backend: Amdgpu::new(target, wave_size, options),
+            options: options.clone(),
+        })))
     }
 
     /// How to run it.
@@ -146,67 +161,104 @@ impl Program {
     }
 
     /// Compiles variants, each with its task's number, into one code object.
-    pub fn compile(&self, variants: &[(usize, Variant)], keep_llvm_ir: bool) -> Result<Compiled, Error> {
-        let (prepared, variants) = (Arc::clone(&self.0), variants.to_vec());
-        llvm::isolated(move || prepared.compile(&variants, keep_llvm_ir))?
+    pub fn compile(&self, variants: &[(usize, Variant)]) -> Result<Compiled, Error> {
+        let (start, prepared) = (Instant::now(), &self.0);
+        let (symbols, mut stages) = (self.symbols(variants), Stages::default());
+        let cache = prepared.options.cache.then(Cache::shared);
+        let keys: Vec<_> = variants
+            .iter()
+            .zip(&symbols)
+            .map(|(&variant, symbol)| Some((cache?, Object::key(&prepared.backend, prepared.job(variant), symbol))))
+            .collect();
+        let mut objects: Vec<_> =
+            keys.iter().map(|key| key.as_ref().and_then(|(cache, key)| Object::decode(&cache.get(key)?))).collect();
+        let missing: Vec<_> = (0..variants.len()).filter(|&place| objects[place].is_none()).collect();
+        (stages.compiled, stages.cached) = (missing.len() as u32, (variants.len() - missing.len()) as u32);
+        for (&place, outcome) in missing
+            .iter()
+            .zip(self.generate(missing.iter().map(|&place| Some((variants[place], symbols[place].clone()))), false))
+        {
+            let (object, taken) = outcome?;
+            stages += taken;
+            keys[place].iter().for_each(|(cache, key)| cache.put(key, &object.encode()));
+            objects[place] = Some(object);
+        }
+
+        let entry = |((&variant, symbol), object): ((_, String), Object)| prepared.entry(variant, symbol, object);
+        let entries = variants
+            .iter()
+            .zip(symbols)
+            .zip(objects.into_iter().flatten())
+            .map(entry)
+            .collect::<Result<Vec<_>, _>>()?;
+        // With no task there is still a code object, for a script that expects one.
+        let empty = self.generate(variants.is_empty().then_some(None), false).pop().transpose()?;
+        let linking = Instant::now();
+        let relocatables = entries
+            .iter()
+            .map(|entry| &entry.relocatable[..])
+            .chain(empty.iter().map(|(object, _)| &object.relocatable[..]));
+        let image = wavefit_amdgpu::link(&relocatables.collect::<Vec<_>>()).map_err(CompileError::internal)?;
+        (stages.link, stages.elapsed) = (linking.elapsed(), start.elapsed());
+        Ok(Compiled { image, entries, stages })
+    }
+
+    /// The LLVM IR that goes into code generation: a module for each variant.
+    pub fn llvm_ir(&self, variants: &[(usize, Variant)]) -> Result<Vec<String>, Error> {
+        let outcomes = self.generate(variants.iter().copied().zip(self.symbols(variants)).map(Some), true);
+        outcomes.into_iter().map(|outcome| Ok(outcome?.0.llvm_ir.unwrap_or_default())).collect()
+    }
+
+    /// A task's first variant has the task's own name.
+    fn symbols(&self, variants: &[(usize, Variant)]) -> Vec<String> {
+        let mut counts = vec![0; self.0.tasks.len()];
+        let symbol = |&(task, _): &(usize, Variant)| {
+            counts[task] += 1;
+            let name = &self.0.plan.tasks[task].symbol;
+            if counts[task] == 1 { name.clone() } else { format!("{name}_v{}", counts[task] - 1) }
+        };
+        variants.iter().map(symbol).collect()
+    }
+
+    fn generate(
+        &self,
+        wanted: impl IntoIterator<Item = Option<((usize, Variant), String)>>,
+        keep_llvm_ir: bool,
+    ) -> Vec<Result<(Object, Stages), CompileError>> {
+        let job = |wanted: Option<(_, String)>| {
+            let prepared = Arc::clone(&self.0);
+            move || {
+                Object::generate(
+                    &prepared.backend,
+                    wanted.as_ref().map(|(variant, symbol)| (prepared.job(*variant), symbol.as_str())),
+                    keep_llvm_ir,
+                )
+            }
+        };
+        Isolated::run(wanted.into_iter().map(job).collect())
     }
 }
 
 impl Prepared {
-    fn compile(&self, variants: &[(usize, Variant)], keep_llvm_ir: bool) -> Result<Compiled, Error> {
-        let mut clock = Instant::now();
-        let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed();
-        let mut stages = Stages::default();
-
-        let backend = Amdgpu::new(self.target, self.wave_size, &self.options);
-        let machine = Machine::lease(backend.machine_key())?;
-        let context = Context::create();
-        let diagnostics = Diagnostics::capture(&context);
-        let module = machine.new_module(&context, &self.plan.signature.kernel);
-        let mut lowered = Vec::new();
-        for (position, &(task, variant)) in variants.iter().enumerate() {
-            let planned = &self.plan.tasks[task];
-            let symbol = match variants[..position].iter().filter(|(earlier, _)| *earlier == task).count() {
-                0 => planned.symbol.clone(),
-                earlier => format!("{}_v{earlier}", planned.symbol),
-            };
-            let job = lower::Job {
-                code: &self.tasks[task],
-                task: planned,
-                variant,
-                options: &self.options,
-                backend: &backend,
-            };
-            lowered.push(lower::lower_task(&context, &module, symbol, job));
+    fn job(&self, (task, variant): (usize, Variant)) -> lower::Job<'_> {
+        lower::Job {
+            code: &self.tasks[task],
+            task: &self.plan.tasks[task],
+            variant,
+            options: &self.options,
+            backend: &self.backend,
         }
-        backend.complete_module(&context, &module)?;
-        if cfg!(debug_assertions) {
-            module.verify().map_err(CompileError::internal)?;
+    }
+
+    fn entry(&self, variant: (usize, Variant), symbol: String, object: Object) -> Result<Entry, Error> {
+        let job = self.job(variant);
+        let arguments = lower::lay_out(job, &object.arguments)
+            .ok_or_else(|| CompileError::internal("an object has unknown arguments"))?;
+        let bytes = arguments.last().map_or(0, |last| last.offset + last.size);
+        if bytes as usize > KERNARG_LIMIT {
+            let what = format!("the size of the task's arguments, {bytes} bytes,");
+            return Err(ErrorKind::limit(what, KERNARG_LIMIT).at(job.task.location.as_ref()).into());
         }
-        stages.lower = lap();
-
-        machine.optimize(&module, PIPELINE)?;
-        let mut entries = Vec::new();
-        for (task, &(number, _)) in lowered.into_iter().zip(variants) {
-            let (function, entry) = task.drop_unused_arguments(&context, &module, &backend);
-            let bytes = entry.arguments.last().map_or(0, |last| last.offset + last.size);
-            if bytes as usize > KERNARG_LIMIT {
-                let what = format!("the size of the task's arguments, {bytes} bytes,");
-                return Err(ErrorKind::limit(what, KERNARG_LIMIT).at(self.plan.tasks[number].location.as_ref()).into());
-            }
-            backend.complete_kernel(&context, &module, function);
-            entries.push(entry);
-        }
-        let llvm_ir = keep_llvm_ir.then(|| module.print_to_string().to_string());
-        stages.optimize = lap();
-
-        let relocatable = machine.generate(&module);
-        diagnostics.check()?;
-        let relocatable = relocatable?;
-        stages.generate = lap();
-
-        let image = wavefit_amdgpu::link(&[&relocatable]).map_err(CompileError::internal)?;
-        stages.link = lap();
-        Ok(Compiled { image, relocatable, entries, llvm_ir, stages })
+        Ok(Entry { symbol, arguments, relocatable: object.relocatable })
     }
 }

@@ -66,7 +66,8 @@ impl Constant {
     }
 
     /// The value of an integer or a `bool`.
-    pub(crate) fn integer(self) -> i128 {
+    #[doc(hidden)]
+    pub fn integer(self) -> i128 {
         let unused = 64 - self.ty.bits();
         if self.ty.is_signed() { ((self.bits << unused) as i64 >> unused).into() } else { self.bits.into() }
     }

@@ -258,6 +258,13 @@ impl Op {
         Op::ALL.iter().map(|op| op.facts()).filter(|facts| facts.syntax == Syntax::Call).map(|facts| facts.name)
     }
 
+    /// Whether it is a math function that no few instructions give exactly.
+    pub fn is_library_function(self) -> bool {
+        use Op::{Ceil, Copysign, Floor, Fma, IsInf, IsNan, Round, Sqrt, Trunc};
+        self.facts().class == Class::Float
+            && !matches!(self, Fma | Sqrt | Floor | Ceil | Trunc | Round | Copysign | IsNan | IsInf)
+    }
+
     /// What it touches.
     pub fn effect(self) -> Effect {
         self.facts().effect

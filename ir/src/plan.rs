@@ -7,10 +7,17 @@
 use std::fmt;
 
 use crate::op::Op;
-use crate::{Location, Message, Scalar, Signature};
+use crate::{Constant, Location, Message, Scalar, Signature};
 
 /// A host register, which holds the bits of one scalar.
 pub type Register = u32;
+
+/// In a variant that is `small`, every size of the kernel and every bound of the range is below this in magnitude.
+/// It leaves room to add two of them in 32 bits.
+pub const SMALL_LENGTH: u64 = 1 << 30;
+
+/// The most elements of an array that a block keeps a copy of in shared memory.
+pub const TABLE_ELEMENTS: u64 = 1024;
 
 /// How a kernel is run.
 #[derive(Clone, Debug)]
@@ -19,6 +26,12 @@ pub struct Plan {
     pub signature: Signature,
     /// The registers before the first step. The first are for the parameters, and the next for the sizes.
     pub registers: Vec<u64>,
+    /// The scalar parameters whose values are built into the code, each with its place.
+    pub pinned: Vec<(usize, Constant)>,
+    /// The leanest shape that a task may take.
+    pub leanest: Shape,
+    /// Whether variants may be `small`.
+    pub narrows: bool,
     /// The host's program.
     pub steps: Vec<Step>,
     /// The pieces of device code.
@@ -54,6 +67,13 @@ pub enum Step {
     JumpUnless(Register, usize),
     /// Launches a task.
     Launch(usize),
+    /// Launches the task `merged` if no array that it writes overlaps another, and else the two that it stands for.
+    LaunchMerged {
+        /// A parallel loop whose threads all do the reads before it.
+        merged: usize,
+        /// Those reads as a serial task, and the loop.
+        otherwise: [usize; 2],
+    },
     /// Waits for the device, and reads state slots into registers.
     Fetch(Vec<(usize, Register)>),
     /// Ends the kernel with these results.
@@ -76,7 +96,7 @@ pub struct Task {
 }
 
 /// The range of a parallel task.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Range {
     /// Its axes, the fastest last. There are none if only the device knows the bounds of its one axis.
     pub axes: Vec<Axis>,
@@ -86,6 +106,16 @@ pub struct Range {
     pub cap: Register,
     /// Whether its threads cooperate, so that each extent must be a multiple of the block's.
     pub needs_whole_blocks: bool,
+    /// Whether its last blocks may be short, on a device that can launch such.
+    pub may_shorten: bool,
+    /// The iterations that a thread may take together: a power of two.
+    pub width: u32,
+    /// With fewer iterations than this, blocks are made small so as to reach more of the GPU.
+    pub spread_below: u64,
+    /// Whether a block can gather atomics on single elements.
+    pub can_reduce: bool,
+    /// The places of the arrays whose atomics a block can gather in shared memory.
+    pub tables: Vec<usize>,
 }
 
 /// An axis of a range.
@@ -184,18 +214,36 @@ pub struct Variant {
     pub shapes: [Shape; 3],
     /// The arrays' strides.
     pub layout: Layout,
-    /// Whether no stride is negative, and every array's bytes and lengths are below 2^31.
+    /// Whether no stride is negative, every array spans less than 2 GiB, and [`SMALL_LENGTH`] holds.
     pub small: bool,
     /// Whether no array that is written overlaps another.
     pub apart: bool,
     /// Whether all that is accessed atomically is coarse-grained device memory.
     pub coarse: bool,
+    /// The iterations that a thread takes along x.
+    pub width: u32,
+    /// Whether the last thread of a row may have fewer than that.
+    pub ragged: bool,
+    /// Whether the last block along an axis may be short.
+    pub short: bool,
+    /// Whether blocks gather their atomics on single elements.
+    pub reduces: bool,
+    /// Whether blocks gather their atomics on small arrays.
+    pub tabulates: bool,
 }
 
 impl Variant {
     /// The most general of its axes' shapes.
     pub fn shape(&self) -> Shape {
         self.shapes.into_iter().fold(Shape::Serial, Shape::min)
+    }
+
+    /// The bits in which iterations and blocks are counted along an axis of a range that the host knows.
+    pub fn counting_bits(&self, axis: usize, rank: usize) -> u32 {
+        let hardware = hardware_axis(axis, rank);
+        let is_one_launch_wide = self.shapes[hardware] != Shape::Loop && (hardware > 0 || self.width == 1);
+        // Axes that share z are counted by their product, which nothing bounds.
+        if is_one_launch_wide || (self.small && (hardware < 2 || rank == 3)) { 32 } else { 64 }
     }
 
     /// The threads of a block.
@@ -205,10 +253,14 @@ impl Variant {
 }
 
 /// Where the bytes of a kernel argument come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ArgumentSource {
     /// A host register.
     Register(Register),
+    /// The first part of the [`reciprocal`] of a host register that holds an integer of this type.
+    Multiplier(Register, Scalar),
+    /// Its second part.
+    Shift(Register, Scalar),
     /// The address of the array at this place among the parameters.
     Address(usize),
     /// The stride of that array along an axis, in elements.
@@ -234,6 +286,18 @@ pub struct KernelArgument {
     pub offset: u32,
     /// How many of the value's low bytes go there.
     pub size: u32,
+}
+
+/// A multiplier and a shift such that `x * multiplier >> shift` is `x / |divisor|` for every `x` up to 2^31, and zero
+/// for a divisor of zero. The method is Granlund and Montgomery's, "Division by Invariant Integers using Multiplication".
+pub fn reciprocal(divisor: Constant) -> (u32, u32) {
+    match u32::try_from(divisor.integer().unsigned_abs()) {
+        Ok(divisor @ 1..=0x8000_0000) => {
+            let shift = 31 + divisor.next_power_of_two().ilog2();
+            ((1u64 << shift).div_ceil(divisor.into()) as u32, shift)
+        }
+        _ => (0, 0),
+    }
 }
 
 /// The hardware axis that an axis of a range runs along.

@@ -109,7 +109,8 @@ impl Scalar {
     }
 
     /// The least and the greatest value of an integer type.
-    pub(crate) fn integer_range(self) -> (i128, i128) {
+    #[doc(hidden)]
+    pub fn integer_range(self) -> (i128, i128) {
         let count = 1i128 << self.bits();
         if self.is_signed() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
     }

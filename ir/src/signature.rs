@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::Scalar;
 use crate::function::{Function, ValueId};
+use crate::{Constant, ErrorKind, Scalar};
 
 /// What a kernel takes and returns.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -132,6 +132,27 @@ impl Signature {
             return Err(self.wrong_type(parameter, given));
         }
         Ok(())
+    }
+
+    /// The place among the parameters and then the sizes of the scalar or the size `name`, if it can have this value.
+    #[doc(hidden)]
+    pub fn place_of(&self, name: &str, value: Constant) -> crate::Result<usize> {
+        let names = self.parameters.iter().map(|parameter| &parameter.name).chain(&self.sizes).map(String::as_str);
+        let place = names
+            .clone()
+            .position(|own| own == name)
+            .ok_or_else(|| ErrorKind::unknown("parameter or size", name, names).at(None))?;
+        let checked = match self.parameters.get(place) {
+            Some(parameter) => {
+                self.check(parameter, Given { ty: value.ty(), shape: None }).map_err(ErrorKind::Argument)
+            }
+            None if value.ty() == Scalar::I64 && value.to_i64() >= 0 => Ok(()),
+            None => Err(ErrorKind::bad_value(
+                format_args!("the size `{name}`"),
+                format_args!("an `i64` of at least 0, not {value:?}"),
+            )),
+        };
+        checked.map(|()| place).map_err(|kind| kind.at(None))
     }
 
     /// A parameter's type, as the kernel language writes it.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use wavefit_ir::Scalar;
 use wavefit_ir::plan::row_major_strides;
@@ -34,7 +35,12 @@ pub struct Array {
     shape: Vec<usize>,
     strides: Vec<isize>,
     pub(crate) facts: ArrayFacts,
+    /// A number that only its clones share, by which a launch knows an argument that it has checked before.
+    pub(crate) identity: u64,
 }
+
+/// The first numbers stand for the types of scalar arguments.
+static IDENTITIES: AtomicU64 = AtomicU64::new(Scalar::ALL.len() as u64);
 
 fn bad_view(reason: impl ToString) -> ArrayError {
     ArrayError::View { reason: reason.to_string() }
@@ -108,7 +114,15 @@ impl Array {
             return Err(bad_view(format_args!("it reaches outside the {elements} elements of its memory")));
         }
         let facts = ArrayFacts::of(buffer.address + (offset * ty.bytes()) as u64, ty, shape, strides, grain);
-        Ok(Array { buffer, ty, offset, shape: shape.to_vec(), strides: strides.to_vec(), facts })
+        Ok(Array {
+            buffer,
+            ty,
+            offset,
+            shape: shape.to_vec(),
+            strides: strides.to_vec(),
+            facts,
+            identity: IDENTITIES.fetch_add(1, Ordering::Relaxed),
+        })
     }
 
     /// The type of its elements.

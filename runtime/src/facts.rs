@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use wavefit_ir::Scalar;
-use wavefit_ir::plan::{ArrayUse, Layout, Variant, row_major_strides};
+use wavefit_ir::plan::{Layout, SMALL_LENGTH, TABLE_ELEMENTS, Task, row_major_strides};
 
 use crate::Grain;
-use crate::geometry::Geometry;
 
-/// Below this, lengths and byte offsets fit 32 bits, signed or not.
-const SMALL: u64 = 1 << 31;
+/// Below this, byte offsets fit 32 bits, signed or not.
+const SMALL_BYTES: u64 = 1 << 31;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ArrayFacts {
@@ -17,8 +16,22 @@ pub(crate) struct ArrayFacts {
     /// The addresses from its lowest element to the end of its highest.
     pub span: Range<u64>,
     pub grain: Grain,
+    elements: u64,
     layout: Layout,
     small: bool,
+}
+
+/// What holds of all the arrays of a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TaskFacts {
+    pub layout: Layout,
+    pub small: bool,
+    pub apart: bool,
+    pub coarse: bool,
+    /// The elements of the largest, which hints at the extent of a range that only the device knows.
+    pub most_elements: u64,
+    /// The elements of those that a block could keep copies of, if it can of all.
+    pub table_elements: Option<u64>,
 }
 
 /// The elements from a view's lowest to past its highest, counted from the one with all indices zero.
@@ -46,21 +59,27 @@ impl ArrayFacts {
             0 => Layout::Strided,
             _ => Layout::Rows,
         };
-        let small =
-            reach.start == 0 && span.end - span.start < SMALL && shape.iter().all(|&length| (length as u64) < SMALL);
-        ArrayFacts { address, span, grain, layout, small }
+        let small = reach.start == 0 && span.end - span.start < SMALL_BYTES;
+        ArrayFacts { address, span, grain, layout, small, ..ArrayFacts::of_new(ty, shape) }
     }
 
     /// The facts of a new row-major array of this shape, which overlaps no other.
     pub fn of_new(ty: Scalar, shape: &[usize]) -> ArrayFacts {
-        let bytes = shape.iter().fold(ty.bytes() as u64, |bytes, &length| bytes.saturating_mul(length as u64));
-        let small = bytes < SMALL && shape.iter().all(|&length| (length as u64) < SMALL);
-        ArrayFacts { address: 0, span: 0..0, grain: Grain::Coarse, layout: Layout::Dense, small }
+        let elements = shape.iter().fold(1u64, |elements, &length| elements.saturating_mul(length as u64));
+        let small = elements < SMALL_BYTES / ty.bytes() as u64;
+        ArrayFacts { address: 0, span: 0..0, grain: Grain::Coarse, elements, layout: Layout::Dense, small }
     }
 
     /// The facts that hold of any array.
     pub fn of_any() -> ArrayFacts {
-        ArrayFacts { address: 0, span: 0..u64::MAX, grain: Grain::Fine, layout: Layout::Strided, small: false }
+        ArrayFacts {
+            address: 0,
+            span: 0..u64::MAX,
+            grain: Grain::Fine,
+            elements: u64::MAX,
+            layout: Layout::Strided,
+            small: false,
+        }
     }
 
     pub fn is_dense(&self) -> bool {
@@ -68,19 +87,39 @@ impl ArrayFacts {
     }
 }
 
-/// The leanest variant that is right for these arrays. `facts` gives those of a parameter.
-pub(crate) fn variant<'a>(geometry: &Geometry, uses: &[ArrayUse], facts: impl Fn(usize) -> &'a ArrayFacts) -> Variant {
-    let Geometry { block, shapes, .. } = *geometry;
-    let mut variant = Variant { block, shapes, layout: Layout::Dense, small: true, apart: true, coarse: true };
-    for (position, usage) in uses.iter().enumerate() {
-        let own = facts(usage.parameter);
-        variant.layout = variant.layout.min(own.layout);
-        variant.small &= own.small;
-        variant.coarse &= !usage.atomic || own.grain == Grain::Coarse;
-        variant.apart &= uses[..position].iter().filter(|other| other.written || usage.written).all(|other| {
-            let other = &facts(other.parameter).span;
-            own.span.end <= other.start || other.end <= own.span.start
-        });
+/// Whether the kernel's sizes leave its tasks free to be small.
+pub(crate) fn are_small(sizes: &[u64]) -> bool {
+    sizes.iter().all(|&size| size < SMALL_LENGTH)
+}
+
+impl TaskFacts {
+    /// `facts` gives those of a parameter.
+    pub fn of<'a>(task: &Task, may_be_small: bool, facts: impl Fn(usize) -> &'a ArrayFacts) -> TaskFacts {
+        let tables = task.range.as_ref().map(|range| &range.tables).filter(|tables| !tables.is_empty());
+        let fits = |&place: &usize| {
+            Some(facts(place))
+                .filter(|table| table.is_dense() && table.elements <= TABLE_ELEMENTS)
+                .map(|table| table.elements)
+        };
+        let table_elements = tables.and_then(|tables| tables.iter().map(fits).sum());
+        let mut all = TaskFacts {
+            layout: Layout::Dense,
+            small: may_be_small,
+            apart: true,
+            coarse: true,
+            most_elements: 0,
+            table_elements,
+        };
+        for (position, usage) in task.arrays.iter().enumerate() {
+            let own = facts(usage.parameter);
+            (all.layout, all.most_elements) = (all.layout.min(own.layout), all.most_elements.max(own.elements));
+            all.small &= own.small;
+            all.coarse &= !usage.atomic || own.grain == Grain::Coarse;
+            all.apart &= task.arrays[..position].iter().filter(|other| other.written || usage.written).all(|other| {
+                let other = &facts(other.parameter).span;
+                own.span.end <= other.start || other.end <= own.span.start
+            });
+        }
+        all
     }
-    variant
 }

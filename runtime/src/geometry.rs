@@ -1,94 +1,168 @@
-//! Chooses a launch's block, its grid, and the shape of each axis.
+//! Chooses a launch's variant and its grid: the block, the iterations of a thread, and the shape of each axis.
 //!
 //! An axis loses its loop only if the grid, after every cap and limit, still has a block for each part of it.
 
 use smallvec::SmallVec;
-use wavefit_ir::ErrorKind;
-use wavefit_ir::plan::{self, Range, Shape};
+use wavefit_ir::plan::{self, Layout, Range, SMALL_LENGTH, Shape, Variant};
+use wavefit_ir::{ErrorKind, eval};
 
+use crate::facts::TaskFacts;
 use crate::hip::MAX_GRID;
 
 /// The threads of a block that the compiler chooses.
 const BLOCK_THREADS: u64 = 256;
 /// The threads along x before other axes get any: a whole wave on every chip.
 const ROW_THREADS: u64 = 64;
-/// The blocks of a loop that is free to choose: enough to fill the largest GPU.
-const RESIDENT_BLOCKS: u64 = 4096;
+/// Below this many iterations a launch is all latency, and a wide variant would only be one more to compile.
+const LEAST_WIDE_RANGE: u64 = 1024;
+/// The threads that a row must still have when each takes several iterations.
+const LEAST_WIDE_ROW: u64 = 16;
 
-pub(crate) type PerAxis = SmallVec<[u64; 4]>;
+type PerAxis = SmallVec<[u64; 4]>;
+
+/// What limits a launch, beside its range and its arrays.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Policy {
+    pub leanest: Shape,
+    /// Whether the device can launch a short last block.
+    pub short_blocks: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Geometry {
-    pub block: [u32; 3],
+    pub variant: Variant,
     pub grid: [u32; 3],
-    pub shapes: [Shape; 3],
+    /// The threads along x, y and z, if a last block is short.
+    pub items: Option<[u32; 3]>,
+    /// Whether every axis loops, so that a smaller grid would do as well.
+    pub is_free: bool,
     /// The iterations and the blocks along each axis of the range.
     pub extents: PerAxis,
     pub blocks: PerAxis,
 }
 
 impl Geometry {
-    pub fn serial() -> Geometry {
-        Geometry {
-            block: [1; 3],
-            grid: [1; 3],
-            shapes: [Shape::Serial; 3],
-            extents: PerAxis::new(),
-            blocks: PerAxis::new(),
-        }
+    pub fn serial(facts: &TaskFacts) -> Geometry {
+        let TaskFacts { layout, small, apart, coarse, .. } = *facts;
+        let (block, shapes, [ragged, short, reduces, tabulates]) = ([1; 3], [Shape::Serial; 3], [false; 4]);
+        let variant =
+            Variant { block, shapes, layout, small, apart, coarse, width: 1, ragged, short, reduces, tabulates };
+        Geometry { variant, grid: [1; 3], items: None, is_free: false, extents: PerAxis::new(), blocks: PerAxis::new() }
     }
 
-    /// A loop on every axis, for extents that are not known.
-    pub fn general(range: &Range, cap: i64) -> Geometry {
+    /// A loop on every axis, for bounds that the host does not know.
+    pub fn general(range: &Range, cap: i64, facts: &TaskFacts) -> Geometry {
         let rank = range.axes.len().max(1);
-        let block = choose_block(range, &vec![u64::MAX; rank], |_| false);
-        let grid = [(cap.max(1) as u64).min(RESIDENT_BLOCKS) as u32, 1, 1];
+        // Any grid is right. Most ranges index an array, so none needs more threads than the largest has elements.
+        let likely = facts.most_elements.max(BLOCK_THREADS * ROW_THREADS);
+        let mut geometry = Geometry::for_extents(range, &vec![likely; rank], false, facts);
+        let variant = &mut geometry.variant;
+        variant.shapes = [0, 1, 2].map(|axis| if axis < rank { Shape::Loop } else { Shape::Exact });
+        (variant.ragged, variant.small) = (variant.width > 1, variant.small && range.axes.is_empty());
+        let blocks = likely.div_ceil((variant.threads() * variant.width).into());
         Geometry {
-            block,
-            grid,
-            shapes: [0, 1, 2].map(|axis| if axis < rank { Shape::Loop } else { Shape::Exact }),
-            ..Geometry::serial()
+            grid: [blocks.min(cap.max(1) as u64).min(most_blocks(0, variant.block)) as u32, 1, 1],
+            is_free: true,
+            ..geometry
         }
     }
 
-    /// `None` if the range is empty. No axis is leaner than `leanest`.
-    pub fn of(range: &Range, extents: PerAxis, cap: i64, leanest: Shape) -> Result<Option<Geometry>, ErrorKind> {
+    /// `None` if the range is empty.
+    pub fn of(
+        range: &Range,
+        bounds: &[[i64; 2]],
+        cap: i64,
+        policy: Policy,
+        facts: &TaskFacts,
+    ) -> Result<Option<Geometry>, ErrorKind> {
         if range.axes.is_empty() {
-            return Ok(Some(Geometry::general(range, cap)));
+            return Ok(Some(Geometry::general(range, cap, facts)));
         }
+        let extents: PerAxis = bounds.iter().map(|&[start, end]| eval::extent(start, end)).collect();
         if extents.contains(&0) {
             return Ok(None);
         }
         if range.needs_whole_blocks {
             ErrorKind::check_whole_blocks(&extents, &range.block)?;
         }
-        let (rank, block) = (extents.len(), choose_block(range, &extents, |axis| range.axes[axis].is_constant));
-        let (mut needed, mut shapes, mut blocks) = ([1u64; 3], [Shape::Exact; 3], PerAxis::new());
+        let Geometry { mut variant, .. } = Geometry::for_extents(range, &extents, true, facts);
+        variant.small &= bounds.as_flattened().iter().all(|bound| bound.unsigned_abs() < SMALL_LENGTH);
+        variant.shapes = [Shape::Exact; 3];
+
+        let rank = extents.len();
+        let (mut needed, mut items, mut blocks) = ([1u64; 3], [1u64; 3], PerAxis::new());
         for (axis, &extent) in extents.iter().enumerate() {
             let (hardware, threads) =
-                (plan::hardware_axis(axis, rank), plan::threads_along(axis, rank, &range.block, block).into());
-            blocks.push(extent.div_ceil(threads));
+                (plan::hardware_axis(axis, rank), plan::threads_along(axis, rank, &range.block, variant.block));
+            let width = if hardware == 0 { variant.width.into() } else { 1 };
+            let span = u64::from(threads) * width;
+            blocks.push(extent.div_ceil(span));
             let product = needed[hardware].checked_mul(blocks[axis]);
             needed[hardware] =
                 product.ok_or_else(|| ErrorKind::limit("the number of the range's blocks", usize::MAX))?;
-            let shape = if extent.is_multiple_of(threads) { Shape::Exact } else { Shape::Guard };
-            shapes[hardware] = shapes[hardware].min(shape).min(leanest);
+            items[hardware] = items[hardware].saturating_mul(extent / width);
+            let shape = if extent.is_multiple_of(span) { Shape::Exact } else { Shape::Guard };
+            variant.shapes[hardware] = variant.shapes[hardware].min(shape).min(policy.leanest);
         }
+        let grid = share(needed, cap.max(1) as u64, variant.block);
+        (0..3).filter(|&axis| u64::from(grid[axis]) < needed[axis]).for_each(|axis| variant.shapes[axis] = Shape::Loop);
 
-        let mut budget = (cap.max(1) as u64).min(if leanest == Shape::Loop { RESIDENT_BLOCKS } else { u64::MAX });
-        let grid = [0, 1, 2].map(|axis| {
-            let launched = needed[axis].min(budget).min(MAX_GRID[axis].min(u32::MAX / block[axis]).into());
-            budget /= launched;
-            if launched < needed[axis] {
-                shapes[axis] = Shape::Loop;
-            }
-            launched as u32
-        });
-        Ok(Some(Geometry { block, grid, shapes, extents, blocks }))
+        // A block that gathers needs all its threads, and where axes share z, the idle ones are not at its end.
+        let needs_all_threads = variant.reduces || variant.tabulates || (rank > 3 && variant.shapes[2] != Shape::Exact);
+        let may_shorten = range.may_shorten && policy.short_blocks && policy.leanest > Shape::Guard;
+        variant.short = may_shorten && variant.shape() == Shape::Guard && !variant.ragged && !needs_all_threads;
+        if variant.short {
+            variant.shapes = [Shape::Exact; 3];
+        }
+        let items = variant.short.then(|| items.map(|threads| threads as u32));
+        Ok(Some(Geometry { variant, grid, items, is_free: policy.leanest == Shape::Loop, extents, blocks }))
+    }
+
+    /// A serial launch, but with the block, the width and the gathering that suit these extents.
+    fn for_extents(range: &Range, extents: &[u64], are_true: bool, facts: &TaskFacts) -> Geometry {
+        let mut geometry = Geometry::serial(facts);
+        let (variant, last) = (&mut geometry.variant, extents.len() - 1);
+        let iterations = extents.iter().fold(1, |product: u64, &extent| product.saturating_mul(extent));
+        variant.reduces = range.can_reduce && facts.apart;
+        if (facts.layout >= Layout::Rows || variant.reduces)
+            && iterations >= LEAST_WIDE_RANGE
+            && extents[last] / u64::from(range.width) >= LEAST_WIDE_ROW
+        {
+            (variant.width, variant.ragged) = (range.width, !extents[last].is_multiple_of(range.width.into()));
+        }
+        let mut threads = PerAxis::from(extents);
+        threads[last] = extents[last].div_ceil(variant.width.into());
+        let most = if iterations < range.spread_below { ROW_THREADS } else { BLOCK_THREADS };
+        variant.block = choose_block(range, &threads, most, |axis| are_true && range.axes[axis].is_constant);
+        // A copy pays only if a block updates its elements more often than it must clear them and write them out.
+        let updates = iterations.min((variant.threads() * variant.width).into());
+        variant.tabulates = facts.apart && facts.table_elements.is_some_and(|elements| 2 * elements <= updates);
+        geometry
+    }
+
+    /// Cuts a free grid down to the blocks that the device runs at once.
+    pub fn limit_to(&mut self, resident_blocks: u64) {
+        if self.is_free {
+            self.grid = share(self.grid.map(u64::from), resident_blocks.max(1), self.variant.block);
+        }
     }
 }
 
-fn choose_block(range: &Range, extents: &[u64], is_constant: impl Fn(usize) -> bool) -> [u32; 3] {
+fn most_blocks(axis: usize, block: [u32; 3]) -> u64 {
+    MAX_GRID[axis].min(u32::MAX / block[axis]).into()
+}
+
+/// As many of the blocks that each axis needs as one launch can have, and at most `budget` in all.
+fn share(needed: [u64; 3], mut budget: u64, block: [u32; 3]) -> [u32; 3] {
+    [0, 1, 2].map(|axis| {
+        let launched = needed[axis].min(budget).min(most_blocks(axis, block));
+        budget /= launched;
+        launched as u32
+    })
+}
+
+/// `extents` count threads.
+fn choose_block(range: &Range, extents: &[u64], most: u64, is_constant: impl Fn(usize) -> bool) -> [u32; 3] {
     let (rank, mut block) = (extents.len(), [1; 3]);
     if !range.block.is_empty() {
         range.block.iter().rev().enumerate().for_each(|(axis, &threads)| block[axis.min(2)] *= threads);
@@ -109,7 +183,7 @@ fn choose_block(range: &Range, extents: &[u64], is_constant: impl Fn(usize) -> b
             false => [1, 4, 16, 64].into_iter().find(|&class| class >= extent).unwrap_or(room).min(room),
         }
     };
-    let room = |used: u64| 1 << (BLOCK_THREADS / used).ilog2();
+    let room = |used: u64| 1 << (most / used).ilog2();
     let row = fit(rank - 1, ROW_THREADS);
     let y = if rank > 1 { fit(rank - 2, room(row)) } else { 1 };
     let z = if rank > 2 { fit(rank - 3, room(row * y)) } else { 1 };
@@ -123,17 +197,27 @@ mod tests {
 
     use super::*;
 
-    fn range(rank: usize, is_constant: bool) -> Range {
-        Range {
-            axes: vec![Axis { start: 0, end: 0, is_constant }; rank],
-            block: Vec::new(),
-            cap: 0,
-            needs_whole_blocks: false,
-        }
+    const NEW_ARRAYS: TaskFacts = TaskFacts {
+        layout: Layout::Dense,
+        small: true,
+        apart: true,
+        coarse: true,
+        most_elements: 0,
+        table_elements: None,
+    };
+
+    fn plan(extents: &[u64], cap: i64, is_constant: bool, width: u32, short_blocks: bool) -> Geometry {
+        let axes = vec![Axis { start: 0, end: 0, is_constant }; extents.len()];
+        let bounds: Vec<_> = extents.iter().map(|&extent| [-7, extent as i64 - 7]).collect();
+        let (range, policy) = (
+            Range { axes, width, may_shorten: true, ..Range::default() },
+            Policy { leanest: Shape::Exact, short_blocks },
+        );
+        Geometry::of(&range, &bounds, cap, policy, &NEW_ARRAYS).unwrap().unwrap()
     }
 
-    fn geometry(extents: &[u64], cap: i64) -> Geometry {
-        Geometry::of(&range(extents.len(), false), extents.into(), cap, Shape::Exact).unwrap().unwrap()
+    fn geometry(extents: &[u64], cap: i64) -> Variant {
+        plan(extents, cap, false, 1, false).variant
     }
 
     #[test]
@@ -150,15 +234,14 @@ mod tests {
     fn a_cap_brings_the_loop_back_only_where_it_bites() {
         assert_eq!(geometry(&[1024], 4).shapes[0], Shape::Exact);
         assert_eq!(geometry(&[1025], 4).shapes[0], Shape::Loop);
-        assert_eq!(geometry(&[1025], -3).grid, [1, 1, 1]);
+        assert_eq!(plan(&[1025], -3, false, 1, false).grid, [1, 1, 1]);
     }
 
     #[test]
     fn a_short_last_axis_does_not_waste_the_block() {
         assert_eq!(geometry(&[1000, 3], i64::MAX).block, [4, 64, 1]);
         assert_eq!(geometry(&[1, 1000], i64::MAX).block, [256, 1, 1]);
-        let constant =
-            Geometry::of(&range(1, true), [320].into_iter().collect(), i64::MAX, Shape::Exact).unwrap().unwrap();
+        let constant = plan(&[320], i64::MAX, true, 1, false).variant;
         assert_eq!((constant.block[0], constant.shapes[0]), (64, Shape::Exact));
     }
 
@@ -169,18 +252,23 @@ mod tests {
             huge in prop::option::of(1..1u64 << 40),
             cap in prop_oneof![Just(i64::MAX), -2..5000i64],
             is_constant: bool,
+            short_blocks: bool,
+            width in prop_oneof![Just(1u32), Just(4), Just(16)],
         ) {
             let extents: Vec<_> = extents.into_iter().chain(huge).collect();
             let rank = extents.len();
-            let found = Geometry::of(&range(rank, is_constant), extents[..].into(), cap, Shape::Exact).unwrap().unwrap();
-            prop_assert!(found.block.iter().product::<u32>() <= 256);
+            let found = plan(&extents, cap, is_constant, width, short_blocks);
+            let variant = found.variant;
+            prop_assert!(short_blocks || found.items.is_none());
+            prop_assert!(variant.block.iter().product::<u32>() <= 256);
             prop_assert!(found.grid.iter().map(|&blocks| u128::from(blocks)).product::<u128>() <= cap.max(1) as u128);
             for (hardware, most) in MAX_GRID.into_iter().enumerate() {
-                let launched = u64::from(found.grid[hardware]) * u64::from(found.block[hardware]);
+                let launched = u64::from(found.grid[hardware]) * u64::from(variant.block[hardware]);
                 let along = (0..rank).filter(|&axis| plan::hardware_axis(axis, rank) == hardware);
                 let wanted: u64 = along.map(|axis| extents[axis]).product();
                 prop_assert!((1..=most).contains(&found.grid[hardware]) && launched <= u32::MAX.into());
-                match found.shapes[hardware] {
+                let launched = found.items.map_or(launched, |items| items[hardware].into()) * if hardware == 0 { variant.width.into() } else { 1 };
+                match variant.shapes[hardware] {
                     Shape::Exact => prop_assert_eq!(launched, wanted),
                     Shape::Guard => prop_assert!(launched > wanted),
                     _ => {}

@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 use wavefit_ir::op::Op;
-use wavefit_ir::plan::{Register, Shape, Task};
+use wavefit_ir::plan::{Register, Task};
 use wavefit_ir::{Constant, Scalar, eval};
 
-use crate::geometry::Geometry;
+use crate::facts::TaskFacts;
+use crate::geometry::{Geometry, Policy};
 
 #[derive(Default)]
 pub(crate) struct Registers(pub Vec<u64>);
@@ -30,12 +31,20 @@ impl Registers {
         to.iter().zip(values).for_each(|(&register, bits)| self.set(register, bits));
     }
 
+    /// The numbers that a task's geometry follows from: each axis's bounds, and then its cap.
+    pub fn range_numbers(&self, task: &Task) -> impl Iterator<Item = i64> + Clone {
+        let registers = task
+            .range
+            .iter()
+            .flat_map(|range| range.axes.iter().flat_map(|axis| [axis.start, axis.end]).chain([range.cap]));
+        registers.map(|register| self.get(register) as i64)
+    }
+
     /// How a task is launched with the registers as they are. `None` if its range is empty.
-    pub fn geometry(&self, task: &Task, leanest: Shape) -> wavefit_ir::Result<Option<Geometry>> {
-        let Some(range) = &task.range else { return Ok(Some(Geometry::serial())) };
-        let extents =
-            range.axes.iter().map(|axis| eval::extent(self.get(axis.start) as i64, self.get(axis.end) as i64));
-        Geometry::of(range, extents.collect(), self.get(range.cap) as i64, leanest)
-            .map_err(|kind| kind.at(task.location.as_ref()))
+    pub fn geometry(&self, task: &Task, policy: Policy, facts: &TaskFacts) -> wavefit_ir::Result<Option<Geometry>> {
+        let Some(range) = &task.range else { return Ok(Some(Geometry::serial(facts))) };
+        let numbers: SmallVec<[_; 8]> = self.range_numbers(task).collect();
+        let (bounds, cap) = numbers.as_chunks();
+        Geometry::of(range, bounds, cap[0], policy, facts).map_err(|kind| kind.at(task.location.as_ref()))
     }
 }

@@ -1,100 +1,91 @@
 //! Runs a launch plan on a device.
+//!
+//! What follows from the arrays is kept until other arrays are passed, and a task's geometry until its bounds change
+//! too. So a repeated run checks little, allocates nothing and looks no name up.
 
 use std::sync::Arc;
 
-use wavefit_ir::plan::{ArgumentSource, KernelArgument, Plan, Shape, Step, Variant};
+use wavefit_amdgpu::CodeObject;
+use wavefit_ir::plan::{self, ArgumentSource, KernelArgument, Plan, Step, Variant};
 use wavefit_ir::{Constant, ErrorKind, Given};
 
 use crate::buffer::Buffer;
-use crate::driver::{Dispatch, Driver, Executed, LoadedFunction};
-use crate::geometry::Geometry;
+use crate::driver::{DeviceError, Dispatch, Driver, LoadedFunction};
+use crate::facts::{self, ArrayFacts, TaskFacts};
+use crate::geometry::{Geometry, Policy};
 use crate::host::Registers;
 use crate::reports::ReportBuffer;
-use crate::{Array, ArrayError, RunError, facts};
+use crate::{Argument, Array, ArrayError, Code, Entry, Launched, RunError, Session, predict};
 
 /// What a launch counts for against the limit on the host's steps, beside what the emulator executes for it.
 const STEPS_OF_A_LAUNCH: u64 = 64;
-
-/// An argument of a kernel.
-#[derive(Clone, Copy, Debug)]
-pub enum Argument<'a> {
-    /// A scalar.
-    Scalar(Constant),
-    /// An array.
-    Array(&'a Array),
-}
-
-/// A variant of a task, ready to load.
-pub struct Code<T> {
-    /// The linked code object.
-    pub image: Arc<[u8]>,
-    /// The entry point in it.
-    pub symbol: String,
-    /// What its kernarg segment holds, in order.
-    pub arguments: Vec<KernelArgument>,
-    /// Whatever the session wants back with each launch of it.
-    pub tag: T,
-}
-
-/// A launch of a task that took place.
-pub struct Launched<'a, T> {
-    /// The tag of its code.
-    pub tag: &'a T,
-    /// Its blocks along x, y and z.
-    pub grid: [u32; 3],
-    /// What the emulator executed.
-    pub executed: Option<Executed>,
-}
-
-/// The launcher's caller, for the length of one run of the plan.
-pub trait Session<T> {
-    /// Its errors.
-    type Error: From<RunError>;
-
-    /// Supplies a variant that has not been loaded yet.
-    fn code(&mut self, task: usize, variant: Variant) -> Result<Code<T>, Self::Error>;
-    /// Hears of each launch.
-    fn launched(&mut self, launch: Launched<'_, T>);
-    /// Takes the lines that a task printed, and the number of those that did not fit.
-    fn printed(&mut self, lines: &[String], dropped: u64);
-}
+/// The room for what one launch of a task prints, unless [`Launcher::set_print_bytes`] is called.
+const PRINT_BYTES: u64 = 4 << 20;
 
 struct Loaded<T> {
     variant: Variant,
     function: Box<dyn LoadedFunction>,
-    code: Code<T>,
+    /// How many of its blocks the device runs at once.
+    resident_blocks: u64,
+    entry: Entry<T>,
 }
 
-/// A plan on a device, with the variants loaded so far. A repeated run allocates nothing and looks no name up.
+struct TaskState<T> {
+    loaded: Vec<Loaded<T>>,
+    /// For the arrays of the last run.
+    facts: Option<TaskFacts>,
+    /// The last launch, with the place of its variant in `loaded`, and the bounds and the cap that it was for.
+    launch: Option<(Geometry, usize)>,
+    range_numbers: Vec<i64>,
+}
+
+/// A plan on a device, with the variants loaded so far.
 pub struct Launcher<T> {
-    /// The leanest shape that a task may take.
-    pub leanest: Shape,
     /// The steps after which the host's program is stopped as one that never ends.
     pub step_limit: u64,
     print_bytes: u64,
     driver: Arc<dyn Driver>,
-    loaded: Vec<Vec<Loaded<T>>>,
+    policy: Policy,
+    tasks: Vec<TaskState<T>>,
     state: Buffer,
     reports: Option<ReportBuffer>,
+    /// What tells the arguments that were last checked from others.
+    checked: Option<Vec<u64>>,
     registers: Registers,
     kernarg: Vec<u8>,
 }
 
-impl<T> Launcher<T> {
-    /// The room for what one launch of a task prints, unless [`Launcher::set_print_bytes`] is called.
-    pub const PRINT_BYTES: u64 = 4 << 20;
+type Arguments<'f, 'a> = &'f dyn Fn(usize) -> Argument<'a>;
 
+fn array(argument: Argument<'_>) -> &Array {
+    match argument {
+        Argument::Array(array) => array,
+        Argument::Scalar(_) => unreachable!("the arguments were checked against the signature"),
+    }
+}
+
+fn input_count(plan: &Plan) -> usize {
+    plan.signature.parameters.len() + plan.signature.sizes.len()
+}
+
+impl<T> Launcher<T> {
     /// A launcher for this plan alone.
     pub fn new(driver: &Arc<dyn Driver>, plan: &Plan) -> Result<Self, RunError> {
         Ok(Launcher {
-            leanest: Shape::Exact,
             step_limit: u64::MAX,
-            print_bytes: Self::PRINT_BYTES,
+            print_bytes: PRINT_BYTES,
             driver: Arc::clone(driver),
-            loaded: plan.tasks.iter().map(|_| Vec::new()).collect(),
+            policy: Policy { leanest: plan.leanest, short_blocks: driver.info().short_blocks },
+            tasks: plan
+                .tasks
+                .iter()
+                .map(|_| TaskState { loaded: Vec::new(), facts: None, launch: None, range_numbers: Vec::new() })
+                .collect(),
             state: Buffer::allocate(driver, plan.state_bytes)?,
             reports: None,
-            registers: Registers::default(),
+            checked: None,
+            // Each register is written before it is read, so none needs resetting between runs.
+            registers: Registers(plan.registers.clone()),
             kernarg: Vec::new(),
         })
     }
@@ -111,21 +102,23 @@ impl<T> Launcher<T> {
         arguments: &[impl Copy + Into<Argument<'a>>],
         session: &mut S,
     ) -> Result<Vec<Constant>, S::Error> {
+        self.bind(plan, arguments.iter().map(|&argument| argument.into()))?;
         let argument = |parameter: usize| arguments[parameter].into();
-        self.bind(plan, (0..arguments.len()).map(argument))?;
         let (mut next, mut steps) = (0, 0);
         while steps <= self.step_limit {
             let step = &plan.steps[next];
             (next, steps) = (next + 1, steps + 1);
+            let mut launched: &[usize] = &[];
             match step {
                 Step::Compute { op, operands, result } => self.registers.compute(*op, operands, *result),
                 Step::Move { from, to } => self.registers.copy(from, to),
                 Step::JumpUnless(condition, _) if self.registers.get(*condition) != 0 => {}
                 Step::Jump(target) | Step::JumpUnless(_, target) => next = *target,
-                Step::Launch(task) => {
-                    self.launch(plan, *task, &argument, session)?;
-                    steps += STEPS_OF_A_LAUNCH;
+                Step::Launch(task) => launched = std::slice::from_ref(task),
+                Step::LaunchMerged { merged, .. } if self.facts(plan, *merged, &argument).apart => {
+                    launched = std::slice::from_ref(merged)
                 }
+                Step::LaunchMerged { otherwise, .. } => launched = otherwise,
                 Step::Fetch(slots) => {
                     let state = self.state.read_words(0, plan.state_slots).map_err(RunError::from)?;
                     slots.iter().for_each(|&(slot, register)| self.registers.set(register, state[slot]));
@@ -136,6 +129,10 @@ impl<T> Launcher<T> {
                         .map(|(&register, &ty)| Constant::from_bits(ty, self.registers.get(register)))
                         .collect());
                 }
+            }
+            for &task in launched {
+                self.launch(plan, task, &argument, session)?;
+                steps += STEPS_OF_A_LAUNCH;
             }
         }
         let message = format!(
@@ -151,64 +148,100 @@ impl<T> Launcher<T> {
         plan: &Plan,
         arguments: impl ExactSizeIterator<Item = Argument<'a>> + Clone,
     ) -> Result<(), RunError> {
+        let identities = arguments.clone().map(|argument| match argument {
+            Argument::Scalar(value) => value.ty() as u64,
+            Argument::Array(array) => array.identity,
+        });
+        if !self.checked.as_ref().is_some_and(|checked| identities.clone().eq(checked.iter().copied())) {
+            let mut checked = self.checked.take().unwrap_or_default();
+            self.check(plan, arguments.clone())?;
+            checked.clear();
+            checked.extend(identities);
+            self.checked = Some(checked);
+            self.tasks.iter_mut().for_each(|task| (task.facts, task.launch) = (None, None));
+        }
+        for (register, argument) in (0..).zip(arguments) {
+            if let Argument::Scalar(value) = argument {
+                self.registers.set(register, value.bits());
+            }
+        }
+        match plan.pinned.iter().find(|&&(place, value)| self.registers.0[place] != value.bits()) {
+            Some(&(place, value)) => {
+                let (name, given) =
+                    (&plan.signature.parameters[place].name, Constant::from_bits(value.ty(), self.registers.0[place]));
+                Err(ErrorKind::failed(format!("`{name}` is pinned to {value}, but the launch gives {given}"))
+                    .at(None)
+                    .into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Checks the arguments' types and shapes, and puts the sizes in their registers.
+    fn check<'a>(
+        &mut self,
+        plan: &Plan,
+        arguments: impl ExactSizeIterator<Item = Argument<'a>> + Clone,
+    ) -> Result<(), RunError> {
         let signature = &plan.signature;
-        self.registers.0.clone_from(&plan.registers);
         let given = arguments.clone().map(|argument| match argument {
             Argument::Scalar(value) => Given { ty: value.ty(), shape: None },
             Argument::Array(array) => Given { ty: array.ty(), shape: Some(array.shape()) },
         });
-        let sizes = &mut self.registers.0[signature.parameters.len()..][..signature.sizes.len()];
+        let sizes = &mut self.registers.0[signature.parameters.len()..input_count(plan)];
         signature.bind(given, sizes).map_err(|error| ErrorKind::Argument(error).at(None))?;
-        for ((register, argument), parameter) in (0..).zip(arguments).zip(&signature.parameters) {
-            match argument {
-                Argument::Scalar(value) => self.registers.set(register, value.bits()),
-                Argument::Array(array) if array.is_on(&self.driver) => {}
-                Argument::Array(_) => return Err(ArrayError::OtherDevice { name: parameter.name.clone() }.into()),
-            }
+        match arguments
+            .zip(&signature.parameters)
+            .find(|(argument, _)| matches!(argument, Argument::Array(array) if !array.is_on(&self.driver)))
+        {
+            Some((_, parameter)) => Err(ArrayError::OtherDevice { name: parameter.name.clone() }.into()),
+            None => Ok(()),
         }
-        Ok(())
     }
 
-    fn launch<'a, S: Session<T>>(
+    fn facts(&mut self, plan: &Plan, task: usize, argument: Arguments<'_, '_>) -> TaskFacts {
+        let sizes = &self.registers.0[plan.signature.parameters.len()..input_count(plan)];
+        let find = || {
+            TaskFacts::of(&plan.tasks[task], plan.narrows && facts::are_small(sizes), |parameter| {
+                &array(argument(parameter)).facts
+            })
+        };
+        *self.tasks[task].facts.get_or_insert_with(find)
+    }
+
+    fn launch<S: Session<T>>(
         &mut self,
         plan: &Plan,
         number: usize,
-        argument: &impl Fn(usize) -> Argument<'a>,
+        argument: Arguments<'_, '_>,
         session: &mut S,
     ) -> Result<(), S::Error> {
-        let task = &plan.tasks[number];
-        let Some(geometry) = self.registers.geometry(task, self.leanest).map_err(RunError::from)? else {
-            return Ok(());
-        };
-        let array = |parameter: usize| match argument(parameter) {
-            Argument::Array(array) => array,
-            Argument::Scalar(_) => unreachable!("the arguments were checked against the signature"),
-        };
-        let variant = facts::variant(&geometry, &task.arrays, |parameter| &array(parameter).facts);
-        let place = match self.loaded[number].iter().position(|loaded| loaded.variant == variant) {
-            Some(place) => place,
-            None => self.load(number, variant, session.code(number, variant)?)?,
-        };
+        let (task, state) = (&plan.tasks[number], &self.tasks[number]);
+        if state.launch.is_none() || !self.registers.range_numbers(task).eq(state.range_numbers.iter().copied()) {
+            self.plan_launch(plan, number, argument, session)?;
+        }
         if !task.reports.is_empty() {
             self.reset_reports()?;
         }
-        self.fill_kernarg(number, place, &geometry, array);
+        let Some((geometry, place)) = &self.tasks[number].launch else { return Ok(()) };
+        let loaded = &self.tasks[number].loaded[*place];
 
-        let loaded = &self.loaded[number][place];
-        let dispatch = Dispatch {
-            grid: geometry.grid,
-            block: geometry.block,
-            items: None,
-            dynamic_lds_bytes: 0,
-            arguments: &self.kernarg,
-        };
+        let mut kernarg = std::mem::take(&mut self.kernarg);
+        let end = loaded.entry.arguments.last().map_or(0, |last| last.offset + last.size) as usize;
+        // Each is written as eight bytes, whose surplus the next one overwrites.
+        kernarg.resize(end + 8, 0);
+        for &KernelArgument { source, offset, .. } in &loaded.entry.arguments {
+            kernarg[offset as usize..][..8].copy_from_slice(&self.value(source, geometry, argument).to_le_bytes());
+        }
+        let Geometry { grid, items, variant: Variant { block, .. }, .. } = *geometry;
         // SAFETY: the arguments are laid out as the code's compiler said, for the variant whose facts were just
         // checked. Their memory is live now, and freeing it waits for the launch.
-        let outcome = unsafe { loaded.function.launch(&dispatch) };
-        if let Ok(executed) = outcome {
-            session.launched(Launched { tag: &loaded.code.tag, grid: geometry.grid, executed });
-        }
-        let mut outcome = outcome.map(drop);
+        let outcome = unsafe {
+            loaded.function.launch(&Dispatch { grid, block, items, dynamic_lds_bytes: 0, arguments: &kernarg[..end] })
+        };
+        self.kernarg = kernarg;
+
+        let mut outcome = outcome.map(|executed| session.launched(Launched { tag: &loaded.entry.tag, grid, executed }));
         // A failed assert ends its wave, which can upset the others. The assert is the cause, so it is read first.
         match self.reports.as_ref().filter(|_| !task.reports.is_empty()).map(|reports| reports.read(task)) {
             Some(Ok(reported)) => {
@@ -221,11 +254,70 @@ impl<T> Launcher<T> {
         Ok(outcome.map_err(|error| RunError::Task(error, task.location.clone()))?)
     }
 
+    /// Picks the geometry and the variant, and has that compiled if need be. An empty range has none.
+    fn plan_launch<S: Session<T>>(
+        &mut self,
+        plan: &Plan,
+        number: usize,
+        argument: Arguments<'_, '_>,
+        session: &mut S,
+    ) -> Result<(), S::Error> {
+        let (task, facts) = (&plan.tasks[number], self.facts(plan, number, argument));
+        self.tasks[number].launch = None;
+        let Some(mut geometry) = self.registers.geometry(task, self.policy, &facts).map_err(RunError::from)? else {
+            return Ok(());
+        };
+        if self.place_of(number, geometry.variant).is_none() {
+            self.load_with_others(plan, (number, geometry.variant), argument, session)?;
+        }
+        let place = self.place_of(number, geometry.variant).expect("the session supplies what it is asked for");
+        let state = &mut self.tasks[number];
+        geometry.limit_to(state.loaded[place].resident_blocks);
+        state.launch = Some((geometry, place));
+        state.range_numbers.clear();
+        state.range_numbers.extend(self.registers.range_numbers(task));
+        Ok(())
+    }
+
+    fn place_of(&self, task: usize, variant: Variant) -> Option<usize> {
+        self.tasks[task].loaded.iter().position(|loaded| loaded.variant == variant)
+    }
+
+    /// Loads a variant, and those that the run will need next, which the session can compile beside it.
     #[cold]
-    fn load(&mut self, task: usize, variant: Variant, code: Code<T>) -> Result<usize, RunError> {
-        let function = self.driver.load(&code.image)?.function(&code.symbol)?;
-        self.loaded[task].push(Loaded { variant, function, code });
-        Ok(self.loaded[task].len() - 1)
+    fn load_with_others<S: Session<T>>(
+        &mut self,
+        plan: &Plan,
+        needed: (usize, Variant),
+        argument: Arguments<'_, '_>,
+        session: &mut S,
+    ) -> Result<(), S::Error> {
+        let facts = |parameter: usize| {
+            if let Argument::Array(array) = argument(parameter) { array.facts.clone() } else { ArrayFacts::of_any() }
+        };
+        let arrays = (0..plan.signature.parameters.len()).map(facts).collect();
+        let foreseen = predict::foresee(plan, &self.registers.0[..input_count(plan)], arrays, self.policy);
+        let others = foreseen
+            .iter()
+            .map(|choice| (choice.task, choice.variant))
+            .filter(|&other| other != needed && self.place_of(other.0, other.1).is_none());
+        let wanted: Vec<_> = [needed].into_iter().chain(others).collect();
+        let code = session.code(&wanted)?;
+        Ok(self.load(&wanted, code).map_err(RunError::from)?)
+    }
+
+    fn load(&mut self, variants: &[(usize, Variant)], code: Code<T>) -> Result<(), DeviceError> {
+        let (module, object, info) =
+            (self.driver.load(&code.image)?, CodeObject::parse(&code.image)?, self.driver.info());
+        for (&(task, variant), entry) in variants.iter().zip(code.entries) {
+            let function = Arc::clone(&module).function(&entry.symbol)?;
+            let resident_blocks = object.kernel(&entry.symbol).map_or(1, |kernel| {
+                let waves = u64::from(info.simds) * u64::from(kernel.resources(info.target.processor()).waves_per_simd);
+                waves / u64::from(variant.threads().div_ceil(kernel.descriptor.wave_size()))
+            });
+            self.tasks[task].loaded.push(Loaded { variant, function, resident_blocks, entry });
+        }
+        Ok(())
     }
 
     fn reset_reports(&mut self) -> Result<(), RunError> {
@@ -233,21 +325,19 @@ impl<T> Launcher<T> {
         Ok(self.reports.insert(reports).reset()?)
     }
 
-    fn fill_kernarg<'a>(&mut self, task: usize, place: usize, geometry: &Geometry, array: impl Fn(usize) -> &'a Array) {
-        self.kernarg.clear();
-        for argument in &self.loaded[task][place].code.arguments {
-            let bits = match argument.source {
-                ArgumentSource::Register(register) => self.registers.get(register),
-                ArgumentSource::Address(parameter) => array(parameter).address(),
-                ArgumentSource::Stride(parameter, axis) => array(parameter).strides()[axis] as u64,
-                ArgumentSource::State(offset) => self.state.address + offset,
-                ArgumentSource::Reports => self.reports.as_ref().map_or(0, |reports| reports.buffer.address),
-                ArgumentSource::Extent(axis) => geometry.extents[axis],
-                ArgumentSource::Blocks(axis) => geometry.blocks[axis],
-                ArgumentSource::Grid(axis) => geometry.grid[axis].into(),
-            };
-            self.kernarg.resize(argument.offset as usize, 0);
-            self.kernarg.extend_from_slice(&bits.to_le_bytes()[..argument.size as usize]);
+    fn value(&self, source: ArgumentSource, geometry: &Geometry, argument: Arguments<'_, '_>) -> u64 {
+        let reciprocal = |register, ty| plan::reciprocal(Constant::from_bits(ty, self.registers.get(register)));
+        match source {
+            ArgumentSource::Register(register) => self.registers.get(register),
+            ArgumentSource::Multiplier(register, ty) => reciprocal(register, ty).0.into(),
+            ArgumentSource::Shift(register, ty) => reciprocal(register, ty).1.into(),
+            ArgumentSource::Address(parameter) => array(argument(parameter)).address(),
+            ArgumentSource::Stride(parameter, axis) => array(argument(parameter)).strides()[axis] as u64,
+            ArgumentSource::State(offset) => self.state.address + offset,
+            ArgumentSource::Reports => self.reports.as_ref().map_or(0, |reports| reports.buffer.address),
+            ArgumentSource::Extent(axis) => geometry.extents[axis],
+            ArgumentSource::Blocks(axis) => geometry.blocks[axis],
+            ArgumentSource::Grid(axis) => geometry.grid[axis].into(),
         }
     }
 }

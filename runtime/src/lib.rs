@@ -14,9 +14,11 @@ mod host;
 mod launcher;
 mod predict;
 mod reports;
+mod session;
 
 pub use array::{Array, Grain};
 pub use element::Element;
 pub use error::{ArrayError, RunError};
-pub use launcher::{Argument, Code, Launched, Launcher, Session};
+pub use launcher::Launcher;
 pub use predict::{Choice, predict};
+pub use session::{Argument, Code, Entry, Launched, Session};

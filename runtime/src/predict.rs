@@ -4,10 +4,10 @@
 //! only what holds on every path.
 
 use wavefit_ir::Dim;
-use wavefit_ir::plan::{Plan, Register, Shape, Step, Variant};
+use wavefit_ir::plan::{Plan, Register, Step, Variant};
 
-use crate::facts::{self, ArrayFacts};
-use crate::geometry::Geometry;
+use crate::facts::{self, ArrayFacts, TaskFacts};
+use crate::geometry::{Geometry, Policy};
 use crate::host::Registers;
 
 /// The steps after which a host loop is no longer followed.
@@ -26,7 +26,7 @@ pub struct Choice {
 
 /// `inputs` are the bits of the parameters and then the sizes, where they are known. An array whose shape is known is
 /// taken to be new: row-major, and apart from the others.
-pub fn predict(plan: &Plan, inputs: &[Option<u64>], leanest: Shape) -> wavefit_ir::Result<Vec<Choice>> {
+pub fn predict(plan: &Plan, inputs: &[Option<u64>]) -> wavefit_ir::Result<Vec<Choice>> {
     let parameters = &plan.signature.parameters;
     let length = |dim: &Dim| match *dim {
         Dim::Constant(length) => Some(length as usize),
@@ -40,10 +40,8 @@ pub fn predict(plan: &Plan, inputs: &[Option<u64>], leanest: Shape) -> wavefit_i
         .map(|(ty, shape)| shape.map_or_else(ArrayFacts::of_any, |shape| ArrayFacts::of_new(ty, &shape)))
         .collect();
 
-    let mut predictor =
-        Predictor { plan, leanest, arrays, registers: Registers::default(), known: Vec::new(), choices: Vec::new() };
-    predictor.reset(inputs);
-    if !predictor.follow()? {
+    let mut predictor = Predictor::new(plan, inputs, arrays, Policy { leanest: plan.leanest, short_blocks: true });
+    if !predictor.follow(STEP_LIMIT)? {
         predictor.reset(inputs);
         plan.steps.iter().try_for_each(|step| predictor.step(step, false))?;
     }
@@ -51,16 +49,42 @@ pub fn predict(plan: &Plan, inputs: &[Option<u64>], leanest: Shape) -> wavefit_i
     Ok(predictor.choices)
 }
 
+/// The variants that a run is sure to need soon, so that they can be compiled together.
+pub(crate) fn foresee(plan: &Plan, inputs: &[u64], arrays: Vec<ArrayFacts>, policy: Policy) -> Vec<Choice> {
+    let inputs: Vec<_> = inputs.iter().copied().map(Some).collect();
+    let mut predictor = Predictor::new(plan, &inputs, arrays, policy);
+    // The run itself meets an error when it gets there.
+    let _ = predictor.follow(2 * plan.steps.len());
+    predictor.choices
+}
+
 struct Predictor<'a> {
     plan: &'a Plan,
-    leanest: Shape,
+    policy: Policy,
+    may_be_small: bool,
     arrays: Vec<ArrayFacts>,
     registers: Registers,
     known: Vec<bool>,
     choices: Vec<Choice>,
 }
 
-impl Predictor<'_> {
+impl<'a> Predictor<'a> {
+    fn new(plan: &'a Plan, inputs: &[Option<u64>], arrays: Vec<ArrayFacts>, policy: Policy) -> Self {
+        let sizes: Option<Vec<_>> = inputs[plan.signature.parameters.len()..].iter().copied().collect();
+        let may_be_small = plan.narrows && sizes.is_some_and(|sizes| facts::are_small(&sizes));
+        let mut predictor = Predictor {
+            plan,
+            policy,
+            may_be_small,
+            arrays,
+            registers: Registers::default(),
+            known: Vec::new(),
+            choices: Vec::new(),
+        };
+        predictor.reset(inputs);
+        predictor
+    }
+
     fn reset(&mut self, inputs: &[Option<u64>]) {
         (self.registers.0, self.known) = (self.plan.registers.clone(), vec![true; self.plan.registers.len()]);
         for (register, input) in inputs.iter().enumerate() {
@@ -68,14 +92,18 @@ impl Predictor<'_> {
         }
     }
 
+    fn facts(&self, task: usize) -> TaskFacts {
+        TaskFacts::of(&self.plan.tasks[task], self.may_be_small, |parameter| &self.arrays[parameter])
+    }
+
     fn knows(&self, register: Register) -> bool {
         self.known[register as usize]
     }
 
     /// Whether the end was reached.
-    fn follow(&mut self) -> wavefit_ir::Result<bool> {
+    fn follow(&mut self, steps: usize) -> wavefit_ir::Result<bool> {
         let mut next = 0;
-        for _ in 0..STEP_LIMIT {
+        for _ in 0..steps {
             let step = &self.plan.steps[next];
             self.step(step, true)?;
             next = match *step {
@@ -102,29 +130,31 @@ impl Predictor<'_> {
                 self.registers.copy(from, to);
             }
             Step::Fetch(slots) => slots.iter().for_each(|&(_, register)| self.known[register as usize] = false),
-            // A launch that may never happen is no error yet.
-            Step::Launch(task) => {
-                return self.launch(*task).or_else(|error| if is_reached { Err(error) } else { Ok(()) });
+            &Step::Launch(task) => self.launch(task, is_reached)?,
+            &Step::LaunchMerged { merged, .. } if self.facts(merged).apart => self.launch(merged, is_reached)?,
+            Step::LaunchMerged { otherwise, .. } => {
+                otherwise.iter().try_for_each(|&task| self.launch(task, is_reached))?
             }
             Step::Jump(_) | Step::JumpUnless(..) | Step::Return(_) => {}
         }
         Ok(())
     }
 
-    fn launch(&mut self, number: usize) -> wavefit_ir::Result<()> {
-        let task = &self.plan.tasks[number];
+    fn launch(&mut self, number: usize, is_reached: bool) -> wavefit_ir::Result<()> {
+        let (task, facts) = (&self.plan.tasks[number], self.facts(number));
         let unknown = task.range.as_ref().filter(|range| {
             !self.knows(range.cap) || range.axes.iter().any(|axis| !self.knows(axis.start) || !self.knows(axis.end))
         });
         let geometry = match unknown {
-            Some(range) => Some(Geometry::general(range, 1)),
-            None => self.registers.geometry(task, self.leanest)?,
+            Some(range) => Some(Geometry::general(range, 1, &facts)),
+            None if is_reached => self.registers.geometry(task, self.policy, &facts)?,
+            // A launch that may never happen is no error yet.
+            None => self.registers.geometry(task, self.policy, &facts).unwrap_or(None),
         };
-        if let Some(geometry) = geometry {
-            let variant = facts::variant(&geometry, &task.arrays, |parameter| &self.arrays[parameter]);
-            if !self.choices.iter().any(|choice| (choice.task, choice.variant) == (number, variant)) {
-                self.choices.push(Choice { task: number, variant, grid: unknown.is_none().then_some(geometry.grid) });
-            }
+        if let Some(Geometry { variant, grid, is_free, .. }) = geometry
+            && !self.choices.iter().any(|choice| (choice.task, choice.variant) == (number, variant))
+        {
+            self.choices.push(Choice { task: number, variant, grid: (!is_free).then_some(grid) });
         }
         Ok(())
     }

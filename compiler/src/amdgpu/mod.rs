@@ -5,13 +5,14 @@ mod defects;
 mod ocml;
 mod wave;
 
-use inkwell::attributes::AttributeLoc;
+use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
 use inkwell::module::{FlagBehavior, Module};
 use inkwell::values::{BasicValue, FunctionValue};
 use wavefit_amdgpu::{Family, Fp8, Processor, Target};
 use wavefit_ir::Scalar;
 use wavefit_ir::op::Op;
+use wavefit_ir::plan::Variant;
 
 use crate::llvm::raw::{self, Ordering};
 use crate::llvm::{Emitter, MachineKey, Val};
@@ -19,14 +20,18 @@ use crate::lower::{Backend, Combine, Scope, Thread};
 use crate::{CompileError, Options};
 
 const KERNEL_CALLING_CONVENTION: u32 = 91;
+/// Of two registers each at most. With all 32 user SGPRs of gfx125x in use, LLVM writes their count as zero.
+const MOST_PRELOADED: u32 = 10;
 const AXES: [char; 3] = ['x', 'y', 'z'];
 
+#[derive(Debug)]
 pub struct Amdgpu {
     target: Target,
     processor: &'static Processor,
     wave_size: u32,
     fast_math: bool,
     attributes: bool,
+    preload: bool,
 }
 
 fn set_attribute(context: &Context, function: FunctionValue<'_>, name: &str, value: &str) {
@@ -41,6 +46,7 @@ impl Amdgpu {
             wave_size,
             fast_math: options.fast_math,
             attributes: options.attributes,
+            preload: options.preload && target.processor().preloads_arguments(),
         }
     }
 
@@ -66,6 +72,12 @@ impl Amdgpu {
     /// Readies an optimised kernel for code generation.
     pub fn complete_kernel<'c>(&self, context: &'c Context, module: &Module<'c>, kernel: FunctionValue<'c>) {
         defects::avoid(&Emitter::new(context, module, kernel), kernel, self.wave_size);
+        if self.preload {
+            // LLVM preloads as many of these as there are user SGPRs for.
+            let inreg = context.create_enum_attribute(Attribute::get_named_enum_kind_id("inreg"), 0);
+            (0..kernel.count_params().min(MOST_PRELOADED))
+                .for_each(|place| kernel.add_attribute(AttributeLoc::Param(place), inreg));
+        }
         if self.attributes {
             attributes::set_those_that_hold(context, kernel);
         }
@@ -101,12 +113,19 @@ impl Backend for Amdgpu {
         self.wave_size
     }
 
-    fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, block: [u32; 3]) {
+    fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, variant: Variant) {
         function.set_call_conventions(KERNEL_CALLING_CONVENTION);
-        let threads: u32 = block.iter().product();
-        set_attribute(context, function, "amdgpu-flat-work-group-size", &format!("{threads},{threads}"));
-        let sizes = block.map(|threads| context.i32_type().const_int(threads.into(), false).into());
-        raw::set_function_metadata(context, function, "reqd_work_group_size", context.metadata_node(&sizes));
+        let threads = variant.threads();
+        set_attribute(
+            context,
+            function,
+            "amdgpu-flat-work-group-size",
+            &format!("{},{threads}", if variant.short { 1 } else { threads }),
+        );
+        if !variant.short {
+            let sizes = variant.block.map(|threads| context.i32_type().const_int(threads.into(), false).into());
+            raw::set_function_metadata(context, function, "reqd_work_group_size", context.metadata_node(&sizes));
+        }
         if self.fast_math {
             set_attribute(context, function, "denormal-fp-math-f32", "preserve-sign,preserve-sign");
         }
@@ -147,6 +166,12 @@ impl Backend for Amdgpu {
 
     fn computed_offset<'c>(&self, emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c> {
         if self.processor.family == Family::Cdna5 { defects::keep_scaling_apart(emit, bytes) } else { bytes }
+    }
+
+    fn lone_address<'c>(&self, emit: &Emitter<'_, 'c>, pointer: Val<'c>) -> Val<'c> {
+        // LLVM would combine the lanes of an atomic on a uniform address, though there is only one.
+        let zero = emit.pure_assembly("v_mov_b32 $0, 0", "=v", emit.int_type(32), &[]);
+        emit.offset(emit.int_type(8), pointer, emit.resize(zero, 64, false))
     }
 
     fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c> {

@@ -26,9 +26,14 @@ impl Amdgpu {
                 emit.intrinsic(name, arguments)
             }
             Op::Rsqrt if ty == emit.f32_type() && self.fast_math => emit.intrinsic("amdgcn.rsq", arguments),
-            // ocml loses the sign of a zero in these.
+            // ocml loses the sign where these give zero. So near it, where they equal their argument anyway, that is taken.
             Op::Expm1 | Op::Log1p if !self.fast_math => {
-                emit.select(emit.fcmp(FloatPredicate::OEQ, arguments[0], ty.const_zero()), arguments[0], library())
+                let tiny = emit.float_like(arguments[0], 2f64.powi(-60));
+                emit.select(
+                    emit.fcmp(FloatPredicate::OLT, emit.intrinsic("fabs", arguments), tiny),
+                    arguments[0],
+                    library(),
+                )
             }
             _ => library(),
         }

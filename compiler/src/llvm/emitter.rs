@@ -9,7 +9,7 @@ use inkwell::context::Context;
 use inkwell::module::{Linkage, Module};
 use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum};
 use inkwell::values::{
-    BasicMetadataValueEnum, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue, PhiValue,
+    BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue, PhiValue,
 };
 use inkwell::{AddressSpace, FloatPredicate, IntPredicate};
 
@@ -25,6 +25,19 @@ pub struct Emitter<'m, 'c> {
     pub module: &'m Module<'c>,
     pub builder: Builder<'c>,
     function: FunctionValue<'c>,
+}
+
+/// An open loop that counts up to an unsigned end.
+pub struct Stride<'c> {
+    counter: PhiValue<'c>,
+    head: BasicBlock<'c>,
+    after: BasicBlock<'c>,
+}
+
+impl<'c> Stride<'c> {
+    pub fn counter(&self) -> Val<'c> {
+        self.counter.as_basic_value()
+    }
 }
 
 macro_rules! binary_methods {
@@ -86,7 +99,19 @@ impl<'m, 'c> Emitter<'m, 'c> {
     /// `a * b + c` on unsigned integers that are known not to wrap.
     pub fn mul_add_exactly(&self, a: Val<'c>, b: Val<'c>, c: Val<'c>) -> Val<'c> {
         let product = built(self.builder.build_int_nuw_mul(a.into_int_value(), b.into_int_value(), ""));
-        built(self.builder.build_int_nuw_add(product, c.into_int_value(), "")).into()
+        self.add_exactly(product.into(), c)
+    }
+
+    pub fn add_exactly(&self, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+        built(self.builder.build_int_nuw_add(a.into_int_value(), b.into_int_value(), "")).into()
+    }
+
+    /// Says of a call's `i32` result that it is below `end`.
+    pub fn known_below(&self, call: Val<'c>, end: u32) -> Val<'c> {
+        let range = self.context.metadata_node(&[self.int(32, 0).into(), self.int(32, end.into()).into()]);
+        let inst = call.as_instruction_value().expect("a call is an instruction");
+        inst.set_metadata(range, self.context.get_kind_id("range")).expect("the metadata is a node");
+        call
     }
 
     pub fn not(&self, value: Val<'c>) -> Val<'c> {
@@ -201,6 +226,39 @@ impl<'m, 'c> Emitter<'m, 'c> {
         built(self.builder.build_store(pointer.into_pointer_value(), value))
     }
 
+    /// One load of neighbouring elements, aligned as one of them is.
+    pub fn load_several(&self, element: Ty<'c>, count: u32, pointer: Val<'c>) -> Vec<Val<'c>> {
+        let bits = self.bits(element);
+        let vector = self.load(self.int_type(bits).into_int_type().vec_type(count).into(), pointer);
+        vector
+            .as_instruction_value()
+            .expect("a load is an instruction")
+            .set_alignment(bits / 8)
+            .expect("it is a power of two");
+        let lane = |lane: u32| {
+            built(self.builder.build_extract_element(
+                vector.into_vector_value(),
+                self.int(32, lane.into()).into_int_value(),
+                "",
+            ))
+        };
+        (0..count).map(|place| self.decode(lane(place), element)).collect()
+    }
+
+    pub fn store_several(&self, pointer: Val<'c>, values: &[Val<'c>]) {
+        let bits = self.bits(values[0].get_type());
+        let empty = self.int_type(bits).into_int_type().vec_type(values.len() as u32).get_poison();
+        let vector = (0..).zip(values).fold(empty, |vector, (place, &value)| {
+            built(self.builder.build_insert_element(
+                vector,
+                self.encode(value, bits),
+                self.int(32, place).into_int_value(),
+                "",
+            ))
+        });
+        self.store(pointer, vector.into()).set_alignment(bits / 8).expect("it is a power of two");
+    }
+
     pub fn zero_memory(&self, pointer: Val<'c>, bytes: u64, alignment: u32) {
         let (zero, bytes) = (self.int(8, 0).into_int_value(), self.int(32, bytes).into_int_value());
         built(self.builder.build_memset(pointer.into_pointer_value(), alignment, zero, bytes));
@@ -257,6 +315,23 @@ impl<'m, 'c> Emitter<'m, 'c> {
 
     pub fn branch(&self, condition: Val<'c>, then: BasicBlock<'c>, otherwise: BasicBlock<'c>) {
         built(self.builder.build_conditional_branch(condition.into_int_value(), then, otherwise));
+    }
+
+    pub fn begin_stride(&self, first: Val<'c>, end: Val<'c>) -> Stride<'c> {
+        let [head, inside, after] = [(); 3].map(|()| self.new_block());
+        let counter = self.phi(head, first.get_type());
+        counter.add_incoming(&[(&first, self.block())]);
+        self.jump(head);
+        self.enter(head);
+        self.branch(self.icmp(IntPredicate::ULT, counter.as_basic_value(), end), inside, after);
+        self.enter(inside);
+        Stride { counter, head, after }
+    }
+
+    pub fn end_stride(&self, stride: &Stride<'c>, step: Val<'c>) {
+        stride.counter.add_incoming(&[(&self.add(stride.counter(), step), self.block())]);
+        self.jump(stride.head);
+        self.enter(stride.after);
     }
 
     /// `if condition { then }`.

@@ -42,25 +42,52 @@ extern "C" fn handle_fatal_error(reason: *const c_char) {
     }
 }
 
-/// Runs a job that uses LLVM. A fatal error or a panic in it is an error; after the former, its memory is lost.
-pub fn isolated<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T, CompileError> {
-    static INSTALL: Once = Once::new();
-    // SAFETY: the handler is a plain function, valid for the life of the process.
-    INSTALL.call_once(|| unsafe { LLVMInstallFatalErrorHandler(Some(handle_fatal_error)) });
+/// Jobs that use LLVM, each on its own thread. A fatal error or a panic in one is an error; after the former, its
+/// memory is lost.
+pub struct Isolated<T> {
+    sender: mpsc::Sender<(usize, Result<T, CompileError>)>,
+    receiver: mpsc::Receiver<(usize, Result<T, CompileError>)>,
+}
 
-    let (sender, receiver) = mpsc::channel();
-    let work = move || {
-        let fatal = sender.clone();
-        ON_FATAL_ERROR.set(Some(Box::new(move |reason| drop(fatal.send(Err(CompileError::llvm(reason)))))));
-        let outcome = catch_unwind(AssertUnwindSafe(job)).map_err(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            CompileError::internal(text.unwrap_or("a panic"))
-        });
-        drop(sender.send(outcome));
-    };
-    let spawned = std::thread::Builder::new().name("wavefit-llvm".into()).stack_size(STACK_BYTES).spawn(work);
-    spawned.map_err(|error| CompileError::llvm(format_args!("no thread can be started for it: {error}")))?;
-    receiver.recv().map_err(CompileError::internal)?
+impl<T: Send + 'static> Isolated<T> {
+    /// Runs jobs, as many at once as there are processors, and gives their outcomes in order.
+    pub fn run(jobs: Vec<impl FnOnce() -> Result<T, CompileError> + Send + 'static>) -> Vec<Result<T, CompileError>> {
+        static INSTALL: Once = Once::new();
+        let (sender, receiver) = mpsc::channel();
+        let (pool, count) = (Isolated { sender, receiver }, jobs.len());
+        let at_once = if count > 1 { std::thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        let mut outcomes = Vec::new();
+        for (number, job) in jobs.into_iter().enumerate() {
+            // SAFETY: the handler is a plain function, valid for the life of the process.
+            INSTALL.call_once(|| unsafe { LLVMInstallFatalErrorHandler(Some(handle_fatal_error)) });
+            outcomes.extend(pool.receiver.iter().take((number >= at_once).into()));
+            pool.start(number, job);
+        }
+        outcomes.extend(pool.receiver.iter().take(count - outcomes.len()));
+        outcomes.sort_by_key(|&(number, _)| number);
+        outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+    }
+
+    /// Sends exactly one outcome, whatever happens.
+    fn start(&self, number: usize, job: impl FnOnce() -> Result<T, CompileError> + Send + 'static) {
+        let (sender, fatal) = (self.sender.clone(), self.sender.clone());
+        let work = move || {
+            ON_FATAL_ERROR
+                .set(Some(Box::new(move |reason| drop(fatal.send((number, Err(CompileError::llvm(reason))))))));
+            let outcome = catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|panic| {
+                let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+                Err(CompileError::internal(text.unwrap_or("a panic")))
+            });
+            drop(sender.send((number, outcome)));
+        };
+        if let Err(error) = std::thread::Builder::new().name("wavefit-llvm".into()).stack_size(STACK_BYTES).spawn(work)
+        {
+            drop(
+                self.sender
+                    .send((number, Err(CompileError::llvm(format_args!("no thread can be started for it: {error}"))))),
+            );
+        }
+    }
 }
 
 /// Collects the error diagnostics of a context.
@@ -114,7 +141,7 @@ mod tests {
     use crate::llvm::Machine;
 
     fn generate(ir: &'static str) -> Result<usize, CompileError> {
-        isolated(move || {
+        Isolated::run(vec![move || {
             let machine =
                 Machine::lease(Amdgpu::new("gfx900".parse().unwrap(), 64, &Options::default()).machine_key())?;
             let context = Context::create();
@@ -125,7 +152,8 @@ mod tests {
                 .unwrap();
             let object = machine.generate(&module);
             diagnostics.check().and(object).map(|object| object.len())
-        })?
+        }])
+        .remove(0)
     }
 
     #[test]

@@ -11,7 +11,7 @@ use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine, Ta
 use crate::CompileError;
 
 /// What tells one target machine from another.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MachineKey {
     pub triple: String,
     pub processor: &'static str,

@@ -5,6 +5,6 @@ mod failures;
 mod machine;
 pub mod raw;
 
-pub use emitter::{Emitter, Ty, Val, int_type};
-pub use failures::{Diagnostics, isolated};
+pub use emitter::{Emitter, Stride, Ty, Val, int_type};
+pub use failures::{Diagnostics, Isolated};
 pub use machine::{Machine, MachineKey};

@@ -5,7 +5,7 @@ use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::types::AsTypeRef;
-use inkwell::values::{AsValueRef, FunctionValue, InstructionOpcode, InstructionValue, MetadataValue};
+use inkwell::values::{AsValueRef, BasicValue, FunctionValue, InstructionOpcode, InstructionValue, MetadataValue};
 use llvm_sys::prelude::LLVMValueRef;
 use llvm_sys::{LLVMAtomicOrdering, bit_reader, core};
 
@@ -165,6 +165,20 @@ impl<'c> Emitter<'_, 'c> {
     pub fn fence(&self, ordering: Ordering, scope: &str) {
         // SAFETY: the builder has a position.
         unsafe { core::LLVMBuildFenceSyncScope(self.builder.as_mut_ptr(), ordering, self.scope(scope), c"".as_ptr()) };
+    }
+
+    /// Says of a sum, a difference or a product that was just built that it fits its type as a signed number, and
+    /// with `unsigned` as an unsigned one too. Anything else is left as it is.
+    pub fn never_wrapping(&self, value: Val<'c>, unsigned: bool) -> Val<'c> {
+        let opcode = value.as_instruction_value().map(|inst| inst.get_opcode());
+        if matches!(opcode, Some(InstructionOpcode::Add | InstructionOpcode::Sub | InstructionOpcode::Mul)) {
+            // SAFETY: these instructions have the flags.
+            unsafe {
+                core::LLVMSetNSW(value.as_value_ref(), 1);
+                core::LLVMSetNUW(value.as_value_ref(), unsigned.into());
+            }
+        }
+        value
     }
 
     /// Puts fast-math flags on an instruction that was just built. A folded constant takes none.

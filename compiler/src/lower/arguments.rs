@@ -11,14 +11,14 @@ use inkwell::types::BasicMetadataTypeEnum;
 use inkwell::values::{BasicValue, FunctionValue};
 use wavefit_ir::function::Input;
 use wavefit_ir::op::Effect;
-use wavefit_ir::plan::{self, ArgumentSource, KernelArgument, Shape};
+use wavefit_ir::plan::{ArgumentSource, KernelArgument, Variant};
 
 use super::{Backend, Job};
-use crate::Entry;
 use crate::llvm::{Val, int_type, raw};
 
-#[derive(Clone)]
-struct Parameter {
+/// An argument that a kernel might take.
+#[derive(Clone, Hash)]
+pub struct Parameter {
     name: String,
     source: ArgumentSource,
     bytes: u32,
@@ -31,14 +31,14 @@ pub struct Lowered<'c> {
     symbol: String,
     function: FunctionValue<'c>,
     parameters: Vec<Parameter>,
-    block: [u32; 3],
+    variant: Variant,
 }
 
 impl<'c> Lowered<'c> {
     pub(super) fn declare(context: &'c Context, module: &Module<'c>, symbol: String, job: Job<'_>) -> Self {
-        let (parameters, block) = (candidates(job), job.variant.block);
-        let function = declare(context, module, &format!("{symbol}.draft"), &parameters, block, job.backend);
-        Lowered { symbol, function, parameters, block }
+        let (parameters, variant) = (candidates(job), job.variant);
+        let function = declare(context, module, &format!("{symbol}.draft"), &parameters, variant, job.backend);
+        Lowered { symbol, function, parameters, variant }
     }
 
     pub(super) fn function(&self) -> FunctionValue<'c> {
@@ -49,27 +49,33 @@ impl<'c> Lowered<'c> {
         self.parameters.iter().map(|parameter| parameter.source).zip(self.function.get_param_iter())
     }
 
-    /// Gives the kernel its final name and arguments.
+    /// Gives the kernel its final name and arguments, and says which of the [`candidates`] those are.
     pub fn drop_unused_arguments(
         self,
         context: &'c Context,
         module: &Module<'c>,
         backend: &dyn Backend,
-    ) -> (FunctionValue<'c>, Entry) {
-        let all = self.parameters.into_iter().zip(self.function.get_param_iter());
-        let mut used: Vec<_> = all.filter(|(_, value)| value.get_first_use().is_some()).collect();
-        used.sort_by_key(|(parameter, _)| std::cmp::Reverse(parameter.bytes));
-        let (parameters, values): (Vec<_>, Vec<_>) = used.into_iter().unzip();
-        let function = declare(context, module, &self.symbol, &parameters, self.block, backend);
+    ) -> (FunctionValue<'c>, Vec<u32>) {
+        let values = self.function.get_params();
+        let mut used: Vec<_> = (0..values.len()).filter(|&place| values[place].get_first_use().is_some()).collect();
+        used.sort_by_key(|&place| std::cmp::Reverse(self.parameters[place].bytes));
+        let (parameters, values): (Vec<_>, Vec<_>) =
+            used.iter().map(|&place| (self.parameters[place].clone(), values[place])).unzip();
+        let function = declare(context, module, &self.symbol, &parameters, self.variant, backend);
         raw::move_body(self.function, function, &values);
-
-        let mut end = 0;
-        let arguments = parameters.iter().map(|&Parameter { source, bytes, .. }| {
-            end += bytes;
-            KernelArgument { source, offset: end - bytes, size: bytes }
-        });
-        (function, Entry { symbol: self.symbol, arguments: arguments.collect() })
+        (function, used.into_iter().map(|place| place as u32).collect())
     }
+}
+
+/// The kernarg segment of a kernel that takes these of its [`candidates`]. `None` if it has no such.
+pub fn lay_out(job: Job<'_>, used: &[u32]) -> Option<Vec<KernelArgument>> {
+    let (candidates, mut end) = (candidates(job), 0);
+    let argument = |&place: &u32| {
+        let &Parameter { source, bytes, .. } = candidates.get(place as usize)?;
+        end += bytes;
+        Some(KernelArgument { source, offset: end - bytes, size: bytes })
+    };
+    used.iter().map(argument).collect()
 }
 
 fn declare<'c>(
@@ -77,7 +83,7 @@ fn declare<'c>(
     module: &Module<'c>,
     symbol: &str,
     parameters: &[Parameter],
-    block: [u32; 3],
+    variant: Variant,
     backend: &dyn Backend,
 ) -> FunctionValue<'c> {
     let pointer = context.ptr_type(AddressSpace::from(backend.global_space()));
@@ -95,23 +101,33 @@ fn declare<'c>(
             );
         }
     }
-    backend.declare_kernel(context, function, block);
+    backend.declare_kernel(context, function, variant);
     function
 }
 
-fn candidates(job: Job<'_>) -> Vec<Parameter> {
+pub fn candidates(job: Job<'_>) -> Vec<Parameter> {
     let (function, variant) = (&job.code.function, job.variant);
     let number = |name: String, source, bytes| Parameter { name, source, bytes, pointer: None };
-    let length_bytes = if variant.small { 4 } else { 8 };
+    let (intervals, length_bytes) = (job.intervals(), if variant.small { 4 } else { 8 });
+    let scalar = |Input { name, value }: &Input| {
+        let (ty, source) = (function.ty(*value), job.code.sources[value]);
+        let is_narrow = ty.is_integer() && intervals.get(*value).is_narrow();
+        let mut parts = vec![number(name.clone(), source, ty.bytes().min(if is_narrow { 4 } else { 8 }) as u32)];
+        if let (ArgumentSource::Register(register), true) = (source, job.code.divisors.contains(value)) {
+            parts.push(number(format!("{name}.multiplier"), ArgumentSource::Multiplier(register, ty), 4));
+            parts.push(number(format!("{name}.shift"), ArgumentSource::Shift(register, ty), 4));
+        }
+        parts
+    };
     // Across a barrier or a fence other threads change an array, which `noalias` would deny.
     let orders_memory =
         function.all_insts().any(|inst| matches!(function.kind(inst).effect(), Some(Effect::Block | Effect::Fence)));
 
     let mut parameters = Vec::new();
-    for Input { name, value } in &function.params {
+    for input @ Input { name, value } in &function.params {
         let (source, bytes) = (job.code.sources[value], function.ty(*value).bytes() as u32);
         if function.array(*value).is_none() {
-            parameters.push(number(name.clone(), source, bytes));
+            parameters.extend(scalar(input));
             continue;
         }
         let mut attributes = vec![("align", bytes.into())];
@@ -132,15 +148,12 @@ fn candidates(job: Job<'_>) -> Vec<Parameter> {
         }
         parameters.push(Parameter { name: name.clone(), source, bytes: 8, pointer: Some(attributes) });
     }
-    parameters.extend(
-        function.sizes.iter().map(|size| number(size.name.clone(), job.code.sources[&size.value], length_bytes)),
-    );
+    parameters.extend(function.sizes.iter().flat_map(scalar));
 
     if let Some(range) = &job.task.range {
         let rank = range.axes.len();
         for axis in 0..rank {
-            // Without a loop, an axis has fewer than 2^32 iterations.
-            let bytes = if variant.shapes[plan::hardware_axis(axis, rank)] == Shape::Loop { 8 } else { 4 };
+            let bytes = variant.counting_bits(axis, rank) / 8;
             parameters.push(number(format!("range.extent{axis}"), ArgumentSource::Extent(axis), bytes));
             parameters.push(number(format!("range.blocks{axis}"), ArgumentSource::Blocks(axis), bytes));
         }

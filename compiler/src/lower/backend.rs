@@ -4,6 +4,7 @@ use inkwell::context::Context;
 use inkwell::values::FunctionValue;
 use wavefit_ir::Scalar;
 use wavefit_ir::op::Op;
+use wavefit_ir::plan::Variant;
 
 use crate::llvm::{Emitter, Val};
 
@@ -35,8 +36,8 @@ pub trait Backend {
     fn scope_name(&self, scope: Scope) -> &'static str;
     fn wave_size(&self) -> u32;
 
-    /// Makes a function an entry point for blocks of this size.
-    fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, block: [u32; 3]);
+    /// Makes a function the entry point of a variant.
+    fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, variant: Variant);
 
     /// The thread's place in its block along x, y or z, an `i32`.
     fn thread_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c>;
@@ -51,6 +52,9 @@ pub trait Backend {
 
     /// Sees a byte offset into a global array that comes of more than constants and the loop's own indices.
     fn computed_offset<'c>(&self, emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c>;
+
+    /// Sees the address of an atomic that only one thread of the block makes.
+    fn lone_address<'c>(&self, emit: &Emitter<'_, 'c>, pointer: Val<'c>) -> Val<'c>;
 
     /// A function of the math library, on `f32` or `f64`.
     fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c>;

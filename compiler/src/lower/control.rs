@@ -52,12 +52,12 @@ impl<'c> Lowering<'_, 'c> {
         self.define(ids, &exit.values());
     }
 
-    fn inst(&mut self, inst: InstId, yields_to: Option<&Exit<'c>>) {
+    pub(super) fn inst(&mut self, inst: InstId, yields_to: Option<&Exit<'c>>) {
         let function = self.function;
         let (operands, results) = (function.operands(inst), function.results(inst));
         match function.kind(inst) {
             InstKind::Op(op) => {
-                let result = self.operation(op, inst);
+                let result = self.cheaply(op, inst).or_else(|| self.operation(op, inst));
                 self.define(results, result.as_slice());
             }
             InstKind::Local => self.values[results[0]] = Some(self.local_array(results[0])),
@@ -91,29 +91,35 @@ impl<'c> Lowering<'_, 'c> {
         }
     }
 
-    pub(super) fn loop_body(&mut self, body: RegionId, next: &Exit<'c>, after: &Exit<'c>) {
+    fn loop_body(&mut self, body: RegionId, next: &Exit<'c>, after: &Exit<'c>) {
         self.loops.insert(body, [next.clone(), after.clone()]);
         self.region(body, None);
     }
 
     fn counted_loop(&mut self, body: RegionId, operands: &[ValueId], results: &[ValueId]) {
         let params = &self.function.regions[body].params;
-        let (head, latch, after) = (self.new_exit(params), self.new_exit(results), self.new_exit(results));
-        let mut entering = self.all(operands);
-        let end = entering.remove(1);
-        self.leave(&head, &entering);
-        self.arrive(&head, params);
+        let ty = self.narrow_type([operands[0], operands[1]]).unwrap_or(self.function.ty(params[0]));
+        let [start, end] = [operands[0], operands[1]].map(|bound| self.integer(bound, ty.bits()));
+        let (head, latch, after) = (self.new_exit(results), self.new_exit(results), self.new_exit(results));
+        let counter = self.emit.phi(head.block, start.get_type());
+        counter.add_incoming(&[(&start, self.emit.block())]);
+        self.leave(&head, &self.all(&operands[2..]));
+        self.arrive(&head, &params[1..]);
 
-        let (index, inside) = (self.value(params[0]), self.emit.new_block());
-        let below = if self.function.ty(params[0]).is_signed() { IntPredicate::SLT } else { IntPredicate::ULT };
-        self.feed(&after, &head.values()[1..]);
-        self.emit.branch(self.emit.icmp(below, index, end), inside, after.block);
+        let (index, inside) = (counter.as_basic_value(), self.emit.new_block());
+        self.feed(&after, &head.values());
+        self.emit.branch(
+            self.emit.icmp(if ty.is_signed() { IntPredicate::SLT } else { IntPredicate::ULT }, index, end),
+            inside,
+            after.block,
+        );
         self.emit.enter(inside);
+        self.values[params[0]] = Some(self.widen_as(params[0], index));
         self.loop_body(body, &latch, &after);
 
         self.emit.enter(latch.block);
-        let next = self.emit.add(index, self.emit.int_like(index, 1));
-        self.leave(&head, &[vec![next], latch.values()].concat());
+        counter.add_incoming(&[(&self.emit.add(index, self.emit.int_like(index, 1)), latch.block)]);
+        self.leave(&head, &latch.values());
         self.arrive(&after, results);
     }
 }

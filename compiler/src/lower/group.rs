@@ -27,7 +27,7 @@ impl<'c> Lowering<'_, 'c> {
         self.emit.urem(self.position().thread.number, self.wave_size())
     }
 
-    fn wave(&self) -> Val<'c> {
+    pub(super) fn wave(&self) -> Val<'c> {
         self.emit.udiv(self.position().thread.number, self.wave_size())
     }
 
@@ -36,9 +36,10 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     /// The value that changes nothing when it is combined with another.
-    fn identity(&self, op: Op, ty: Scalar) -> Val<'c> {
+    pub(super) fn identity(&self, op: Op, ty: Scalar) -> Val<'c> {
         let float = match op {
-            Op::Add => -0.0,
+            Op::And => return self.constant(ty, u64::MAX),
+            Op::Add | Op::Or | Op::Xor => -0.0,
             _ if ty.is_float() => f64::NAN,
             Op::Min => f64::INFINITY,
             _ => f64::NEG_INFINITY,
@@ -46,7 +47,7 @@ impl<'c> Lowering<'_, 'c> {
         self.constant(ty, Constant::from(float).cast(ty).bits())
     }
 
-    fn wave_scan(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
+    pub(super) fn wave_scan(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
         self.job.backend.wave_scan(&self.emit, value, self.identity(op, ty), &|a, b| self.combine(op, ty, a, b))
     }
 
@@ -55,21 +56,29 @@ impl<'c> Lowering<'_, 'c> {
         self.job.backend.wave_broadcast(&self.emit, self.wave_scan(op, ty, value), last)
     }
 
-    fn waves(&self) -> u32 {
+    pub(super) fn waves(&self) -> u32 {
         self.position().thread.count.div_ceil(self.job.backend.wave_size())
+    }
+
+    /// Whether the thread is the last of its wave.
+    pub(super) fn ends_wave(&self) -> Val<'c> {
+        let (emit, thread, lanes) = (&self.emit, self.position().thread, self.job.backend.wave_size());
+        let is_last_lane = emit.equals(self.lane(), u64::from(lanes) - 1);
+        if thread.count.is_multiple_of(lanes) {
+            is_last_lane
+        } else {
+            emit.or(is_last_lane, emit.equals(thread.number, u64::from(thread.count) - 1))
+        }
     }
 
     /// Gives every thread the last scanned value of each wave.
     fn wave_totals(&self, scanned: Val<'c>) -> Vec<Val<'c>> {
-        let (emit, backend, thread) = (&self.emit, self.job.backend, self.position().thread);
+        let (emit, backend) = (&self.emit, self.job.backend);
         let partials = *self.partials.get_or_init(|| {
             emit.module_array("block.partials", emit.int_type(64), self.waves(), backend.shared_space())
         });
         let slot = |wave: Val<'c>| emit.offset(scanned.get_type(), partials, wave);
-        let ends_wave = emit.equals(self.lane(), u64::from(backend.wave_size()) - 1);
-        emit.when(emit.or(ends_wave, emit.equals(thread.number, u64::from(thread.count) - 1)), || {
-            _ = emit.store(slot(self.wave()), scanned)
-        });
+        emit.when(self.ends_wave(), || _ = emit.store(slot(self.wave()), scanned));
         backend.barrier(emit);
         let totals =
             (0..self.waves()).map(|wave| emit.load(scanned.get_type(), slot(emit.int(32, wave.into())))).collect();

@@ -1,7 +1,8 @@
-//! Arrays: their storage, their elements' addresses, and plain and atomic accesses.
+//! Arrays: their storage, their elements' addresses, and plain, wide and atomic accesses.
 
 use wavefit_ir::Scalar;
 use wavefit_ir::function::{InstId, Space, ValueId};
+use wavefit_ir::op::Op;
 use wavefit_ir::plan::{ArgumentSource, Layout};
 
 use super::{Lowering, Scope};
@@ -13,8 +14,20 @@ impl<'c> Lowering<'_, 'c> {
         self.function.array(array).map(|array| array.space)
     }
 
+    fn scope_of(&self, array: ValueId) -> Scope {
+        if self.space(array) == Some(Space::Shared) { Scope::Block } else { Scope::Device }
+    }
+
     fn stored_type(&self, array: ValueId) -> Ty<'c> {
         if self.function.ty(array) == Scalar::Bool { self.emit.int_type(8) } else { self.type_of(array) }
+    }
+
+    fn pack(&self, array: ValueId, value: Val<'c>) -> Val<'c> {
+        if self.function.ty(array) == Scalar::Bool { self.emit.encode(value, 8) } else { value }
+    }
+
+    fn unpack(&self, array: ValueId, stored: Val<'c>) -> Val<'c> {
+        if self.function.ty(array) == Scalar::Bool { self.emit.not(self.emit.equals(stored, 0)) } else { stored }
     }
 
     pub(super) fn local_array(&self, array: ValueId) -> Val<'c> {
@@ -35,106 +48,141 @@ impl<'c> Lowering<'_, 'c> {
         pointer
     }
 
-    /// The address of the element that an instruction accesses, and its other operands.
-    fn address(&self, inst: InstId) -> (Val<'c>, Vec<Val<'c>>) {
+    /// An element's place in an array with no gaps. For indices within bounds nothing wraps, and knowing that, LLVM
+    /// moves constants into the access itself.
+    pub(super) fn row_major_offset(&self, array: ValueId, indices: &[ValueId], bits: u32) -> Val<'c> {
+        let inner = self.function.dims(array).iter().zip(indices).skip(1);
+        inner.fold(self.integer(indices[0], bits), |outer, (&dim, &index)| {
+            self.emit.mul_add_exactly(outer, self.integer(dim, bits), self.integer(index, bits))
+        })
+    }
+
+    pub(super) fn element_address(&self, array: ValueId, indices: &[ValueId]) -> Val<'c> {
         let (emit, variant) = (&self.emit, self.job.variant);
-        let (array, indices, rest) = self.function.place(inst);
-        let view = match self.job.code.sources.get(&array) {
-            Some(&ArgumentSource::Address(place)) => Some(place),
-            _ => None,
-        };
-        let bits = if view.is_none() || variant.small { 32 } else { 64 };
-        let index = |axis: usize| self.integer(indices[axis], bits);
-        let last = indices.len() - 1;
-        let offset = match view.filter(|_| variant.layout != Layout::Dense) {
-            Some(place) => {
-                let term = |axis: usize| emit.mul(index(axis), self.argument(ArgumentSource::Stride(place, axis)));
-                (0..last)
-                    .map(term)
-                    .fold(if variant.layout == Layout::Rows { index(last) } else { term(last) }, |sum, term| {
-                        emit.add(term, sum)
-                    })
+        if self.space(array) != Some(Space::Parameter) {
+            return emit.offset(self.stored_type(array), self.value(array), self.row_major_offset(array, indices, 32));
+        }
+        let (bits, offset) = match self.job.code.sources[&array] {
+            ArgumentSource::Address(place) => {
+                let (bits, last) = (if variant.small { 32 } else { 64 }, indices.len() - 1);
+                let term = |axis: usize| match (variant.layout, self.integer(indices[axis], bits)) {
+                    (Layout::Rows, index) if axis == last => index,
+                    (_, index) => emit.mul(index, self.argument(ArgumentSource::Stride(place, axis))),
+                };
+                let strided = || (0..last).map(term).fold(term(last), |sum, term| emit.add(term, sum));
+                (
+                    bits,
+                    if variant.layout == Layout::Dense {
+                        self.row_major_offset(array, indices, bits)
+                    } else {
+                        strided()
+                    },
+                )
             }
-            None => (1..=last).fold(index(0), |outer, axis| {
-                emit.add(emit.mul(outer, self.integer(self.function.dims(array)[axis], bits)), index(axis))
-            }),
+            _ => (32, self.row_major_offset(array, indices, 32)),
         };
+        // A scalar base and 32 unsigned bits of bytes are what a global access takes in one instruction.
+        let size = emit.int(bits, self.function.ty(array).bytes() as u64);
+        let bytes =
+            if bits == 32 { emit.mul_add_exactly(offset, size, emit.int(32, 0)) } else { emit.mul(offset, size) };
         let is_own = |index: &ValueId| {
             self.function.constant(*index).is_some()
                 || self.position.as_ref().is_some_and(|position| position.indices.contains(index))
         };
-        let pointer = if self.space(array) == Some(Space::Parameter) {
-            // A scalar base and 32 unsigned bits of bytes are what a global access takes in one instruction.
-            let bytes = emit.mul(offset, emit.int(bits, self.function.ty(array).bytes() as u64));
-            let bytes = if indices.iter().all(is_own) { bytes } else { self.job.backend.computed_offset(emit, bytes) };
-            emit.offset(emit.int_type(8), self.value(array), emit.resize(bytes, 64, false))
-        } else {
-            emit.offset(self.stored_type(array), self.value(array), offset)
-        };
-        (pointer, self.all(rest))
+        let bytes = if indices.iter().all(is_own) { bytes } else { self.job.backend.computed_offset(emit, bytes) };
+        emit.offset(emit.int_type(8), self.value(array), emit.resize(bytes, 64, false))
     }
 
-    fn scope_of(&self, array: ValueId) -> &'static str {
-        self.job.backend.scope_name(if self.space(array) == Some(Space::Shared) { Scope::Block } else { Scope::Device })
+    /// The array that an instruction accesses, the element's address, and the other operands.
+    fn access(&self, inst: InstId) -> (ValueId, Val<'c>, Vec<Val<'c>>) {
+        let (array, indices, rest) = self.function.place(inst);
+        (array, self.element_address(array, indices), self.all(rest))
     }
 
-    /// On shared memory, LLVM's atomic loads and stores are plain instructions, which a race check cannot tell from
-    /// a race. So there they are a compare-and-swap that changes nothing, and an exchange.
-    pub(super) fn load(&self, inst: InstId, is_atomic: bool) -> Val<'c> {
-        let (emit, array) = (&self.emit, self.function.operands(inst)[0]);
-        let pointer = self.address(inst).0;
-        if is_atomic && self.space(array) == Some(Space::Shared) {
-            let zero = emit.int(self.function.ty(array).bits(), 0);
-            return emit.decode(emit.compare_and_swap(pointer, zero, zero, self.scope_of(array)), self.type_of(array));
-        }
-        let value = emit.load(self.stored_type(array), pointer);
-        if is_atomic {
-            emit.make_atomic(value, self.scope_of(array));
-        }
-        if self.function.ty(array) == Scalar::Bool { emit.not(emit.equals(value, 0)) } else { value }
+    pub(super) fn load(&self, inst: InstId) -> Val<'c> {
+        self.already_loaded(inst).unwrap_or_else(|| {
+            let (array, pointer, _) = self.access(inst);
+            self.unpack(array, self.emit.load(self.stored_type(array), pointer))
+        })
     }
 
-    pub(super) fn store(&self, inst: InstId, is_atomic: bool) {
-        let (emit, array) = (&self.emit, self.function.operands(inst)[0]);
-        if is_atomic && self.space(array) == Some(Space::Shared) {
-            self.update(inst, Update::LLVMAtomicRMWBinOpXchg);
-            return;
-        }
-        let (pointer, values) = self.address(inst);
-        let store = emit.store(
-            pointer,
-            if self.function.ty(array) == Scalar::Bool { emit.encode(values[0], 8) } else { values[0] },
-        );
-        if is_atomic {
-            emit.make_atomic(store, self.scope_of(array));
-        }
+    pub(super) fn store(&self, inst: InstId) {
+        let (array, pointer, values) = self.access(inst);
+        self.emit.store(pointer, self.pack(array, values[0]));
     }
 
-    /// LLVM picks the chip's instruction where it has one that is right for the memory, and else a compare-and-swap
-    /// loop. That compares bits, so it ends on a NaN too.
-    pub(super) fn update(&self, inst: InstId, update: Update) -> Val<'c> {
-        let (emit, array) = (&self.emit, self.function.operands(inst)[0]);
-        let (pointer, values) = self.address(inst);
-        let (update, value) = match update {
-            // No chip subtracts floats atomically.
-            Update::LLVMAtomicRMWBinOpFSub => (Update::LLVMAtomicRMWBinOpFAdd, emit.fneg(values[0])),
-            // The hardware ignores only a quiet NaN.
-            Update::LLVMAtomicRMWBinOpFMin | Update::LLVMAtomicRMWBinOpFMax => {
-                (update, emit.intrinsic("canonicalize", &values))
+    /// The element that `inst` loads and those after it. They need only an element's alignment.
+    pub(super) fn load_neighbours(&self, inst: InstId, count: u32) -> Vec<Val<'c>> {
+        let (array, pointer, _) = self.access(inst);
+        self.emit
+            .load_several(self.stored_type(array), count, pointer)
+            .into_iter()
+            .map(|stored| self.unpack(array, stored))
+            .collect()
+    }
+
+    pub(super) fn store_neighbours(&self, inst: InstId, values: &[Val<'c>]) {
+        let (array, pointer, _) = self.access(inst);
+        self.emit.store_several(pointer, &values.iter().map(|&value| self.pack(array, value)).collect::<Vec<_>>());
+    }
+
+    /// Any atomic instruction. It gives the old value, or for a store something that nothing uses.
+    pub(super) fn atomic_access(&self, op: Op, inst: InstId) -> Val<'c> {
+        self.gather(inst).unwrap_or_else(|| {
+            let (emit, (array, pointer, values)) = (&self.emit, self.access(inst));
+            let (ty, scope) = (self.function.ty(array), self.scope_of(array));
+            let scope_name = self.job.backend.scope_name(scope);
+            let swap = |expected: Val<'c>, value: Val<'c>| {
+                let [expected, value] = [expected, value].map(|value| emit.encode(value, ty.bits()));
+                emit.decode(emit.compare_and_swap(pointer, expected, value, scope_name), self.ty(ty))
+            };
+            match (op, scope) {
+                (Op::AtomicCas, _) => swap(values[0], values[1]),
+                // On shared memory, LLVM's atomic loads and stores are plain instructions, which no race check can
+                // tell from a race. So there they are a swap that changes nothing, and an exchange.
+                (Op::AtomicLoad, Scope::Block) => swap(self.constant(ty, 0), self.constant(ty, 0)),
+                (Op::AtomicLoad, Scope::Device) => {
+                    let value = emit.load(self.ty(ty), pointer);
+                    emit.make_atomic(value, scope_name);
+                    value
+                }
+                (Op::AtomicStore, Scope::Device) => {
+                    emit.make_atomic(emit.store(pointer, values[0]), scope_name);
+                    values[0]
+                }
+                _ => self.atomic(op, ty, pointer, values[0], scope),
             }
-            _ => (update, values[0]),
+        })
+    }
+
+    /// A read-modify-write. LLVM picks the chip's instruction where it has one that is right for the memory, and else
+    /// a compare-and-swap loop. That compares bits, so it ends on a NaN too.
+    pub(super) fn atomic(&self, op: Op, ty: Scalar, pointer: Val<'c>, value: Val<'c>, scope: Scope) -> Val<'c> {
+        let emit = &self.emit;
+        // The hardware ignores only a quiet NaN.
+        let quiet = || emit.intrinsic("canonicalize", &[value]);
+        let (update, value) = match op {
+            Op::AtomicAdd if ty.is_float() => (Update::LLVMAtomicRMWBinOpFAdd, value),
+            // No chip subtracts floats atomically.
+            Op::AtomicSub if ty.is_float() => (Update::LLVMAtomicRMWBinOpFAdd, emit.fneg(value)),
+            Op::AtomicMin if ty.is_float() => (Update::LLVMAtomicRMWBinOpFMin, quiet()),
+            Op::AtomicMax if ty.is_float() => (Update::LLVMAtomicRMWBinOpFMax, quiet()),
+            Op::AtomicAdd => (Update::LLVMAtomicRMWBinOpAdd, value),
+            Op::AtomicSub => (Update::LLVMAtomicRMWBinOpSub, value),
+            Op::AtomicMin if ty.is_signed() => (Update::LLVMAtomicRMWBinOpMin, value),
+            Op::AtomicMax if ty.is_signed() => (Update::LLVMAtomicRMWBinOpMax, value),
+            Op::AtomicMin => (Update::LLVMAtomicRMWBinOpUMin, value),
+            Op::AtomicMax => (Update::LLVMAtomicRMWBinOpUMax, value),
+            Op::AtomicAnd => (Update::LLVMAtomicRMWBinOpAnd, value),
+            Op::AtomicOr => (Update::LLVMAtomicRMWBinOpOr, value),
+            Op::AtomicXor => (Update::LLVMAtomicRMWBinOpXor, value),
+            Op::AtomicExchange | Op::AtomicStore => (Update::LLVMAtomicRMWBinOpXchg, value),
+            _ => unreachable!("`{}` is no read-modify-write", op.spelling()),
         };
-        let old = emit.atomic_update(update, pointer, value, self.scope_of(array));
-        if self.job.variant.coarse && self.space(array) == Some(Space::Parameter) {
+        let old = emit.atomic_update(update, pointer, value, self.job.backend.scope_name(scope));
+        if self.job.variant.coarse && scope == Scope::Device {
             self.job.backend.promise_coarse_memory(emit, old);
         }
         old
-    }
-
-    pub(super) fn compare_and_swap(&self, inst: InstId) -> Val<'c> {
-        let (emit, array) = (&self.emit, self.function.operands(inst)[0]);
-        let (pointer, values) = self.address(inst);
-        let [expected, value] = [values[0], values[1]].map(|value| emit.encode(value, self.function.ty(array).bits()));
-        emit.decode(emit.compare_and_swap(pointer, expected, value, self.scope_of(array)), self.type_of(array))
     }
 }

@@ -9,11 +9,14 @@ mod control;
 mod convert;
 mod group;
 mod memory;
+mod narrow;
 mod range;
+mod reductions;
 mod reports;
 mod scalar;
+mod wide;
 
-pub use arguments::Lowered;
+pub use arguments::{Lowered, candidates, lay_out};
 pub use backend::{Backend, Combine, Scope, Thread};
 
 use std::cell::OnceCell;
@@ -23,10 +26,11 @@ use hashbrown::HashMap;
 use inkwell::context::Context;
 use inkwell::module::Module;
 use wavefit_ir::Scalar;
-use wavefit_ir::function::{Function, RegionId, ValueId};
+use wavefit_ir::function::{Function, InstId, RegionId, ValueId};
 use wavefit_ir::plan::{ArgumentSource, Task, Variant};
 
 use crate::Options;
+use crate::analysis::Intervals;
 use crate::llvm::{Emitter, Ty, Val, int_type};
 use crate::passes::TaskCode;
 
@@ -38,6 +42,12 @@ pub struct Job<'a> {
     pub variant: Variant,
     pub options: &'a Options,
     pub backend: &'a dyn Backend,
+}
+
+impl<'a> Job<'a> {
+    fn intervals(&self) -> Intervals<'a> {
+        Intervals::of(&self.code.function, self.code.small_intervals.iter().copied().filter(|_| self.variant.small))
+    }
 }
 
 pub fn lower_task<'c>(context: &'c Context, module: &Module<'c>, symbol: String, job: Job<'_>) -> Lowered<'c> {
@@ -52,11 +62,18 @@ pub fn lower_task<'c>(context: &'c Context, module: &Module<'c>, symbol: String,
         loops: HashMap::new(),
         position: None,
         partials: OnceCell::new(),
+        intervals: job.intervals(),
+        gathered: Vec::new(),
+        wide_loads: Vec::new(),
     };
     for input in function.inputs() {
         let argument = lowering.argument(job.code.sources[&input.value]);
         let is_array = function.array(input.value).is_some();
-        let value = if is_array { argument } else { lowering.emit.decode(argument, lowering.type_of(input.value)) };
+        let value = match lowering.narrow_type([input.value]) {
+            _ if is_array => argument,
+            Some(_) => lowering.widen_as(input.value, argument),
+            None => lowering.emit.decode(argument, lowering.type_of(input.value)),
+        };
         lowering.values[input.value] = Some(value);
     }
     lowering.region(function.body, None);
@@ -86,6 +103,11 @@ struct Lowering<'a, 'c> {
     position: Option<range::Position<'c>>,
     /// Shared memory for each wave's part of a block operation.
     partials: OnceCell<Val<'c>>,
+    intervals: Intervals<'a>,
+    /// The storage of each reduction that this variant makes.
+    gathered: Vec<Option<Val<'c>>>,
+    /// The wide loads so far of arrays that the task cannot change.
+    wide_loads: Vec<InstId>,
 }
 
 impl<'c> Lowering<'_, 'c> {

@@ -10,27 +10,32 @@ use wavefit_ir::op::Op;
 
 use super::{Lowering, Scope};
 use crate::llvm::Val;
-use crate::llvm::raw::{Ordering, Update};
+use crate::llvm::raw::Ordering;
 
 impl<'c> Lowering<'_, 'c> {
     pub(super) fn operation(&self, op: Op, inst: InstId) -> Option<Val<'c>> {
+        let operands = self.function.operands(inst);
+        self.operation_on(
+            op,
+            inst,
+            operands.first().map_or(Scalar::I64, |&first| self.function.ty(first)),
+            &self.all(operands),
+        )
+    }
+
+    /// An operation on these values in place of its operands. `ty` is the type of the first.
+    pub(super) fn operation_on(&self, op: Op, inst: InstId, ty: Scalar, all: &[Val<'c>]) -> Option<Val<'c>> {
         let (emit, backend, function) = (&self.emit, self.job.backend, self.function);
-        let (operands, all) = (function.operands(inst), self.all(function.operands(inst)));
-        let ty = operands.first().map_or(Scalar::I64, |&first| function.ty(first));
+        let operands = function.operands(inst);
         let result = || function.ty(function.results(inst)[0]);
-        let by_kind = |signed: Update, unsigned: Update, float: Update| match ty {
-            _ if ty.is_float() => float,
-            _ if ty.is_signed() => signed,
-            _ => unsigned,
-        };
         Some(match op {
-            Op::Add | Op::Min | Op::Max => self.combine(op, ty, all[0], all[1]),
-            Op::Sub if ty.is_float() => self.float_binary(Opcode::FSub, ty, &all),
+            Op::Add | Op::Min | Op::Max | Op::And | Op::Or | Op::Xor => self.combine(op, ty, all[0], all[1]),
+            Op::Sub if ty.is_float() => self.float_binary(Opcode::FSub, ty, all),
             Op::Sub => emit.sub(all[0], all[1]),
-            Op::Mul if ty.is_float() => self.float_binary(Opcode::FMul, ty, &all),
+            Op::Mul if ty.is_float() => self.float_binary(Opcode::FMul, ty, all),
             Op::Mul => emit.mul(all[0], all[1]),
-            Op::Div if ty.is_float() => self.float_binary(Opcode::FDiv, ty, &all),
-            Op::Rem if ty.is_float() => self.library(op, ty, &all),
+            Op::Div if ty.is_float() => self.float_binary(Opcode::FDiv, ty, all),
+            Op::Rem if ty.is_float() => self.library(op, ty, all),
             Op::Div | Op::Rem => self.divide(op == Op::Div, ty, all[0], all[1]),
             Op::Shl | Op::Shr => {
                 let count =
@@ -38,28 +43,24 @@ impl<'c> Lowering<'_, 'c> {
                 let right = if ty.is_signed() { Opcode::AShr } else { Opcode::LShr };
                 emit.binary(if op == Op::Shl { Opcode::Shl } else { right }, all[0], count)
             }
-            Op::And => emit.and(all[0], all[1]),
-            Op::Xor => emit.binary(Opcode::Xor, all[0], all[1]),
-            Op::Or => emit.or(all[0], all[1]),
-            Op::Eq => self.compare(ty, &all, Int::EQ, Int::EQ, Float::OEQ),
-            Op::Ne => self.compare(ty, &all, Int::NE, Int::NE, Float::UNE),
-            Op::Lt => self.compare(ty, &all, Int::SLT, Int::ULT, Float::OLT),
-            Op::Le => self.compare(ty, &all, Int::SLE, Int::ULE, Float::OLE),
-            Op::Gt => self.compare(ty, &all, Int::SGT, Int::UGT, Float::OGT),
-            Op::Ge => self.compare(ty, &all, Int::SGE, Int::UGE, Float::OGE),
-            Op::Neg if ty.is_float() => self.on_sign(ty, &all, |floats| emit.fneg(floats[0])),
-            Op::Neg => emit.sub(emit.int_like(all[0], 0), all[0]),
+            Op::Eq => self.compare(ty, all, Int::EQ, Int::EQ, Float::OEQ),
+            Op::Ne => self.compare(ty, all, Int::NE, Int::NE, Float::UNE),
+            Op::Lt => self.compare(ty, all, Int::SLT, Int::ULT, Float::OLT),
+            Op::Le => self.compare(ty, all, Int::SLE, Int::ULE, Float::OLE),
+            Op::Gt => self.compare(ty, all, Int::SGT, Int::UGT, Float::OGT),
+            Op::Ge => self.compare(ty, all, Int::SGE, Int::UGE, Float::OGE),
+            Op::Neg => self.negate(ty, all[0]),
             Op::Not => emit.not(all[0]),
             Op::Cast => self.convert(all[0], ty, result()),
             Op::Select => emit.select(all[0], all[1], all[2]),
-            Op::Abs if ty.is_float() => self.on_sign(ty, &all, |floats| emit.intrinsic("fabs", floats)),
+            Op::Abs if ty.is_float() => self.on_sign(ty, all, |floats| emit.intrinsic("fabs", floats)),
             Op::Abs if ty.is_signed() => emit.intrinsic("abs", &[all[0], emit.int(1, 0)]),
             Op::Abs => all[0],
-            Op::Copysign => self.on_sign(ty, &all, |floats| emit.intrinsic("copysign", floats)),
+            Op::Copysign => self.on_sign(ty, all, |floats| emit.intrinsic("copysign", floats)),
             Op::Clamp => self.combine(Op::Min, ty, self.combine(Op::Max, ty, all[0], all[1]), all[2]),
-            Op::Fma if ty == Scalar::BF16 => self.bf16_fma(&all),
-            Op::Fma | Op::Sqrt | Op::Floor | Op::Ceil | Op::Trunc => self.float_intrinsic(op.spelling(), ty, &all),
-            Op::Round => self.float_intrinsic("roundeven", ty, &all),
+            Op::Fma if ty == Scalar::BF16 => self.bf16_fma(all),
+            Op::Fma | Op::Sqrt | Op::Floor | Op::Ceil | Op::Trunc => self.float_intrinsic(op.spelling(), ty, all),
+            Op::Round => self.float_intrinsic("roundeven", ty, all),
             Op::Rsqrt
             | Op::Cbrt
             | Op::Exp
@@ -81,44 +82,34 @@ impl<'c> Lowering<'_, 'c> {
             | Op::Cosh
             | Op::Tanh
             | Op::Erf
-            | Op::Hypot => self.library(op, ty, &all),
+            | Op::Hypot => self.library(op, ty, all),
             Op::IsNan => self.compare(ty, &[all[0], all[0]], Int::NE, Int::NE, Float::UNO),
             Op::IsInf => {
                 let magnitude = emit.intrinsic("fabs", &[self.native(all[0], ty)]);
                 emit.fcmp(Float::OEQ, magnitude, emit.float_like(magnitude, f64::INFINITY))
             }
-            Op::CountOnes => emit.intrinsic("ctpop", &all),
+            Op::CountOnes => emit.intrinsic("ctpop", all),
             Op::LeadingZeros => emit.intrinsic("ctlz", &[all[0], emit.int(1, 0)]),
             Op::TrailingZeros => emit.intrinsic("cttz", &[all[0], emit.int(1, 0)]),
             Op::ToBits => emit.encode(all[0], ty.bits()),
             Op::FromBits => emit.decode(all[0], self.ty(result())),
 
-            Op::Load | Op::AtomicLoad => self.load(inst, op == Op::AtomicLoad),
-            Op::Store | Op::AtomicStore => {
-                self.store(inst, op == Op::AtomicStore);
+            Op::Load => self.load(inst),
+            Op::Store => {
+                self.store(inst);
                 return None;
             }
-            Op::AtomicAdd => self.update(
-                inst,
-                by_kind(Update::LLVMAtomicRMWBinOpAdd, Update::LLVMAtomicRMWBinOpAdd, Update::LLVMAtomicRMWBinOpFAdd),
-            ),
-            Op::AtomicSub => self.update(
-                inst,
-                by_kind(Update::LLVMAtomicRMWBinOpSub, Update::LLVMAtomicRMWBinOpSub, Update::LLVMAtomicRMWBinOpFSub),
-            ),
-            Op::AtomicMin => self.update(
-                inst,
-                by_kind(Update::LLVMAtomicRMWBinOpMin, Update::LLVMAtomicRMWBinOpUMin, Update::LLVMAtomicRMWBinOpFMin),
-            ),
-            Op::AtomicMax => self.update(
-                inst,
-                by_kind(Update::LLVMAtomicRMWBinOpMax, Update::LLVMAtomicRMWBinOpUMax, Update::LLVMAtomicRMWBinOpFMax),
-            ),
-            Op::AtomicAnd => self.update(inst, Update::LLVMAtomicRMWBinOpAnd),
-            Op::AtomicOr => self.update(inst, Update::LLVMAtomicRMWBinOpOr),
-            Op::AtomicXor => self.update(inst, Update::LLVMAtomicRMWBinOpXor),
-            Op::AtomicExchange => self.update(inst, Update::LLVMAtomicRMWBinOpXchg),
-            Op::AtomicCas => self.compare_and_swap(inst),
+            Op::AtomicLoad
+            | Op::AtomicStore
+            | Op::AtomicAdd
+            | Op::AtomicSub
+            | Op::AtomicMin
+            | Op::AtomicMax
+            | Op::AtomicAnd
+            | Op::AtomicOr
+            | Op::AtomicXor
+            | Op::AtomicExchange
+            | Op::AtomicCas => self.atomic_access(op, inst),
             Op::BlockFence | Op::DeviceFence => {
                 let scope = if op == Op::BlockFence { Scope::Block } else { Scope::Device };
                 emit.fence(Ordering::LLVMAtomicOrderingAcquireRelease, backend.scope_name(scope));
@@ -150,12 +141,23 @@ impl<'c> Lowering<'_, 'c> {
         })
     }
 
-    /// `Add`, `Min` or `Max`: the operations that reductions are made of.
+    pub(super) fn negate(&self, ty: Scalar, value: Val<'c>) -> Val<'c> {
+        if ty.is_float() {
+            self.on_sign(ty, &[value], |floats| self.emit.fneg(floats[0]))
+        } else {
+            self.emit.sub(self.emit.int_like(value, 0), value)
+        }
+    }
+
+    /// One of the operations that reductions are made of: a sum, a minimum, a maximum or a bitwise one.
     pub(super) fn combine(&self, op: Op, ty: Scalar, a: Val<'c>, b: Val<'c>) -> Val<'c> {
         let name = op.spelling();
         match (op, ty.is_float()) {
             (Op::Add, true) => self.float_binary(Opcode::FAdd, ty, &[a, b]),
             (Op::Add, false) => self.emit.add(a, b),
+            (Op::And, _) => self.emit.and(a, b),
+            (Op::Or, _) => self.emit.or(a, b),
+            (Op::Xor, _) => self.emit.binary(Opcode::Xor, a, b),
             // Unlike `minnum`, these ignore a signalling NaN too.
             (_, true) => self.float_intrinsic(&format!("{name}imumnum"), ty, &[a, b]),
             (_, false) => self.emit.intrinsic(&format!("{}{name}", if ty.is_signed() { 's' } else { 'u' }), &[a, b]),

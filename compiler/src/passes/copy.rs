@@ -6,21 +6,28 @@
 use hashbrown::HashMap;
 use wavefit_ir::function::{Array, Function, Input, InstId, InstKind, RegionId, ValueData, ValueId, Values};
 use wavefit_ir::op::Op;
-use wavefit_ir::{Location, Message, Module, Scalar};
+use wavefit_ir::{Constant, Location, Message, Module, Result, Scalar, Signature};
 
-/// The kernel with every call replaced by its callee's body.
-pub fn inline_calls(module: &Module, kernel: &Function) -> Function {
+/// The kernel with every call replaced by its callee's body, and each pinned input by its value.
+/// A pinned size is one no more: the dimensions that had it are constants.
+pub fn inline_calls(module: &Module, kernel: &Function, pinned: &[(String, Constant)]) -> Result<Function> {
+    for (name, value) in pinned {
+        Signature::of(kernel).place_of(name, *value)?;
+    }
     let mut flat = Function::new(kernel.name.clone(), true);
     (flat.location, flat.results) = (kernel.location.clone(), kernel.results.clone());
     let mut copier = Copier::new(module, kernel);
-    let mut copy = |flat: &mut Function, inputs: &[Input]| -> Vec<Input> {
-        inputs.iter().map(|input| Input { name: input.name.clone(), value: copier.define(flat, input.value) }).collect()
-    };
-    flat.sizes = copy(&mut flat, &kernel.sizes);
-    flat.params = copy(&mut flat, &kernel.params);
+    for (input, is_size) in
+        kernel.sizes.iter().map(|size| (size, true)).chain(kernel.params.iter().map(|param| (param, false)))
+    {
+        let copy = Input { name: input.name.clone(), value: copier.define(&mut flat, input.value) };
+        let pin = pinned.iter().rfind(|(name, _)| *name == input.name);
+        pin.inspect(|(_, value)| copier.bind(input.value, flat.intern(*value)));
+        if is_size { flat.sizes.extend(pin.is_none().then_some(copy)) } else { flat.params.push(copy) }
+    }
     let body = flat.body;
     copier.insts(&mut flat, body, &kernel.regions[kernel.body].insts);
-    flat
+    Ok(flat)
 }
 
 pub struct Copier<'a> {

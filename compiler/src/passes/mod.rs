@@ -3,35 +3,42 @@
 mod bounds;
 mod copy;
 mod escapes;
+mod hoist;
+mod merge;
 mod outline;
 mod split;
 
+pub use escapes::escapes;
 pub use outline::TaskCode;
 
 use wavefit_ir::function::Function;
 use wavefit_ir::plan::Plan;
 use wavefit_ir::{Module, Result, sweep, verify};
 
-use crate::Options;
+use crate::{Options, Pass};
 
-type Pass = fn(&mut Function);
+type Stage<'a> = (&'static str, bool, &'a dyn Fn(&mut Function));
 
-/// Runs the pipeline. `observe` sees the kernel after each pass, with the pass's name.
+/// Runs the pipeline, for a GPU that runs this many lanes at once.
+/// `observe` sees the kernel after each pass, with the pass's name.
 pub fn run(
     module: &Module,
     kernel: &Function,
     options: &Options,
+    lanes: u64,
     mut observe: impl FnMut(&'static str, &Function),
 ) -> Result<(Plan, Vec<TaskCode>)> {
-    let mut kernel = copy::inline_calls(module, kernel);
+    let mut kernel = copy::inline_calls(module, kernel, &options.pinned)?;
     // A constant argument can make a callee's code wrong, as an axis that the block lacks does.
     verify::verify(module, &kernel)?;
     observe("inline", &kernel);
 
-    let passes: [(&'static str, bool, Pass); 3] = [
-        ("check-bounds", options.checked, bounds::check_bounds),
-        ("dead-code", true, sweep::drop_dead_code),
-        ("contain-escapes", true, escapes::contain_escapes),
+    let passes: [Stage<'_>; 5] = [
+        ("check-bounds", options.checked, &bounds::check_bounds),
+        ("dead-code", true, &sweep::drop_dead_code),
+        ("contain-escapes", true, &escapes::contain_escapes),
+        ("merge", options.runs(Pass::Merge), &merge::merge_stores),
+        ("hoist", options.runs(Pass::Hoist), &|kernel| hoist::hoist(kernel, options.fast_math)),
     ];
     for (name, _, pass) in passes.into_iter().filter(|&(_, enabled, _)| enabled) {
         pass(&mut kernel);
@@ -41,7 +48,8 @@ pub fn run(
         observe(name, &kernel);
     }
 
-    let (plan, tasks) = outline::outline(module, &kernel, split::split(&kernel));
+    let (plan, tasks) =
+        outline::outline(module, &kernel, split::split(&kernel, options.runs(Pass::Merge)), options, lanes);
     for task in &tasks {
         if cfg!(debug_assertions) {
             verify::verify(module, &task.function)?;

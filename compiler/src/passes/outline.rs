@@ -6,11 +6,13 @@
 use hashbrown::{HashMap, HashSet};
 use wavefit_ir::function::{Array, Function, Input, InstId, InstKind, RegionId, Space, ValueId, Values};
 use wavefit_ir::op::Op;
-use wavefit_ir::plan::{ArgumentSource, ArrayUse, Plan, Report, Task};
+use wavefit_ir::plan::{ArgumentSource, ArrayUse, Plan, Range, Report, Task};
 use wavefit_ir::{Module, Scalar, Signature};
 
 use super::copy::Copier;
 use super::split::Split;
+use crate::analysis::{Interval, Intervals, Reductions, Widening};
+use crate::{Options, Pass};
 
 const SLOT_BYTES: u64 = 8;
 const ARRAY_ALIGNMENT: u64 = 16;
@@ -21,6 +23,55 @@ pub struct TaskCode {
     pub function: Function,
     /// Where each of its parameters and sizes comes from.
     pub sources: HashMap<ValueId, ArgumentSource>,
+    /// What is known, in a variant that is small, of the integers that come from outside it.
+    pub small_intervals: Vec<(ValueId, Interval)>,
+    /// The parameters and sizes whose reciprocals the host can pass.
+    pub divisors: Vec<ValueId>,
+    pub reductions: Reductions,
+    pub widening: Widening,
+}
+
+impl TaskCode {
+    fn new(function: Function) -> TaskCode {
+        let (small_intervals, divisors, reductions, widening) = Default::default();
+        TaskCode { function, sources: HashMap::new(), small_intervals, divisors, reductions, widening }
+    }
+
+    /// Finds what the variants of a parallel task can do, and tells the launch through `range`.
+    fn analyse(&mut self, range: &mut Range, options: &Options, lanes: u64) {
+        let task = &self.function;
+        let loop_of =
+            |&inst: &InstId| if let InstKind::Parallel(body) = task.kind(inst) { Some((inst, body)) } else { None };
+        let Some((parallel, body)) = task.regions[task.body].insts.iter().find_map(loop_of) else { return };
+        if !range.axes.is_empty() {
+            self.small_intervals.extend(
+                task.parallel(parallel, body).bounds.as_flattened().iter().map(|&bound| (bound, Interval::BOUND)),
+            );
+        }
+        if options.runs(Pass::Hoist) {
+            let divisions = task.all_insts().filter(|&inst| matches!(task.kind(inst), InstKind::Op(Op::Div | Op::Rem)));
+            let divisors: HashSet<_> = divisions.map(|inst| task.operands(inst)[1]).collect();
+            self.divisors.extend(
+                task.inputs()
+                    .map(|input| input.value)
+                    .filter(|value| divisors.contains(value) && task.ty(*value).is_integer()),
+            );
+        }
+        if options.runs(Pass::Reduce) {
+            self.reductions = Reductions::find(task, body);
+        }
+        // A stated block is one thread an iteration, in whole blocks.
+        let is_free = range.block.is_empty();
+        self.widening = Widening::find(task, body, &self.reductions, if is_free { options.width } else { 1 });
+        (range.width, range.may_shorten) = (self.widening.width, is_free && options.runs(Pass::ShortBlocks));
+        range.can_reduce = self.reductions.all.iter().any(|reduction| reduction.indices.is_some());
+        let place =
+            |array: ValueId| if let ArgumentSource::Address(place) = self.sources[&array] { Some(place) } else { None };
+        range.tables = self.reductions.tables().filter_map(place).collect();
+        let is_long =
+            task.walk(&[parallel]).any(|inst| matches!(task.kind(inst), InstKind::For(_) | InstKind::Loop(_)));
+        range.spread_below = if is_long && self.reductions.all.is_empty() { lanes } else { 0 };
+    }
 }
 
 /// The values, other than constants, that instructions use and do not define, in the order of their first use.
@@ -36,7 +87,13 @@ pub fn free_values(function: &Function, insts: &[InstId]) -> Vec<ValueId> {
     free
 }
 
-pub fn outline(module: &Module, kernel: &Function, mut split: Split) -> (Plan, Vec<TaskCode>) {
+pub fn outline(
+    module: &Module,
+    kernel: &Function,
+    mut split: Split,
+    options: &Options,
+    lanes: u64,
+) -> (Plan, Vec<TaskCode>) {
     let tasks = std::mem::take(&mut split.tasks);
     let free: Vec<_> = tasks.iter().map(|(insts, _)| free_values(kernel, insts)).collect();
     for &value in free.iter().flatten() {
@@ -56,24 +113,39 @@ pub fn outline(module: &Module, kernel: &Function, mut split: Split) -> (Plan, V
         });
     }
 
+    let intervals = Intervals::of(kernel, kernel.sizes.iter().map(|size| (size.value, Interval::SIZE)));
     let (mut planned, mut codes) = (Vec::new(), Vec::new());
-    for (number, ((insts, range), free)) in tasks.into_iter().zip(free).enumerate() {
+    for (number, ((insts, mut range), free)) in tasks.into_iter().zip(free).enumerate() {
         let mut function = Function::new(format!("{}_{number}", kernel.name), true);
         function.location = kernel.location(insts[0]).cloned();
-        let (code, copier) = (TaskCode { function, sources: HashMap::new() }, Copier::new(module, kernel));
+        let (code, copier) = (TaskCode::new(function), Copier::new(module, kernel));
         let taken = kernel.inputs().map(|input| input.name.clone()).collect();
         let mut outliner =
             Outliner { kernel, split: &split, kept_arrays: &kept_arrays, code, copier, taken, state: None };
         outliner.fill(&insts, &free);
+        let code = &mut outliner.code;
+        for &value in free.iter().filter(|&&value| kernel.array(value).is_none() && kernel.ty(value).is_integer()) {
+            code.small_intervals.push((outliner.copier.value(&mut code.function, value), intervals.get(value)));
+        }
+        code.small_intervals.extend(code.function.sizes.iter().map(|size| (size.value, Interval::SIZE)));
+        range.iter_mut().for_each(|range| code.analyse(range, options, lanes));
         let (code, function) = (&outliner.code, &outliner.code.function);
         let (symbol, location) = (function.name.clone(), function.location.clone());
         planned.push(Task { symbol, location, range, arrays: array_uses(code), reports: reports(function) });
         codes.push(outliner.code);
     }
     let Split { registers, steps, slots, .. } = split;
+    let pin = |(place, param): (usize, &Input)| {
+        options.pinned.iter().rfind(|(name, _)| *name == param.name).map(|&(_, value)| (place, value))
+    };
+    let (pinned, leanest, narrows) =
+        (kernel.params.iter().enumerate().filter_map(pin).collect(), options.shape, options.runs(Pass::Narrow));
     (
         Plan {
             signature: Signature::of(kernel),
+            pinned,
+            leanest,
+            narrows,
             registers,
             steps,
             tasks: planned,
@@ -125,6 +197,7 @@ impl Outliner<'_> {
             }
         }
 
+        let is_serial = !insts.iter().any(|&inst| matches!(kernel.kind(inst), InstKind::Parallel(_)));
         for &inst in insts {
             match kernel.results(inst) {
                 [array] if self.kept_arrays.contains_key(array) => {
@@ -133,7 +206,8 @@ impl Outliner<'_> {
                 }
                 results => {
                     self.copier.insts(&mut self.code.function, body, &[inst]);
-                    results.iter().for_each(|&result| self.write_slot(result));
+                    // A merged loop keeps to itself what its serial form hands on.
+                    results.iter().filter(|_| is_serial).for_each(|&result| self.write_slot(result));
                 }
             }
         }

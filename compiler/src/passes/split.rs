@@ -4,6 +4,7 @@
 //! loop is a task, and so is each run of other statements between two. A value that the device computes stays there,
 //! in a slot of the state buffer, unless the host needs it for a branch, a bound or a result.
 
+use cranelift_entity::SecondaryMap;
 use hashbrown::HashMap;
 use wavefit_ir::function::{Function, InstId, InstKind, RegionId, ValueId};
 use wavefit_ir::op::{Effect, Op};
@@ -31,8 +32,15 @@ impl Split {
     }
 }
 
-pub fn split(kernel: &Function) -> Split {
-    let mut splitter = Splitter { kernel, split: Split::default(), constants: HashMap::new(), loops: HashMap::new() };
+/// The instructions that every thread of a loop may repeat, to save a serial task.
+const MOST_REPEATED: usize = 16;
+
+/// With `merges`, a few reads before a parallel loop may be done by its own threads.
+pub fn split(kernel: &Function, merges: bool) -> Split {
+    let mut uses = SecondaryMap::new();
+    kernel.all_insts().flat_map(|inst| kernel.operands(inst)).for_each(|&value| uses[value] += 1);
+    let mut splitter =
+        Splitter { kernel, merges, uses, split: Split::default(), constants: HashMap::new(), loops: HashMap::new() };
     kernel.inputs().for_each(|input| _ = splitter.define(&[input.value]));
     splitter.region(kernel.body, &mut Exit::default());
     splitter.split
@@ -47,6 +55,8 @@ struct Exit {
 
 struct Splitter<'a> {
     kernel: &'a Function,
+    merges: bool,
+    uses: SecondaryMap<ValueId, usize>,
     split: Split,
     constants: HashMap<u64, Register>,
     /// Where `continue` and `break` lead in each open loop.
@@ -123,6 +133,46 @@ impl Splitter<'_> {
         }
     }
 
+    /// Whether the loop's threads would all read what the serial task does, and nothing else needs that.
+    fn can_merge(&self, serial: &[InstId], parallel: InstId, body: RegionId) -> bool {
+        let kernel = self.kernel;
+        let operands = kernel.parallel(parallel, body);
+        let host_knows_range = self.stays_on_device(parallel, body)
+            || operands.bounds.as_flattened().iter().all(|&bound| self.is_on_host(bound));
+        if !self.merges
+            || !(1..=MOST_REPEATED).contains(&serial.len())
+            || !host_knows_range
+            || !self.is_on_host(operands.cap)
+        {
+            return false;
+        }
+        let both: Vec<_> = kernel.walk(&[serial, &[parallel]].concat()).collect();
+        let is_written = |array: ValueId| {
+            both.iter().any(|&inst| {
+                kernel.kind(inst).effect().is_some_and(Effect::writes) && kernel.operands(inst)[0] == array
+            })
+        };
+        let is_own = |value: ValueId| {
+            both.iter().flat_map(|&inst| kernel.operands(inst)).filter(|&&operand| operand == value).count()
+                == self.uses[value]
+        };
+        serial.iter().all(|&inst| match kernel.kind(inst).effect() {
+            Some(Effect::Pure) => is_own(kernel.results(inst)[0]),
+            Some(Effect::Read) => is_own(kernel.results(inst)[0]) && !is_written(kernel.operands(inst)[0]),
+            _ => false,
+        })
+    }
+
+    fn launch_merged(&mut self, serial: Vec<InstId>, parallel: InstId, body: RegionId) {
+        let (range, merged) = (self.range(parallel, body), self.split.tasks.len());
+        self.push(Step::LaunchMerged { merged, otherwise: [merged + 1, merged + 2] });
+        self.split.tasks.extend([
+            ([&serial[..], &[parallel]].concat(), Some(range.clone())),
+            (serial, None),
+            (vec![parallel], Some(range)),
+        ]);
+    }
+
     /// Whether the host can run an instruction, with all that is in it, without the device.
     fn follows_from_host(&self, inst: InstId) -> bool {
         let kernel = self.kernel;
@@ -141,6 +191,12 @@ impl Splitter<'_> {
         for &inst in &kernel.regions[region].insts {
             let steers =
                 kernel.kind(inst).is_terminator() || launches(kernel, inst) || !escapes(kernel, inst).is_empty();
+            if let InstKind::Parallel(body) = kernel.kind(inst)
+                && self.can_merge(&serial, inst, body)
+            {
+                self.launch_merged(std::mem::take(&mut serial), inst, body);
+                continue;
+            }
             if steers {
                 self.launch(std::mem::take(&mut serial), None);
             }
@@ -228,14 +284,20 @@ impl Splitter<'_> {
         self.land(&left.jumps);
     }
 
+    fn needs_whole_blocks(&self, parallel: InstId) -> bool {
+        self.kernel.walk(&[parallel]).any(|inst| self.kernel.kind(inst).effect().is_some_and(Effect::is_cooperative))
+    }
+
+    /// A grid-stride loop over one axis suits any extent, so the host need not wait to learn it.
+    fn stays_on_device(&self, parallel: InstId, body: RegionId) -> bool {
+        let is_on_device = |bounds: &[ValueId; 2]| !bounds.iter().all(|&bound| self.is_on_host(bound));
+        matches!(self.kernel.parallel(parallel, body).bounds, [bounds] if is_on_device(bounds) && !self.needs_whole_blocks(parallel))
+    }
+
     fn range(&mut self, inst: InstId, body: RegionId) -> Range {
-        let kernel = self.kernel;
+        let (kernel, needs_whole_blocks) = (self.kernel, self.needs_whole_blocks(inst));
         let operands = kernel.parallel(inst, body);
-        let needs_whole_blocks =
-            kernel.walk(&[inst]).any(|inst| kernel.kind(inst).effect().is_some_and(Effect::is_cooperative));
-        // A grid-stride loop over one axis suits any extent, so the host need not wait to learn it.
-        let stays_on_device = matches!(operands.bounds, [bounds] if !needs_whole_blocks && !bounds.iter().all(|&bound| self.is_on_host(bound)));
-        let bounds = if stays_on_device { &[] } else { operands.bounds };
+        let bounds = if self.stays_on_device(inst, body) { &[] } else { operands.bounds };
         let registers = self.read(&[bounds.as_flattened(), &[operands.cap]].concat());
         let axes = bounds.iter().zip(registers.as_chunks().0).map(|(&bounds, &[start, end])| Axis {
             start,
@@ -247,6 +309,7 @@ impl Splitter<'_> {
             block: kernel.block(operands),
             cap: registers[registers.len() - 1],
             needs_whole_blocks,
+            ..Range::default()
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
-use wavefit::{Device, EmulatorOptions, Options, Shape};
+use wavefit::{Constant, Device, EmulatorOptions, Options, Pass, Shape};
+
+use crate::failure::{Failure, Outcome};
 
 /// A JIT kernel compiler for AMD GPUs.
 #[derive(Parser)]
@@ -121,10 +123,19 @@ pub struct CodeChoice {
     /// Leave the amdgpu-no-* attributes off, to see what they buy.
     #[arg(long)]
     pub no_attributes: bool,
-    /// The most iterations that one thread may take together. At present each takes one.
+    /// The most iterations that one thread may take together. 1 turns wide accesses off.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub width: Option<u32>,
-    /// Use no cache of compiled code. At present there is none.
+    /// Leave an optimisation out, to see what it buys.
+    #[arg(long, value_enum, value_name = "PASS", value_delimiter = ',')]
+    pub without: Vec<PassName>,
+    /// Build the value that this call gives a scalar or a size into the code.
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub pin: Vec<String>,
+    /// Have the first arguments preloaded into registers, on the chips that can.
+    #[arg(long)]
+    pub preload: bool,
+    /// Neither read nor write the cache of compiled code.
     #[arg(long)]
     pub no_cache: bool,
 }
@@ -134,6 +145,15 @@ pub enum ShapeName {
     Loop,
     Guard,
     Exact,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PassName {
+    Narrow,
+    Hoist,
+    Reduce,
+    Merge,
+    ShortBlocks,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -187,14 +207,28 @@ impl Semantics {
 }
 
 impl CodeChoice {
-    pub fn options(&self) -> Options {
+    /// `values` are the scalars and the sizes that the call gives.
+    pub fn options(&self, values: &[(String, Constant)]) -> Outcome<Options> {
         let mut options = self.semantics.options();
-        options.attributes = !self.no_attributes;
+        (options.attributes, options.preload, options.cache) = (!self.no_attributes, self.preload, !self.no_cache);
+        options.width = self.width.unwrap_or(options.width);
+        options.without.extend(self.without.iter().map(|pass| match pass {
+            PassName::Narrow => Pass::Narrow,
+            PassName::Hoist => Pass::Hoist,
+            PassName::Reduce => Pass::Reduce,
+            PassName::Merge => Pass::Merge,
+            PassName::ShortBlocks => Pass::ShortBlocks,
+        }));
+        for pin in &self.pin {
+            let unknown =
+                || Failure::Input(format!("`{pin}` cannot be pinned: the call gives no scalar or size of that name"));
+            options.pinned.push(values.iter().find(|(name, _)| name == pin).ok_or_else(unknown)?.clone());
+        }
         options.shape = match self.shape {
             ShapeName::Loop => Shape::Loop,
             ShapeName::Guard => Shape::Guard,
             ShapeName::Exact => Shape::Exact,
         };
-        options
+        Ok(options)
     }
 }

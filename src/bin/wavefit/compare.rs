@@ -18,13 +18,14 @@ pub fn compare(call: &Compare) -> Outcome {
     let device = call.device.open()?;
     let parsed = files::parse(&call.kernel)?;
     let (signature, target) = (&parsed.signature, device.info().target);
-    let given = inputs::for_launch(signature, &call.kernel.bindings)?;
+    let (given, _) = inputs::for_launch(signature, &call.kernel.bindings)?;
 
     let (mut rows, mut runs) = (Vec::new(), Vec::new());
     for (attributes, shape) in [false, true].into_iter().flat_map(|attributes| SHAPES.map(|shape| (attributes, shape)))
     {
         let mut options = call.semantics.options();
-        (options.shape, options.attributes) = (shape, attributes);
+        // One iteration a thread, so that the rows differ only in what they compare.
+        (options.shape, options.attributes, options.width) = (shape, attributes, 1);
         let kernel = Kernel::new(&device, &parsed.module, &signature.kernel, &options)?;
         let (arrays, mut recorder) =
             (inputs::upload(&device, &given)?, Recorder { tasks: Vec::new(), print: |_: &str| {} });

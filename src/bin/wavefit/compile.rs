@@ -1,7 +1,7 @@
 //! `wavefit compile`.
 
 use serde_json::json;
-use wavefit::{Error, Target};
+use wavefit::{Error, Known, Target};
 
 use crate::cli::{Compile, Emit};
 use crate::failure::Outcome;
@@ -15,8 +15,10 @@ pub fn compile(call: &Compile) -> Outcome {
     let target: Target = call.target.parse()?;
     let files::Parsed { module, signature, time } = files::parse(&call.kernel)?;
     call.output.iter().try_for_each(|path| files::refuse_to_replace_input(path, &call.kernel))?;
-    let known = inputs::for_compiling(&signature, &call.kernel.bindings)?;
-    let code = wavefit::compile(&module, &signature.kernel, target, &call.code.options(), &known)?;
+    let values = inputs::for_compiling(&signature, &call.kernel.bindings)?;
+    let options = call.code.options(&values)?;
+    let known = values.iter().fold(Known::new(), |known, (name, value)| known.scalar(name, *value));
+    let code = wavefit::compile(&module, &signature.kernel, target, &options, &known)?;
 
     let text = match call.emit {
         Emit::Ir => Some(module.to_string()),
@@ -34,14 +36,14 @@ pub fn compile(call: &Compile) -> Outcome {
     let tasks: Vec<_> =
         code.tasks().map(|(code, grid)| Task { code: code.clone(), grid, launches: 0, executed: None }).collect();
     if call.json {
-        let mut object = report::json(&signature.kernel, target, time, code.stages(), &tasks)?;
+        let mut object = report::json(&signature.kernel, target, &options, time, code.stages(), &tasks)?;
         text.inspect(|text| object["text"] = json!(text));
         return report::emit(&format!("{object}\n"));
     }
     if let Some(text) = text {
         return report::emit(&text);
     }
-    let compiled = report::milliseconds(time + code.stages().total());
+    let compiled = report::milliseconds(time + code.stages().elapsed);
     let ending = call
         .output
         .as_ref()

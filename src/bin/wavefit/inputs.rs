@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use wavefit::{Argument, Array, Constant, Device, Dim, KernelErrorKind, Known, Parameter, Scalar, Signature};
+use wavefit::{Argument, Array, Constant, Device, Dim, KernelErrorKind, Parameter, Scalar, Signature};
 use wavefit_ir::Given;
 use wavefit_ir::plan::row_major_strides;
 
@@ -66,9 +66,12 @@ pub fn outputs<'a, A>(
     })
 }
 
-/// An argument for every parameter, in order.
-pub fn for_launch(signature: &Signature, bindings: &[(String, String)]) -> Outcome<Vec<Input<HostArray>>> {
-    let mut reader = Reader::new(signature, bindings)?;
+/// Scalars and sizes, by name.
+pub type Values = Vec<(String, Constant)>;
+
+/// An argument for every parameter, in order, and the scalars and sizes among and in them.
+pub fn for_launch(signature: &Signature, bindings: &[(String, String)]) -> Outcome<(Vec<Input<HostArray>>, Values)> {
+    let reader = Reader::new(signature, bindings)?;
     let is_missing = |parameter: &&Parameter| bindings.iter().all(|(name, _)| *name != parameter.name);
     let missing = signature
         .parameters
@@ -82,25 +85,12 @@ pub fn for_launch(signature: &Signature, bindings: &[(String, String)]) -> Outco
             signature.kernel
         )));
     }
-    let read = |(parameter, text): (&Parameter, &str)| match parameter.is_array() {
-        true => reader.array(parameter, text, true).map(Input::Array),
-        false => scalar(&parameter.name, parameter.ty, text).map(Input::Scalar),
-    };
-    given(signature, bindings).map(read).collect()
+    reader.read(bindings, true)
 }
 
 /// The sizes and scalars that are given, or that follow from the arrays that are.
-pub fn for_compiling(signature: &Signature, bindings: &[(String, String)]) -> Outcome<Known> {
-    let (mut reader, mut known) = (Reader::new(signature, bindings)?, Known::new());
-    for (parameter, text) in given(signature, bindings) {
-        if parameter.is_array() {
-            reader.array(parameter, text, false)?;
-        } else {
-            known = known.scalar(&parameter.name, scalar(&parameter.name, parameter.ty, text)?);
-        }
-    }
-    let sizes = signature.sizes.iter().zip(reader.sizes).filter_map(|(name, size)| Some((name, size?.0)));
-    Ok(sizes.fold(known, |known, (name, length)| known.size(name, length)))
+pub fn for_compiling(signature: &Signature, bindings: &[(String, String)]) -> Outcome<Values> {
+    Ok(Reader::new(signature, bindings)?.read(bindings, false)?.1)
 }
 
 fn given<'a>(
@@ -151,6 +141,24 @@ impl<'a> Reader<'a> {
     }
 
     /// Without `needs_values`, a generated array has only its shape.
+    fn read(mut self, bindings: &[(String, String)], needs_values: bool) -> Outcome<(Vec<Input<HostArray>>, Values)> {
+        let (mut inputs, mut values) = (Vec::new(), Values::new());
+        for (parameter, text) in given(self.signature, bindings) {
+            if parameter.is_array() {
+                inputs.push(Input::Array(self.array(parameter, text, needs_values)?));
+            } else {
+                let value = scalar(&parameter.name, parameter.ty, text)?;
+                inputs.push(Input::Scalar(value));
+                values.push((parameter.name.clone(), value));
+            }
+        }
+        let size = |(name, size): (&String, Option<(usize, _)>)| {
+            Some((name.clone(), i64::try_from(size?.0).unwrap_or(i64::MAX).into()))
+        };
+        values.extend(self.signature.sizes.iter().zip(self.sizes).filter_map(size));
+        Ok((inputs, values))
+    }
+
     fn array(&mut self, parameter: &Parameter, text: &str, needs_values: bool) -> Outcome<HostArray> {
         let (name, ty) = (&parameter.name, parameter.ty);
         let Some((pattern @ ("zeros" | "ones" | "random"), shape)) = text.split_once(':') else {

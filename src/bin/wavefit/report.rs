@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use wavefit::{Constant, Executed, Observer, Resources, Scalar, Stages, Target, TaskCode, TaskLaunch};
+use wavefit::{Constant, Executed, Observer, Options, Resources, Scalar, Stages, Target, TaskCode, TaskLaunch};
 
 use crate::failure::{Failure, Outcome};
 
@@ -23,9 +23,13 @@ pub struct Recorder<F> {
     pub print: F,
 }
 
+fn is_same(a: &TaskCode, b: &TaskCode) -> bool {
+    std::ptr::eq(a.code_object(), b.code_object()) && a.symbol() == b.symbol()
+}
+
 impl<F: FnMut(&str)> Observer for Recorder<F> {
     fn launched(&mut self, launch: &TaskLaunch<'_>) {
-        match self.tasks.iter_mut().find(|task| std::ptr::eq(task.code.code_object(), launch.code.code_object())) {
+        match self.tasks.iter_mut().find(|task| is_same(&task.code, launch.code)) {
             Some(task) => {
                 task.launches += 1;
                 task.executed.iter_mut().zip(launch.executed).for_each(|(sum, executed)| *sum += executed);
@@ -86,6 +90,7 @@ pub fn tasks_table(tasks: &[Task]) -> Outcome<String> {
         "shape",
         "grid",
         "block",
+        "width",
         "SGPRs",
         "user",
         "VGPRs",
@@ -110,6 +115,7 @@ pub fn tasks_table(tasks: &[Task]) -> Outcome<String> {
             dimensions(code.block()),
         ];
         let figures = [
+            code.width(),
             sgprs,
             user_sgprs,
             vgprs,
@@ -134,12 +140,19 @@ pub fn tasks_table(tasks: &[Task]) -> Outcome<String> {
 
 pub const COUNTS_NOTE: &str = "\n`executed` counts wave-instructions on the emulator. It is not a GPU's time.\n";
 
-pub fn json(kernel: &str, target: Target, parse: Duration, stages: Stages, tasks: &[Task]) -> Outcome<Value> {
+pub fn json(
+    kernel: &str,
+    target: Target,
+    options: &Options,
+    parse: Duration,
+    stages: Stages,
+    tasks: &[Task],
+) -> Outcome<Value> {
     let mut entries = Vec::new();
     for Task { code, grid, launches, executed } in tasks {
         let used = code.resources()?;
         let mut entry = json!({
-            "symbol": code.symbol(), "shape": code.shape().to_string(), "grid": grid, "block": code.block(),
+            "symbol": code.symbol(), "shape": code.shape().to_string(), "grid": grid, "block": code.block(), "width": code.width(),
             "sgprs": used.sgprs, "user_sgprs": used.user_sgprs, "vgprs": used.vgprs, "spills": used.spills,
             "lds_bytes": used.lds_bytes, "scratch_bytes": used.scratch_bytes, "kernarg_bytes": used.kernarg_bytes,
             "instructions": code.instruction_count()?, "waves_per_simd": used.waves_per_simd,
@@ -152,6 +165,13 @@ pub fn json(kernel: &str, target: Target, parse: Duration, stages: Stages, tasks
         }
         entries.push(entry);
     }
+    let cache = if !options.cache {
+        "off"
+    } else if stages.compiled == 0 && stages.cached > 0 {
+        "hit"
+    } else {
+        "miss"
+    };
     let by_stage = [
         ("parse", parse),
         ("passes", stages.passes),
@@ -161,7 +181,7 @@ pub fn json(kernel: &str, target: Target, parse: Duration, stages: Stages, tasks
         ("link", stages.link),
     ];
     Ok(json!({
-        "kernel": kernel, "target": target.to_string(), "compile_ms": milliseconds(parse + stages.total()), "cache": "off",
+        "kernel": kernel, "target": target.to_string(), "compile_ms": milliseconds(parse + stages.elapsed), "cache": cache,
         "stages_ms": Value::from_iter(by_stage.map(|(name, time)| (name, milliseconds(time)))), "tasks": entries,
     }))
 }

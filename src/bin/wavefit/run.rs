@@ -13,9 +13,12 @@ use crate::{files, inputs, npy};
 pub fn run(call: &Run) -> Outcome {
     let device = call.device.open()?;
     let files::Parsed { module, signature, time } = files::parse(&call.kernel)?;
-    let kernel = Kernel::new(&device, &module, &signature.kernel, &call.code.options())?;
+    let (given, values) = inputs::for_launch(&signature, &call.kernel.bindings)?;
+    let options = call.code.options(&values)?;
+    let kernel = Kernel::new(&device, &module, &signature.kernel, &options)?;
     call.print_buffer.inspect(|&bytes| kernel.set_print_buffer_bytes(bytes));
-    let arrays = inputs::upload(&device, &inputs::for_launch(&signature, &call.kernel.bindings)?)?;
+    let arrays = inputs::upload(&device, &given)?;
+    drop(given);
 
     let mut outputs = Vec::new();
     if let Some(folder) = &call.out {
@@ -41,12 +44,13 @@ pub fn run(call: &Run) -> Outcome {
 
     let info = device.info();
     if call.json {
-        let mut object = report::json(&signature.kernel, info.target, time, kernel.stages(), &recorder.tasks)?;
+        let mut object =
+            report::json(&signature.kernel, info.target, &options, time, kernel.stages(), &recorder.tasks)?;
         object["device"] = json!(info.id);
         object["results"] = results.into_iter().map(report::json_number).collect();
         return report::emit(&format!("{object}\n"));
     }
-    let (place, compiled) = (call.device.describe(&device), report::milliseconds(time + kernel.stages().total()));
+    let (place, compiled) = (call.device.describe(&device), report::milliseconds(time + kernel.stages().elapsed));
     let mut text =
         format!("{} was compiled for {} in {compiled:.1} ms and ran on {place}.\n\n", signature.kernel, info.target);
     text += &report::tasks_table(&recorder.tasks)?;

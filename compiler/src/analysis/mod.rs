@@ -1,0 +1,9 @@
+//! What can be known of a task without running it. The lowering acts on these where a launch's facts allow.
+
+mod intervals;
+mod reductions;
+mod wide;
+
+pub use intervals::{Interval, Intervals};
+pub use reductions::{Reduction, Reductions};
+pub use wide::Widening;
