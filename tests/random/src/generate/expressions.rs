@@ -61,6 +61,7 @@ impl<'c> Generator<'c> {
             (when(is(Class::Float), 4), Self::float_function),
             (when(deeper && (ty.is_float() || is(Class::Unsigned)), 2), Self::reinterpretation),
             (when(is(Class::Integer) && has_arguments, 5), Self::division_by_argument),
+            (when(is(Class::Integer), 6), Self::bit_field),
             (when(deeper && self.may_call(), 2), Self::call_expression),
         ];
         self.scope.depth_left = depth_left.saturating_sub(1);
@@ -156,6 +157,19 @@ impl<'c> Generator<'c> {
         let (operator, depth) = (self.choices.pick(&["/", "%"]), self.choices.weighted(&[(3, 0), (1, 1)]));
         let divisor = if depth == 0 { self.scalar_argument(ty) } else { self.limited(ty, depth, Leaves::Arguments) };
         format!("({} {operator} {divisor})", self.expression(ty))
+    }
+
+    /// A value with only some bits that count. Knowing that, LLVM picks narrower instructions and drops masks.
+    fn bit_field(&mut self, ty: Scalar) -> String {
+        let widths = [8, 1, 4, 7, 15, 16, 23, 24, 24, 30, 31, 32].into_iter().filter(|&width| width < ty.bits());
+        let (width, value) = (self.choices.pick(&widths.collect::<Vec<_>>()), self.expression(ty));
+        let spare = ty.bits() - width;
+        match self.choices.weighted(&[(3, "masked"), (1, "high"), (1, "extended"), (1, "remainder")]) {
+            "masked" => format!("({value} & {:#x})", (1u64 << width) - 1),
+            "high" => format!("({value} >> {spare})"),
+            "extended" => format!("({value} << {spare} >> {spare})"),
+            _ => format!("({value} % {})", (1u64 << width) - 1),
+        }
     }
 
     fn comparison(&mut self) -> String {
