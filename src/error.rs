@@ -4,7 +4,7 @@ use std::fmt;
 
 use wavefit_runtime::RunError;
 
-use crate::{ArrayError, CompileError, DeviceError, KernelError, Location, TargetError};
+use crate::{ArrayError, DeviceError, KernelError, Location, TargetError};
 
 /// The result of any call of the library.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -16,15 +16,22 @@ pub enum Error {
     /// The kernel or its arguments are wrong, or an `assert` in it failed.
     Kernel(KernelError),
     /// The kernel is valid, but cannot be compiled.
-    Compile(CompileError),
+    #[cfg(feature = "jit")]
+    Compile(crate::CompileError),
     /// An array or a view is wrong.
     Array(ArrayError),
     /// A target ID is wrong.
     Target(TargetError),
     /// A text names no device.
     UnknownDevice(String),
-    /// A text names a kind of device or target that this build has no back end for.
-    Unavailable(String),
+    /// Something was asked for that was left out of this build.
+    #[non_exhaustive]
+    Unavailable {
+        /// What was asked for.
+        what: String,
+        /// The cargo feature that it needs.
+        feature: &'static str,
+    },
     /// A device failed.
     #[non_exhaustive]
     Device {
@@ -53,14 +60,17 @@ impl Error {
     fn cause(&self) -> String {
         match self {
             Error::Kernel(error) => error.kind().to_string(),
+            #[cfg(feature = "jit")]
             Error::Compile(error) => error.to_string(),
             Error::Array(error) => error.to_string(),
             Error::Target(error) => error.to_string(),
             Error::UnknownDevice(name) => {
-                format!("unknown device `{name}`; the devices are `auto`, `hip[:N]` and `emu[:TARGET]`")
+                format!(
+                    "unknown device `{name}`; the devices are `auto`, `hip[:N]`, `cuda[:N]`, `cpu` and `emu[:TARGET]`"
+                )
             }
-            Error::Unavailable(name) => {
-                format!("this build has no back end for `{name}`; it compiles for AMD GPUs and their emulator")
+            Error::Unavailable { what, feature } => {
+                format!("`{what}` is not in this build, which was made without the feature `{feature}`")
             }
             Error::Device { error, .. } => error.to_string(),
         }
@@ -88,18 +98,22 @@ macro_rules! conversions {
 
 conversions! {
     KernelError => Error::Kernel;
-    CompileError => Error::Compile;
     ArrayError => Error::Array;
     TargetError => Error::Target;
     DeviceError => |error| Error::Device { error, location: None };
-    wavefit_compiler::Error => |error| match error {
-        wavefit_compiler::Error::Kernel(error) => Error::Kernel(error),
-        wavefit_compiler::Error::Compile(error) => Error::Compile(error),
-    };
     RunError => |error| match error {
         RunError::Kernel(error) => Error::Kernel(error),
         RunError::Array(error) => Error::Array(error),
         RunError::Device(error) => Error::Device { error, location: None },
         RunError::Task(error, location) => Error::Device { error, location },
+    };
+}
+
+#[cfg(feature = "jit")]
+conversions! {
+    crate::CompileError => Error::Compile;
+    wavefit_compiler::Error => |error| match error {
+        wavefit_compiler::Error::Kernel(error) => Error::Kernel(error),
+        wavefit_compiler::Error::Compile(error) => Error::Compile(error),
     };
 }

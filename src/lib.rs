@@ -27,27 +27,31 @@
 
 #![deny(unsafe_code)]
 
-mod array;
+mod bundle;
 mod code;
-mod device;
+mod cpu;
 mod error;
-mod kernel;
+#[cfg(feature = "jit")]
+mod jit;
+mod running;
+mod supply;
 
-pub use array::Array;
-pub use code::{Code, Known, TaskCode, compile};
-pub use device::Device;
+#[allow(unused_imports)]
+pub use bundle::*;
+pub use code::TaskCode;
 pub use error::{Error, Result};
-pub use kernel::{Argument, Kernel, Observer, TaskLaunch};
+#[cfg(feature = "jit")]
+pub use jit::{Code, Known, compile};
+pub use running::*;
 
-pub use wavefit_amdgpu::{Resources, Target, TargetError};
+pub use wavefit_amdgpu::Resources;
+#[cfg(feature = "jit")]
 pub use wavefit_compiler::{CompileError, Options, Pass, Stages};
-pub use wavefit_emulator::EmulatorOptions;
 pub use wavefit_ir::plan::Shape;
 pub use wavefit_ir::{ArgumentError, Error as KernelError, ErrorKind as KernelErrorKind};
 pub use wavefit_ir::{Builder, Callee, Loop, Module, ParallelRange, Value, Variable};
 pub use wavefit_ir::{Constant, Dim, Location, Parameter, Scalar, Signature, Source};
-pub use wavefit_runtime::driver::{DeviceError, DeviceInfo, Executed, FaultKind};
-pub use wavefit_runtime::{ArrayError, Element, Grain};
+pub use wavefit_targets::{Target, TargetError};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]

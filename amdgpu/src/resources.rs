@@ -45,6 +45,12 @@ impl Kernel {
         }
     }
 
+    /// How many of its blocks, of this many threads, run at once on so many SIMDs.
+    pub fn resident_blocks(&self, processor: &Processor, simds: u32, threads: u32) -> u64 {
+        let waves = u64::from(simds) * u64::from(self.resources(processor).waves_per_simd);
+        waves / u64::from(threads.max(1).div_ceil(self.descriptor.wave_size()))
+    }
+
     fn waves_by_vgprs(&self, processor: &Processor) -> u32 {
         let doubling = (self.descriptor.wave_size() / processor.native_wave_size()).max(1);
         let granules = self.vgprs.max(1).div_ceil(processor.vgpr_granule() / doubling);

@@ -34,6 +34,7 @@ pub fn examples() -> Vec<Input> {
 /// Fast math, as the peers have it, and no cache.
 pub fn options() -> Options {
     let mut options = Options::default();
+    options.cache = false;
     options.fast_math = true;
     options
 }

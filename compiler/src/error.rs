@@ -1,6 +1,6 @@
 //! Why a kernel cannot be compiled.
 
-use wavefit_amdgpu::Target;
+use wavefit_targets::Target;
 
 /// Why a valid kernel cannot be compiled for a target. Match its variants with `{ .. }`: they may gain fields.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -10,6 +10,9 @@ pub enum CompileError {
     #[error("{target} cannot run waves of {lanes} lanes")]
     #[non_exhaustive]
     WaveSize { target: Target, lanes: u32 },
+    #[error("this build has no back end for {target}; it is the cargo feature `{feature}`")]
+    #[non_exhaustive]
+    LeftOut { target: Target, feature: &'static str },
     #[error("LLVM cannot compile the kernel: {message}")]
     #[non_exhaustive]
     Llvm { message: String },

@@ -4,11 +4,11 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wavefit_amdgpu::Target;
 use wavefit_cache::Cache;
 use wavefit_ir::function::{Function, Space};
 use wavefit_ir::plan::{KernelArgument, Plan, Variant};
 use wavefit_ir::{ErrorKind, Module, Printed};
+use wavefit_targets::Target;
 
 use crate::amdgpu::Amdgpu;
 use crate::llvm::Isolated;
@@ -116,11 +116,12 @@ impl Program {
         options: &Options,
         observe: impl FnMut(&'static str, &Function),
     ) -> Result<Program, Error> {
-        let wave_size = options.wave_size.unwrap_or(target.wave_size());
-        if !target.processor().supports_wave_size(wave_size) {
+        let amd = target.amd().ok_or(CompileError::LeftOut { target, feature: "jit" })?;
+        let wave_size = options.wave_size.unwrap_or(amd.wave_size());
+        if !amd.processor().supports_wave_size(wave_size) {
             return Err(CompileError::WaveSize { target, lanes: wave_size }.into());
         }
-        let lanes = u64::from(target.processor().typical_simds() * wave_size);
+        let lanes = u64::from(amd.processor().typical_simds() * wave_size);
         let (plan, tasks) = passes::run(module, module.kernel(kernel)?, options, lanes, observe)?;
         for (task, TaskCode { function, .. }) in plan.tasks.iter().zip(&tasks) {
             let at_task = |kind: ErrorKind| kind.at(task.location.as_ref());
@@ -130,7 +131,7 @@ impl Program {
             let is_shared = |&value: &_| function.array(value).is_some_and(|array| array.space == Space::Shared);
             let shared = function.values().map(|(value, _)| value).filter(is_shared);
             let (bytes, limit) =
-                (shared.map(|array| function.array_bytes(array)).sum::<u64>(), target.processor().lds_bytes());
+                (shared.map(|array| function.array_bytes(array)).sum::<u64>(), amd.processor().lds_bytes());
             if bytes > limit.into() {
                 let what = format!("the block's shared memory, {bytes} bytes on {target},");
                 return Err(at_task(ErrorKind::limit(what, limit as usize)).into());
@@ -140,7 +141,7 @@ impl Program {
             plan,
             tasks,
             target,
-            backend: Amdgpu::new(target, wave_size, options),
+            backend: Amdgpu::new(amd, wave_size, options),
             options: options.clone(),
         })))
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use wavefit_amdgpu::llvm::Disassembler;
-use wavefit_amdgpu::{CodeObject, Target};
+use wavefit_amdgpu::{CodeObject, Kernel, Target};
 use wavefit_runtime::driver::{DeviceError, DeviceInfo, Dispatch, Driver, Executed, LoadedFunction, LoadedModule};
 
 use crate::launch::Launcher;
@@ -29,6 +29,7 @@ impl Default for EmulatorOptions {
 ///
 /// Its `unsafe` methods are sound with any arguments: a wrong address is an error.
 pub struct Emulator {
+    target: Target,
     info: DeviceInfo,
     shared: Arc<Shared>,
 }
@@ -47,12 +48,20 @@ impl Emulator {
     /// A device of this target, with empty memory. A generic target behaves as its family.
     pub fn new(target: Target, options: EmulatorOptions) -> Result<Emulator, DeviceError> {
         if Disassembler::new(target.processor(), target.wave_size()).is_none() {
-            return Err(DeviceError::NotEmulated { target, reason: "the linked LLVM cannot disassemble it".into() });
+            return Err(DeviceError::NotEmulated {
+                target: target.into(),
+                reason: "the linked LLVM cannot disassemble it".into(),
+            });
         }
         let (id, name) = (format!("emu:{target}"), format!("Wavefit emulator ({})", target.name()));
-        let mut info = DeviceInfo::new(id, name, target, memory::CAPACITY, true);
+        let mut info = DeviceInfo::new(id, name, target.into(), memory::CAPACITY, true);
         info.short_blocks = true;
-        Ok(Emulator { info, shared: Arc::new(Shared { options, memory: Mutex::new(Memory::new()) }) })
+        Ok(Emulator { target, info, shared: Arc::new(Shared { options, memory: Mutex::new(Memory::new()) }) })
+    }
+
+    /// What it emulates.
+    pub fn target(&self) -> Target {
+        self.target
     }
 }
 
@@ -79,11 +88,11 @@ impl Driver for Emulator {
 
     fn load(&self, image: &[u8]) -> Result<Arc<dyn LoadedModule>, DeviceError> {
         let object = CodeObject::parse(image)?;
-        if !object.target.runs_on(&self.info.target) {
-            return Err(DeviceError::WrongTarget { code: object.target, device: self.info.target });
+        if !object.target.runs_on(&self.target) {
+            return Err(DeviceError::WrongTarget { code: object.target.into(), device: self.info.target });
         }
         let loaded = Mutex::new(Some(load_segments(&object)?));
-        Ok(Arc::new(Module { device: self.shared.clone(), target: self.info.target, object, loaded }))
+        Ok(Arc::new(Module { device: self.shared.clone(), target: self.target, object, loaded }))
     }
 
     fn synchronize(&self) -> Result<(), DeviceError> {
@@ -115,16 +124,22 @@ impl LoadedModule for Module {
     fn function(self: Arc<Self>, symbol: &str) -> Result<Box<dyn LoadedFunction>, DeviceError> {
         let kernel = self.object.kernel(symbol).ok_or_else(|| DeviceError::NoSuchFunction { symbol: symbol.into() })?;
         let launcher = Mutex::new(Launcher::new(self.target, &self.object, kernel));
-        Ok(Box::new(Function { module: self, launcher }))
+        Ok(Box::new(Function { kernel: kernel.clone(), module: self, launcher }))
     }
 }
 
 struct Function {
     module: Arc<Module>,
+    kernel: Kernel,
     launcher: Mutex<Launcher>,
 }
 
 impl LoadedFunction for Function {
+    fn resident_blocks(&self, threads: u32) -> u64 {
+        let processor = self.module.target.processor();
+        self.kernel.resident_blocks(processor, processor.typical_simds(), threads)
+    }
+
     unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Option<Executed>, DeviceError> {
         let Module { device, object, loaded, .. } = &*self.module;
         let mut memory = lock(&device.memory);

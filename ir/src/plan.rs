@@ -93,6 +93,8 @@ pub struct Task {
     pub arrays: Vec<ArrayUse>,
     /// Its prints and asserts, numbered as the device reports them.
     pub reports: Vec<Report>,
+    /// The only variants that there are, in a plan from a bundle. A launch takes the best of them that is right.
+    pub variants: Option<Vec<Variant>>,
 }
 
 /// The range of a parallel task.

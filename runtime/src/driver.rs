@@ -3,7 +3,8 @@
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use wavefit_amdgpu::{CodeObjectError, Target, TargetError};
+use wavefit_amdgpu::CodeObjectError;
+use wavefit_targets::{Target, TargetError};
 
 /// What a device is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +37,7 @@ impl DeviceInfo {
             memory_bytes,
             emulated,
             short_blocks: false,
-            simds: target.processor().typical_simds(),
+            simds: target.amd().map_or(1, |amd| amd.processor().typical_simds()),
         }
     }
 }
@@ -207,6 +208,9 @@ pub trait LoadedModule: Send + Sync {
 
 /// An entry point on a device.
 pub trait LoadedFunction: Send + Sync {
+    /// How many of its blocks, of this many threads, the device runs at once.
+    fn resident_blocks(&self, threads: u32) -> u64;
+
     /// Starts the code. The emulator also ends it, and says what it executed.
     ///
     /// # Safety

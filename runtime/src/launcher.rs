@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use wavefit_amdgpu::CodeObject;
 use wavefit_ir::plan::{self, ArgumentSource, KernelArgument, Plan, Step, Variant};
 use wavefit_ir::{Constant, ErrorKind, Given};
 
@@ -307,14 +306,10 @@ impl<T> Launcher<T> {
     }
 
     fn load(&mut self, variants: &[(usize, Variant)], code: Code<T>) -> Result<(), DeviceError> {
-        let (module, object, info) =
-            (self.driver.load(&code.image)?, CodeObject::parse(&code.image)?, self.driver.info());
+        let module = self.driver.load(&code.image)?;
         for (&(task, variant), entry) in variants.iter().zip(code.entries) {
             let function = Arc::clone(&module).function(&entry.symbol)?;
-            let resident_blocks = object.kernel(&entry.symbol).map_or(1, |kernel| {
-                let waves = u64::from(info.simds) * u64::from(kernel.resources(info.target.processor()).waves_per_simd);
-                waves / u64::from(variant.threads().div_ceil(kernel.descriptor.wave_size()))
-            });
+            let resident_blocks = function.resident_blocks(variant.threads());
             self.tasks[task].loaded.push(Loaded { variant, function, resident_blocks, entry });
         }
         Ok(())

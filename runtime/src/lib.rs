@@ -12,6 +12,7 @@ mod geometry;
 pub mod hip;
 mod host;
 mod launcher;
+pub mod menu;
 mod predict;
 mod reports;
 mod session;

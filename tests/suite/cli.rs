@@ -39,6 +39,7 @@ impl Folder {
         let output = command
             .current_dir(self.0.path())
             .env_clear()
+            .env("WAVEFIT_CACHE_DIR", self.0.path().join("cache"))
             .envs(environment.iter().copied())
             .args(line.split_whitespace())
             .output()

@@ -169,7 +169,7 @@ fn shapes_follow_the_sizes_that_are_known() {
 fn target_ids_reach_the_code_object() {
     for (id, version) in [("gfx90a:sramecc+:xnack-", 5), ("gfx942:xnack+", 5), ("gfx1100", 5), ("gfx11-generic", 6)] {
         let object = CodeObject::parse(saxpy(id, &Options::default()).code_object()).unwrap();
-        assert_eq!((object.target, object.version), (id.parse::<Target>().unwrap(), version));
+        assert_eq!((object.target.into(), object.version), (id.parse::<Target>().unwrap(), version));
     }
 }
 
@@ -262,11 +262,9 @@ fn linking_in_process_gives_what_lld_does() {
                 Program::new(&module, module.kernels().next().unwrap(), target.parse().unwrap(), &Options::default())
                     .unwrap();
             let unknown = vec![None; program.plan().signature.parameters.len() + program.plan().signature.sizes.len()];
-            let choices = wavefit_runtime::predict(program.plan(), &unknown, Shape::Exact).unwrap();
-            let compiled = program
-                .compile(&Vec::from_iter(choices.iter().map(|choice| (choice.task, choice.variant))), false)
-                .unwrap();
-            std::fs::write(&object, &compiled.relocatable).unwrap();
+            let choices = wavefit_runtime::predict(program.plan(), &unknown).unwrap();
+            let compiled = program.compile(&[(choices[0].task, choices[0].variant)]).unwrap();
+            std::fs::write(&object, &compiled.entries[0].relocatable).unwrap();
             assert!(
                 Command::new(lld())
                     .args(["-shared", "-O0", "-o"])

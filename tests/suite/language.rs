@@ -55,7 +55,7 @@ fn check(file: &str) {
         ] {
             let mut shuffled = EmulatorOptions::default();
             shuffled.shuffle_seed = Some(7);
-            let device = Device::open_with(&format!("emu:{target}"), &shuffled).unwrap();
+            let device = Device::emulator(target.parse().unwrap(), &shuffled).unwrap();
             let options = options(|options| {
                 (options.shape, options.checked, options.wave_size) = (shape_allowed, checked, wave_size)
             });

@@ -251,7 +251,7 @@ fn a_partial_block_is_refused_where_threads_cooperate() {
 fn the_emulator_stops_what_a_gpu_would_not() {
     let mut limited = EmulatorOptions::default();
     limited.instruction_limit = 100_000;
-    let device = Device::open_with("emu:gfx942", &limited).unwrap();
+    let device = Device::emulator("gfx942".parse().unwrap(), &limited).unwrap();
     let x = device.zeros(Scalar::I32, &[128]).unwrap();
     let run = |body: &str| {
         kernel(&device, &format!("kernel k(x: mut [i32; n]) {{ {body} }}"), &options(|_| ()))

@@ -254,7 +254,7 @@ fn walk(targets: impl IntoIterator<Item = Target>, mode: Mode, options: &Options
     let mut faults = Vec::new();
     for wave_size in [32, 64] {
         let targets: Vec<_> =
-            targets.iter().filter(|target| options.wave_size.unwrap_or(target.wave_size()) == wave_size).collect();
+            targets.iter().filter(|target| options.wave_size.or(target.wave_size()) == Some(wave_size)).collect();
         for case in Scalar::ALL.iter().filter(|_| !targets.is_empty()).filter_map(|&ty| Case::new(ty, mode, wave_size))
         {
             for target in &targets {
@@ -288,12 +288,13 @@ fn one_processor_of_each_family() {
 
 #[test]
 fn all_other_targets() {
-    walk(Target::all().filter(|target| !FAMILIES.contains(&target.name())), Mode::Divergent, &Options::default());
+    walk(Target::amd_gpus().filter(|target| !FAMILIES.contains(&target.name())), Mode::Divergent, &Options::default());
 }
 
 #[test]
 fn rdna_with_64_lanes() {
-    let rdna = families().filter(|target| target.wave_size() == 32 && target.processor().supports_wave_size(64));
+    let rdna = families()
+        .filter(|target| target.wave_size() == Some(32) && target.amd().unwrap().processor().supports_wave_size(64));
     walk(rdna, Mode::Divergent, &options(|options| options.wave_size = Some(64)));
 }
 

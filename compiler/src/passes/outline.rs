@@ -131,7 +131,14 @@ pub fn outline(
         range.iter_mut().for_each(|range| code.analyse(range, options, lanes));
         let (code, function) = (&outliner.code, &outliner.code.function);
         let (symbol, location) = (function.name.clone(), function.location.clone());
-        planned.push(Task { symbol, location, range, arrays: array_uses(code), reports: reports(function) });
+        planned.push(Task {
+            symbol,
+            location,
+            range,
+            arrays: array_uses(code),
+            reports: reports(function),
+            variants: None,
+        });
         codes.push(outliner.code);
     }
     let Split { registers, steps, slots, .. } = split;

@@ -21,6 +21,7 @@ pub struct Hip {
 /// What a device's modules keep alive.
 pub(super) struct Shared {
     pub context: Context,
+    pub target: Target,
     pub info: DeviceInfo,
     /// The first failure in a `Drop`. It may be a kernel's fault, so the next call that waits reports it.
     deferred: Mutex<Option<DeviceError>>,
@@ -54,9 +55,9 @@ impl Hip {
         let simds = properties.simds(target.processor());
         // HIP leaves the name empty for a card that the system's list of products lacks.
         let name = if properties.name.is_empty() { format!("AMD {}", target.name()) } else { properties.name };
-        let info = DeviceInfo::new(format!("hip:{index}"), name, target, properties.memory_bytes, false);
+        let info = DeviceInfo::new(format!("hip:{index}"), name, target.into(), properties.memory_bytes, false);
         let info = DeviceInfo { short_blocks: context.has_short_blocks(), simds, ..info };
-        Ok(Hip { shared: Arc::new(Shared { context, info, deferred: Mutex::new(None) }) })
+        Ok(Hip { shared: Arc::new(Shared { context, target, info, deferred: Mutex::new(None) }) })
     }
 }
 

@@ -3,7 +3,7 @@
 //! Some multiply grid and block in 32 bits and run what is left, HIP 6 reads arguments past the buffer's end, and before
 //! 6.1 a kernel that is marked as uniform is given short blocks all the same.
 
-use wavefit_amdgpu::Kernel;
+use wavefit_amdgpu::{Kernel, Processor};
 
 use crate::driver::{DeviceInfo, Dispatch};
 
@@ -20,15 +20,11 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub fn new(kernel: &Kernel, device: &DeviceInfo) -> Limits {
+    pub fn new(kernel: &Kernel, processor: &Processor, device: &DeviceInfo) -> Limits {
         let explicit = kernel.arguments.iter().filter(|argument| !argument.is_hidden());
         Limits {
             block_threads: kernel.max_block_threads,
-            dynamic_lds_bytes: device
-                .target
-                .processor()
-                .lds_bytes()
-                .saturating_sub(kernel.descriptor.group_segment_size),
+            dynamic_lds_bytes: processor.lds_bytes().saturating_sub(kernel.descriptor.group_segment_size),
             argument_bytes: explicit.map(|argument| (argument.offset + argument.size) as usize).max().unwrap_or(0),
             needs_whole_blocks: kernel.needs_whole_blocks,
             device_has_short_blocks: device.short_blocks,

@@ -21,8 +21,8 @@ pub(super) struct Module {
 impl Module {
     pub fn load(device: Arc<Shared>, image: &[u8]) -> Result<Module, DeviceError> {
         let CodeObject { target, kernels, .. } = CodeObject::parse(image)?;
-        if !target.runs_on(&device.info.target) {
-            return Err(DeviceError::WrongTarget { code: target, device: device.info.target });
+        if !target.runs_on(&device.target) {
+            return Err(DeviceError::WrongTarget { code: target.into(), device: device.info.target });
         }
         let image = image.to_vec();
         // SAFETY: parsing has found every header, section and segment within the image, which the module keeps.
@@ -49,21 +49,27 @@ impl LoadedModule for Module {
         let Some((kernel, name)) = kernel.zip(CString::new(symbol).ok()) else {
             return Err(DeviceError::NoSuchFunction { symbol: symbol.into() });
         };
-        let limits = Limits::new(kernel, &self.device.info);
+        let limits = Limits::new(kernel, self.device.target.processor(), &self.device.info);
         // SAFETY: the module is loaded until it is dropped.
         let handle = unsafe { self.device.context.function(self.handle, &name) }?;
-        Ok(Box::new(Function { module: self, handle, symbol: symbol.into(), limits }))
+        Ok(Box::new(Function { kernel: kernel.clone(), module: self, handle, symbol: symbol.into(), limits }))
     }
 }
 
 struct Function {
     module: Arc<Module>,
+    kernel: Kernel,
     handle: Object,
     symbol: String,
     limits: Limits,
 }
 
 impl LoadedFunction for Function {
+    fn resident_blocks(&self, threads: u32) -> u64 {
+        let device = &self.module.device;
+        self.kernel.resident_blocks(device.target.processor(), device.info.simds, threads)
+    }
+
     unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Option<Executed>, DeviceError> {
         let refused = |reason| DeviceError::BadLaunch { symbol: self.symbol.clone(), reason };
         let dispatch = self.limits.admit(dispatch).map_err(refused)?;

@@ -19,6 +19,10 @@ pub enum Command {
     Compare(Compare),
     /// List the targets.
     Targets,
+    #[command(flatten)]
+    Devices(crate::devices::Command),
+    #[command(flatten)]
+    Bundles(crate::bundles::Command),
 }
 
 #[derive(Args)]
@@ -183,7 +187,8 @@ impl DeviceChoice {
     pub fn open(&self) -> wavefit::Result<Device> {
         let mut options = EmulatorOptions::default();
         (options.shuffle_seed, options.instruction_limit) = (self.shuffle, self.instruction_limit);
-        Device::open_with(&self.device, &options)
+        let device = Device::open(&self.device)?;
+        if device.info().emulated { Device::emulator(device.info().target, &options) } else { Ok(device) }
     }
 
     /// Where a kernel ran, in words.

@@ -1,7 +1,7 @@
 //! `wavefit compile`.
 
 use serde_json::json;
-use wavefit::{Error, Known, Target};
+use wavefit::{Known, Target};
 
 use crate::cli::{Compile, Emit};
 use crate::failure::Outcome;
@@ -9,9 +9,6 @@ use crate::report::{self, Task};
 use crate::{files, inputs};
 
 pub fn compile(call: &Compile) -> Outcome {
-    if call.target == "amdgcnspirv" || call.target.starts_with("sm_") {
-        return Err(Error::Unavailable(call.target.clone()).into());
-    }
     let target: Target = call.target.parse()?;
     let files::Parsed { module, signature, time } = files::parse(&call.kernel)?;
     call.output.iter().try_for_each(|path| files::refuse_to_replace_input(path, &call.kernel))?;
@@ -25,9 +22,7 @@ pub fn compile(call: &Compile) -> Outcome {
         Emit::Tasks => Some(code.tasks_ir()),
         Emit::Llvm => Some(code.llvm_ir()?),
         Emit::Asm => Some(code.tasks().map(|(task, _)| task.assembly()).collect::<Result<Vec<_>, _>>()?.join("\n")),
-        Emit::Hsaco => None,
-        Emit::Spirv => return Err(Error::Unavailable("spirv".into()).into()),
-        Emit::Ptx => return Err(Error::Unavailable("ptx".into()).into()),
+        Emit::Hsaco | Emit::Spirv | Emit::Ptx => None,
     };
     if let Some(path) = &call.output {
         files::write(path, text.as_ref().map_or(code.code_object(), String::as_bytes))?;

@@ -1,8 +1,10 @@
 //! The `wavefit` command.
 
+mod bundles;
 mod cli;
 mod compare;
 mod compile;
+mod devices;
 mod failure;
 mod files;
 mod inputs;
@@ -23,6 +25,8 @@ fn main() -> ExitCode {
         Command::Compile(call) => compile::compile(&call),
         Command::Compare(call) => compare::compare(&call),
         Command::Targets => report::emit(&report::targets()),
+        Command::Devices(call) => call.run(),
+        Command::Bundles(call) => call.run(),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     // With standard error closed there is nowhere left to say so.

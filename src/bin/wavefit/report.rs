@@ -198,7 +198,7 @@ pub fn json_number(value: Constant) -> Value {
 }
 
 pub fn targets() -> String {
-    let row = |target: Target| {
+    let row = |target: wavefit_amdgpu::Target| {
         let processor = target.processor();
         let lanes =
             [32, 64].into_iter().filter(|&lanes| processor.supports_wave_size(lanes)).map(|lanes| lanes.to_string());
@@ -212,5 +212,9 @@ pub fn targets() -> String {
             (processor.lds_bytes() >> 10).to_string(),
         ]
     };
-    table(&["target", "lanes", "features", "generic", "LDS KiB"], 4, &Target::all().map(row).collect::<Vec<_>>())
+    table(
+        &["target", "lanes", "features", "generic", "LDS KiB"],
+        4,
+        &wavefit_amdgpu::Target::all().map(row).collect::<Vec<_>>(),
+    )
 }

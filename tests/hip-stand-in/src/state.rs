@@ -163,7 +163,7 @@ impl State {
         let function = function.ok_or_else(|| Status::InvalidHandle.because("there is no such function"))?;
         self.module(function.module)?;
         let device = &mut self.devices[CURRENT_DEVICE.get()];
-        let dispatch = launch.check(&function.kernel, device.emulator.info().target.processor())?;
+        let dispatch = launch.check(&function.kernel, device.emulator.target().processor())?;
         // SAFETY: the contracts are the same.
         let arguments = &unsafe { launch.arguments(&function.kernel) }?;
 

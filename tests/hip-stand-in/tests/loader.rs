@@ -114,7 +114,7 @@ fn a_device_is_described_by_the_new_properties() {
     let stand_in = StandIn::new("gfx1100, gfx90a:sramecc+:xnack-");
     let info = open(&stand_in, 1).info().clone();
     assert_eq!((&*info.id, &*info.target.to_string(), info.emulated), ("hip:1", "gfx90a:sramecc+:xnack-", false));
-    let emulator = wavefit_emulator::Emulator::new(info.target, Default::default()).unwrap();
+    let emulator = wavefit_emulator::Emulator::new(info.target.amd().unwrap(), Default::default()).unwrap();
     assert_eq!((&info.name, info.memory_bytes), (&emulator.info().name, emulator.info().memory_bytes));
     assert_eq!((info.simds, open(&stand_in, 0).info().simds, info.short_blocks), (416, 192, true));
     assert_eq!(stand_in.calls("hipGetDeviceProperties"), 0);

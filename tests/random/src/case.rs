@@ -88,7 +88,7 @@ impl Configuration {
 
     /// The lanes of a wave.
     pub fn wave_size(&self) -> u32 {
-        self.options.wave_size.unwrap_or(self.target.wave_size())
+        self.options.wave_size.or(self.target.wave_size()).expect("a device has a wave size")
     }
 }
 

@@ -168,7 +168,7 @@ fn emulate(
 ) -> wavefit::Result<Vec<Ending>> {
     let mut emulator = EmulatorOptions::default();
     (emulator.shuffle_seed, emulator.instruction_limit) = (configuration.shuffle_seed, STEP_LIMIT);
-    let device = Device::open_with(&format!("emu:{}", configuration.target), &emulator)?;
+    let device = Device::emulator(configuration.target, &emulator)?;
     let kernel = Kernel::new(&device, module, KERNEL, &configuration.options)?;
     case.launches.iter().map(|launch| run_launch(case, launch, &device, &kernel, passed)).collect()
 }

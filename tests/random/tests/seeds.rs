@@ -85,7 +85,7 @@ fn the_seeds_cover_the_targets_and_options() {
         assert!(own.iter().any(|own| own.shuffle_seed.is_some()), "{name}");
     }
     assert!(configurations.iter().map(|own| own.target.name()).collect::<BTreeSet<_>>().len() >= 30);
-    assert!(configurations.iter().any(|own| own.wave_size() != own.target.wave_size()));
+    assert!(configurations.iter().any(|own| Some(own.wave_size()) != own.target.wave_size()));
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub(super) fn configurations(choices: &mut Choices) -> Vec<Configuration> {
 
 fn configuration(choices: &mut Choices) -> Configuration {
     let mut targets: Vec<_> =
-        Target::all().map(|target| (if MAIN_TARGETS.contains(&target.name()) { 20 } else { 1 }, target)).collect();
+        Target::amd_gpus().map(|target| (if MAIN_TARGETS.contains(&target.name()) { 20 } else { 1 }, target)).collect();
     targets
         .sort_by_key(|(_, target)| MAIN_TARGETS.iter().position(|&name| name == target.name()).unwrap_or(usize::MAX));
     let mut configuration = Configuration::new(choices.weighted(&targets));
@@ -29,7 +29,9 @@ fn configuration(choices: &mut Choices) -> Configuration {
     options.shape = choices.weighted(&[(3, Shape::Exact), (1, Shape::Guard), (1, Shape::Loop)]);
     options.checked = choices.percent(20);
     options.attributes = !choices.percent(20);
-    options.wave_size = (choices.percent(20) && configuration.target.processor().supports_wave_size(64)).then_some(64);
+    options.wave_size = (choices.percent(20)
+        && configuration.target.amd().is_some_and(|amd| amd.processor().supports_wave_size(64)))
+    .then_some(64);
     configuration.shuffle_seed = Some(choices.within(0..=3) as u64).filter(|&seed| seed != 0);
     configuration
 }

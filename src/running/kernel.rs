@@ -1,15 +1,14 @@
-//! A kernel on a device, which compiles each variant when a launch first needs it.
+//! A kernel on a device, which loads each variant when a launch first needs it.
 
 use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
-use wavefit_compiler::Program;
 use wavefit_ir::plan::Variant;
 use wavefit_runtime::{Launched, Launcher, Session};
 
-use crate::{Array, Constant, Device, Error, Executed, Module, Options, Result, Signature, Stages, TaskCode};
+use crate::supply::Supply;
+use crate::{Array, Constant, Device, Error, Executed, Result, Signature, TaskCode};
 
 /// An argument of a launch: a number, a [`Constant`] or an `&`[`Array`], by `into()`.
 #[derive(Clone, Copy, Debug)]
@@ -69,35 +68,30 @@ impl Observer for Unobserved {}
 
 /// A kernel on a device. It can be shared between threads, whose launches of it take turns.
 pub struct Kernel {
-    program: Program,
-    state: Mutex<State>,
-}
-
-struct State {
-    launcher: Launcher<TaskCode>,
-    stages: Stages,
+    supply: Box<dyn Supply>,
+    launcher: Mutex<Launcher<TaskCode>>,
 }
 
 impl Kernel {
-    /// Prepares a kernel of a module. Machine code is made when a launch shows which variants are needed.
-    pub fn new(device: &Device, module: &Module, name: &str, options: &Options) -> Result<Kernel> {
-        let start = Instant::now();
-        let program = Program::new(module, name, device.info().target, options)?;
-        let stages = Stages::of_passes(start.elapsed());
-        let mut launcher = Launcher::new(&device.driver, program.plan())?;
+    pub(crate) fn supplied(device: &Device, supply: Box<dyn Supply>) -> Result<Kernel> {
+        let mut launcher = Launcher::new(&device.driver, supply.plan())?;
         launcher.step_limit = device.step_limit;
-        Ok(Kernel { program, state: Mutex::new(State { launcher, stages }) })
+        Ok(Kernel { supply, launcher: Mutex::new(launcher) })
+    }
+
+    pub(crate) fn supply(&self) -> &dyn Supply {
+        &*self.supply
     }
 
     /// What it takes and returns.
     pub fn signature(&self) -> &Signature {
-        &self.program.plan().signature
+        &self.supply.plan().signature
     }
 
     /// Runs it, and gives its results.
     ///
     /// On a GPU it returns before the last task has ended, unless a result, a `print` or an `assert` needs the wait.
-    /// An index out of bounds is undefined there: it can spoil any memory that the GPU reaches. [`Options::checked`]
+    /// An index out of bounds is undefined there: it can spoil any memory that the GPU reaches. Checked mode
     /// and the emulator find one.
     pub fn launch(&self, arguments: &[Argument<'_>]) -> Result<Vec<Constant>> {
         self.launch_observed(arguments, &mut Unobserved)
@@ -105,48 +99,40 @@ impl Kernel {
 
     /// As [`Kernel::launch`], telling an observer of each task and each print.
     pub fn launch_observed(&self, arguments: &[Argument<'_>], observer: &mut dyn Observer) -> Result<Vec<Constant>> {
-        let State { launcher, stages } = &mut *self.state();
-        launcher.run(self.program.plan(), arguments, &mut Jit { program: &self.program, stages, observer })
+        self.launcher().run(self.supply.plan(), arguments, &mut Run { supply: self.supply(), observer })
     }
 
     /// Sets the room for what one launch of a task prints, 4 MiB by default. A print takes 8 bytes, and 8 a value.
     pub fn set_print_buffer_bytes(&self, bytes: u64) {
-        self.state().launcher.set_print_bytes(bytes);
+        self.launcher().set_print_bytes(bytes);
     }
 
-    /// The time spent compiling it so far, by stage.
-    pub fn stages(&self) -> Stages {
-        self.state().stages
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn launcher(&self) -> MutexGuard<'_, Launcher<TaskCode>> {
         // An observer's panic leaves nothing half done that the next launch would rely on.
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "Kernel({} for {})", self.signature().kernel, self.program.target())
+        write!(out, "Kernel({} for {})", self.signature().kernel, self.supply.target())
     }
 }
 
-struct Jit<'a> {
-    program: &'a Program,
-    stages: &'a mut Stages,
+struct Run<'a> {
+    supply: &'a dyn Supply,
     observer: &'a mut dyn Observer,
 }
 
-impl Session<TaskCode> for Jit<'_> {
+impl Session<TaskCode> for Run<'_> {
     type Error = Error;
 
     fn code(&mut self, variants: &[(usize, Variant)]) -> Result<wavefit_runtime::Code<TaskCode>> {
-        let compiled = self.program.compile(variants)?;
-        *self.stages += compiled.stages;
-        let image: Arc<[u8]> = compiled.image.into();
-        let entries = compiled.entries.into_iter().zip(variants).map(|(entry, &(_, variant))| {
-            let tag = TaskCode { image: Arc::clone(&image), symbol: entry.symbol.clone(), variant };
-            wavefit_runtime::Entry { symbol: entry.symbol, arguments: entry.arguments, tag }
+        let (supplied, target) = (self.supply.code(variants)?, self.supply.target());
+        let image = supplied.image;
+        let entries = supplied.entries.into_iter().zip(variants).map(|((symbol, arguments), &(_, variant))| {
+            let tag = TaskCode { image: Arc::clone(&image), target, symbol: symbol.clone(), variant };
+            wavefit_runtime::Entry { symbol, arguments, tag }
         });
         Ok(wavefit_runtime::Code { entries: entries.collect(), image })
     }

@@ -4,13 +4,13 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use wavefit_emulator::Emulator;
 use wavefit_runtime::driver::Driver;
 use wavefit_runtime::hip::Hip;
 
-use crate::{Array, DeviceError, DeviceInfo, Element, EmulatorOptions, Error, Grain, Result, Scalar};
+use crate::{Array, DeviceError, DeviceInfo, Element, Error, Grain, Result, Scalar};
 
-/// What `emu` and `auto` emulate.
+/// What `emu` emulates.
+#[cfg(feature = "emulator")]
 const DEFAULT_EMULATED: &str = "gfx942";
 
 /// A GPU, or the emulator. Cloning it is cheap, and it can be used from many threads.
@@ -22,33 +22,38 @@ pub struct Device {
 }
 
 impl Device {
-    /// Opens `hip[:N]`, `emu[:TARGET]`, or `auto`: the first AMD GPU if there is one, else the emulator.
+    /// Opens `hip[:N]`, `cuda[:N]`, `cpu`, `emu[:TARGET]`, or `auto`: the first GPU if there is one, else the CPU.
     pub fn open(name: &str) -> Result<Device> {
-        Device::open_with(name, &EmulatorOptions::default())
-    }
-
-    /// As [`Device::open`], with the options that the device has if it is the emulator.
-    pub fn open_with(name: &str, options: &EmulatorOptions) -> Result<Device> {
         let unknown = || Error::UnknownDevice(name.into());
+        let left_out = |feature| Err(Error::Unavailable { what: name.into(), feature });
         match name.split_once(':').map_or((name, None), |(kind, detail)| (kind, Some(detail))) {
             ("auto", None) => match Hip::open(0) {
                 // A library that the user named and that is not there is a mistake to report, not a lack of a GPU.
                 Err(DeviceError::LibraryNotFound { .. })
                     if std::env::var_os("WAVEFIT_HIP_LIBRARY").is_none_or(|named| named.is_empty()) =>
                 {
-                    Device::open_with("emu", options)
+                    Device::open("emu")
                 }
-                Err(DeviceError::NoGpu { .. }) => Device::open_with("emu", options),
+                Err(DeviceError::NoGpu { .. }) => Device::open("emu"),
                 opened => Ok(Device::gpu(opened?)),
             },
             ("hip", index) => Ok(Device::gpu(Hip::open(index.unwrap_or("0").parse().map_err(|_| unknown())?)?)),
-            ("emu", target) => {
-                let emulator = Emulator::new(target.unwrap_or(DEFAULT_EMULATED).parse()?, options.clone())?;
-                Ok(Device { driver: Arc::new(emulator), step_limit: options.instruction_limit })
-            }
-            ("cpu", None) | ("cuda", _) => Err(Error::Unavailable(name.into())),
+            #[cfg(feature = "emulator")]
+            ("emu", target) => Device::emulator(target.unwrap_or(DEFAULT_EMULATED).parse()?, &Default::default()),
+            #[cfg(not(feature = "emulator"))]
+            ("emu", _) => left_out("emulator"),
+            ("cpu", None) => Ok(Device { driver: crate::cpu::open()?, step_limit: u64::MAX }),
+            ("cuda", _) => left_out("cuda"),
             _ => Err(unknown()),
         }
+    }
+
+    /// Opens the emulator of an AMD GPU.
+    #[cfg(feature = "emulator")]
+    pub fn emulator(target: crate::Target, options: &crate::EmulatorOptions) -> Result<Device> {
+        let not_amd = || DeviceError::NotEmulated { target, reason: "it is no AMD GPU".into() };
+        let emulator = wavefit_emulator::Emulator::new(target.amd().ok_or_else(not_amd)?, options.clone())?;
+        Ok(Device { driver: Arc::new(emulator), step_limit: options.instruction_limit })
     }
 
     /// Opens a GPU through this HIP library, in place of the search for one.

@@ -1,0 +1,1 @@
+//! The variants of a bundle, which must serve every launch.

@@ -1,0 +1,135 @@
+//! Compiling: for a device as launches need it, or for a target with no device.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use wavefit_compiler::Program;
+use wavefit_ir::plan::{Plan, Variant};
+
+use crate::supply::{Supplied, Supply};
+use crate::{Constant, Device, Kernel, Module, Options, Result, Signature, Stages, Target, TaskCode};
+
+struct Jit {
+    program: Program,
+    stages: Mutex<Stages>,
+}
+
+impl Supply for Jit {
+    fn plan(&self) -> &Plan {
+        self.program.plan()
+    }
+
+    fn target(&self) -> Target {
+        self.program.target()
+    }
+
+    fn code(&self, variants: &[(usize, Variant)]) -> Result<Supplied> {
+        let compiled = self.program.compile(variants)?;
+        *self.stages.lock().unwrap_or_else(PoisonError::into_inner) += compiled.stages;
+        let entries = compiled.entries.into_iter().map(|entry| (entry.symbol, entry.arguments)).collect();
+        Ok(Supplied { image: compiled.image.into(), entries, compiled: compiled.stages.compiled > 0 })
+    }
+
+    fn stages(&self) -> Stages {
+        *self.stages.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Kernel {
+    /// Prepares a kernel of a module. Machine code is made when a launch shows which variants are needed.
+    pub fn new(device: &Device, module: &Module, name: &str, options: &Options) -> Result<Kernel> {
+        let start = Instant::now();
+        let program = Program::new(module, name, device.info().target, options)?;
+        Kernel::supplied(device, Box::new(Jit { program, stages: Stages::of_passes(start.elapsed()).into() }))
+    }
+
+    /// The time spent compiling it so far, by stage.
+    pub fn stages(&self) -> Stages {
+        self.supply().stages()
+    }
+}
+
+/// The sizes and scalar arguments that [`compile`] is to build for.
+#[derive(Clone, Debug, Default)]
+pub struct Known(Vec<(String, Constant)>);
+
+impl Known {
+    /// Nothing, which gives the variants that suit any launch.
+    pub fn new() -> Known {
+        Known::default()
+    }
+
+    /// Adds a size. Arrays whose sizes are all known are taken to be row-major and apart.
+    pub fn size(self, name: &str, length: usize) -> Known {
+        self.scalar(name, i64::try_from(length).unwrap_or(i64::MAX))
+    }
+
+    /// Adds a scalar argument. It counts only where a range follows from it, and is not built into the code.
+    pub fn scalar(mut self, name: &str, value: impl Into<Constant>) -> Known {
+        self.0.push((name.into(), value.into()));
+        self
+    }
+
+    /// The bits of the parameters and then the sizes. A pinned size is a constant by now.
+    fn inputs(&self, signature: &Signature, options: &Options) -> wavefit_ir::Result<Vec<Option<u64>>> {
+        let mut inputs = vec![None; signature.parameters.len() + signature.sizes.len()];
+        for (name, value) in self.0.iter().filter(|known| !options.pinned.contains(known)) {
+            inputs[signature.place_of(name, *value)?] = Some(value.bits());
+        }
+        Ok(inputs)
+    }
+}
+
+/// A kernel's tasks in one code object, from [`compile`].
+#[derive(Clone, Debug)]
+pub struct Code {
+    program: Program,
+    image: Arc<[u8]>,
+    variants: Vec<(usize, Variant)>,
+    tasks: Vec<(TaskCode, Option<[u32; 3]>)>,
+    stages: Stages,
+}
+
+/// Compiles exactly the variants that a launch with the known sizes would pick. It needs no device and no ROCm.
+pub fn compile(module: &Module, kernel: &str, target: Target, options: &Options, known: &Known) -> Result<Code> {
+    let start = Instant::now();
+    let program = Program::new(module, kernel, target, options)?;
+    let choices = wavefit_runtime::predict(program.plan(), &known.inputs(&program.plan().signature, options)?)?;
+    let passes = start.elapsed();
+
+    let variants: Vec<_> = choices.iter().map(|choice| (choice.task, choice.variant)).collect();
+    let mut compiled = program.compile(&variants)?;
+    compiled.stages += Stages::of_passes(passes);
+    let image: Arc<[u8]> = compiled.image.into();
+    let tasks = choices.iter().zip(compiled.entries).map(|(choice, entry)| {
+        (TaskCode { image: Arc::clone(&image), target, symbol: entry.symbol, variant: choice.variant }, choice.grid)
+    });
+    Ok(Code { tasks: tasks.collect(), program, image, variants, stages: compiled.stages })
+}
+
+impl Code {
+    /// The linked ELF file.
+    pub fn code_object(&self) -> &[u8] {
+        &self.image
+    }
+
+    /// Each task, with its grid in blocks along x, y and z where that is known. One whose range is empty has no code.
+    pub fn tasks(&self) -> impl Iterator<Item = (&TaskCode, Option<[u32; 3]>)> {
+        self.tasks.iter().map(|(code, grid)| (code, *grid))
+    }
+
+    /// Where the time of compiling went.
+    pub fn stages(&self) -> Stages {
+        self.stages
+    }
+
+    /// The tasks in the kernel language, each as a kernel of its own.
+    pub fn tasks_ir(&self) -> String {
+        self.program.tasks_text()
+    }
+
+    /// The LLVM IR that went into code generation, a module for each task. It is made again, since few callers want it kept.
+    pub fn llvm_ir(&self) -> Result<String> {
+        Ok(self.program.llvm_ir(&self.variants)?.join("\n"))
+    }
+}

@@ -1,0 +1,14 @@
+//! Devices, and what lives and runs on them.
+
+mod array;
+mod device;
+mod kernel;
+
+pub use array::Array;
+pub use device::Device;
+pub use kernel::{Argument, Kernel, Observer, TaskLaunch};
+
+#[cfg(feature = "emulator")]
+pub use wavefit_emulator::EmulatorOptions;
+pub use wavefit_runtime::driver::{DeviceError, DeviceInfo, Executed, FaultKind};
+pub use wavefit_runtime::{ArrayError, Element, Grain};
