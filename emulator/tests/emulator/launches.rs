@@ -16,7 +16,7 @@ fn every_target_opens_under_its_own_id() {
     for target in Target::all().chain("gfx90a:xnack-".parse()) {
         let emulator = Emulator::new(target, EmulatorOptions::default()).unwrap();
         let info = emulator.info();
-        assert_eq!((&info.id, info.target, info.emulated), (&format!("emu:{target}"), target, true));
+        assert_eq!((&info.id, info.target, info.emulated), (&format!("emu:{target}"), target.into(), true));
         assert_eq!((info.short_blocks, info.simds), (true, target.processor().typical_simds()));
     }
 }
@@ -25,7 +25,10 @@ fn every_target_opens_under_its_own_id() {
 fn code_for_another_target_and_unknown_kernels_are_refused() {
     let device = Device::new(GFX942, &assemble(GFX942, &[], "s_endpgm"));
     let refusal = device.emulator.load(&assemble(GFX1100, &[], "s_endpgm")).err();
-    assert_eq!(refusal, Some(DeviceError::WrongTarget { code: GFX1100.target(), device: GFX942.target() }));
+    assert_eq!(
+        refusal,
+        Some(DeviceError::WrongTarget { code: GFX1100.target().into(), device: GFX942.target().into() })
+    );
     assert!(matches!(device.emulator.load(b"not ELF").err(), Some(DeviceError::CodeObject(_))));
     assert_eq!(device.launch("other", 1, 1, &[0; 8]), Err(DeviceError::NoSuchFunction { symbol: "other".into() }));
 }

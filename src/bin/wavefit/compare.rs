@@ -54,7 +54,7 @@ pub fn compare(call: &Compare) -> Outcome {
             rows.push(row);
         }
     }
-    let expected = interpret(&parsed, &given, call.semantics.wave_size.unwrap_or(target.wave_size()))?;
+    let expected = interpret(&parsed, &given, call.semantics.wave_size.or(target.wave_size()).unwrap_or(64))?;
     for (shape, effects) in &runs {
         check(effects, &expected).map_err(|problem| Failure::Input(format!("with `--shape {shape}`, {problem}")))?;
     }
