@@ -9,6 +9,7 @@ mod link;
 mod listing;
 #[cfg(feature = "llvm")]
 pub mod llvm;
+mod offload;
 mod processor;
 mod resources;
 mod target;
@@ -18,6 +19,7 @@ pub use descriptor::Descriptor;
 pub use link::{LinkError, link};
 #[cfg(feature = "llvm")]
 pub use listing::Listing;
+pub use offload::{OffloadEntry, OffloadError, is_offload_bundle, read_offload_bundle, wrap_spirv, write_offload_bundle};
 pub use processor::{Family, Fp8, Processor};
 pub use resources::Resources;
 pub use target::{Target, TargetError};
