@@ -32,6 +32,14 @@ pub enum Error {
         /// The cargo feature that it needs.
         feature: &'static str,
     },
+    /// A figure or a listing was asked of code that does not have it.
+    #[non_exhaustive]
+    NotKnown {
+        /// What was asked for.
+        what: &'static str,
+        /// What the code is for.
+        target: crate::Target,
+    },
     /// A device failed.
     #[non_exhaustive]
     Device {
@@ -72,6 +80,7 @@ impl Error {
             Error::Unavailable { what, feature } => {
                 format!("`{what}` is not in this build, which was made without the feature `{feature}`")
             }
+            Error::NotKnown { what, target } => format!("code for {target} has no {what} to show"),
             Error::Device { error, .. } => error.to_string(),
         }
     }

@@ -8,6 +8,7 @@
 
 mod amdgpu;
 mod analysis;
+mod cpu;
 mod error;
 mod llvm;
 mod lower;
@@ -15,6 +16,7 @@ mod object;
 mod options;
 mod passes;
 mod program;
+mod toolchain;
 
 pub use error::{CompileError, Error};
 pub use options::{Options, Pass};

@@ -6,16 +6,10 @@ use inkwell::context::Context;
 use wavefit_cache::{Key, KeyBuilder};
 use wavefit_ir::Printed;
 
-use crate::amdgpu::Amdgpu;
-use crate::llvm::{Diagnostics, Machine};
+use crate::llvm::Diagnostics;
 use crate::lower::{self, Job};
+use crate::toolchain::Toolchain;
 use crate::{CompileError, Options, Stages};
-
-/// LLVM's passes. The IR arrives in SSA form with its calls inlined, and the attributes are ours, so few are needed.
-const PIPELINE: &str = "always-inline,globaldce,function(\
-    sroa<modify-cfg>,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,\
-    loop-mssa(loop-rotate,licm),loop(indvars,loop-unroll-full),\
-    sroa<modify-cfg>,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
 
 /// What LLVM makes of a variant.
 #[derive(Clone, Debug, Default)]
@@ -30,7 +24,7 @@ pub struct Object {
 impl Object {
     /// With no job, an object that has no kernel.
     pub fn generate(
-        backend: &Amdgpu,
+        backend: &dyn Toolchain,
         job: Option<(Job<'_>, &str)>,
         keep_llvm_ir: bool,
     ) -> Result<(Object, Stages), CompileError> {
@@ -38,7 +32,7 @@ impl Object {
         let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed();
         let mut stages = Stages::default();
 
-        let machine = Machine::lease(backend.machine_key())?;
+        let machine = backend.lease_machine()?;
         let context = Context::create();
         let diagnostics = Diagnostics::capture(&context);
         let module = machine.new_module(&context, job.map_or("", |(_, symbol)| symbol));
@@ -49,24 +43,23 @@ impl Object {
         }
         stages.lower = lap();
 
-        machine.optimize(&module, PIPELINE)?;
-        let arguments = lowered.map_or_else(Vec::new, |lowered| {
-            let (kernel, arguments) = lowered.drop_unused_arguments(&context, &module, backend);
-            backend.complete_kernel(&context, &module, kernel);
-            arguments
-        });
+        backend.optimize(&machine, &module)?;
+        let (kernel, arguments) =
+            lowered.map(|lowered| lowered.drop_unused_arguments(&context, &module, backend)).unzip();
+        kernel.into_iter().try_for_each(|kernel| backend.complete_kernel(&machine, &context, &module, kernel))?;
+        let arguments = arguments.unwrap_or_default();
         let llvm_ir = keep_llvm_ir.then(|| module.print_to_string().to_string());
         stages.optimize = lap();
 
-        let relocatable = machine.generate(&module);
+        let relocatable = backend.generate(&machine, &module);
         diagnostics.check()?;
         stages.generate = lap();
         Ok((Object { relocatable: relocatable?, arguments, llvm_ir }, stages))
     }
 
     /// A digest of all that the object follows from. Source places are no part of it, since only the host uses them.
-    pub fn key(backend: &Amdgpu, job: Job<'_>, symbol: &str) -> Key {
-        let versions = (env!("WAVEFIT_BUILD_DIGEST"), wavefit_amdgpu::llvm::version());
+    pub fn key(backend: &dyn Toolchain, job: Job<'_>, symbol: &str) -> Key {
+        let versions = (env!("WAVEFIT_BUILD_DIGEST"), wavefit_amdgpu::llvm::version(), backend.outside_inputs());
         let range = job.task.range.as_ref().map(|range| (range.axes.is_empty(), range.needs_whole_blocks));
         // Pinned values are in the IR already, and may be of inputs that this task does not use.
         let options = Options { pinned: Vec::new(), ..job.options.clone() };

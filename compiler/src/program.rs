@@ -10,10 +10,10 @@ use wavefit_ir::plan::{KernelArgument, Plan, Variant};
 use wavefit_ir::{ErrorKind, Module, Printed};
 use wavefit_targets::Target;
 
-use crate::amdgpu::Amdgpu;
 use crate::llvm::Isolated;
 use crate::object::Object;
 use crate::passes::{self, TaskCode};
+use crate::toolchain::{self, Toolchain};
 use crate::{CompileError, Error, Options, lower};
 
 /// The kernarg bytes that every ROCm release is known to take.
@@ -28,14 +28,14 @@ struct Prepared {
     plan: Plan,
     tasks: Vec<TaskCode>,
     target: Target,
-    backend: Amdgpu,
+    backend: Box<dyn Toolchain>,
     options: Options,
 }
 
 /// A linked code object.
 #[derive(Clone, Debug)]
 pub struct Compiled {
-    /// The ELF file.
+    /// An ELF file for an AMD GPU, a SPIR-V module, or PTX.
     pub image: Vec<u8>,
     /// An entry point for each variant asked for.
     pub entries: Vec<Entry>,
@@ -116,13 +116,10 @@ impl Program {
         options: &Options,
         observe: impl FnMut(&'static str, &Function),
     ) -> Result<Program, Error> {
-        let amd = target.amd().ok_or(CompileError::LeftOut { target, feature: "jit" })?;
-        let wave_size = options.wave_size.unwrap_or(amd.wave_size());
-        if !amd.processor().supports_wave_size(wave_size) {
-            return Err(CompileError::WaveSize { target, lanes: wave_size }.into());
-        }
-        let lanes = u64::from(amd.processor().typical_simds() * wave_size);
-        let (plan, tasks) = passes::run(module, module.kernel(kernel)?, options, lanes, observe)?;
+        let backend = toolchain::for_target(target, options)?;
+        // Code for any wave size needs whole waves at the largest.
+        let (profile, wave_size) = (backend.profile(), backend.wave_size().unwrap_or(64));
+        let (plan, tasks) = passes::run(module, module.kernel(kernel)?, options, profile, observe)?;
         for (task, TaskCode { function, .. }) in plan.tasks.iter().zip(&tasks) {
             let at_task = |kind: ErrorKind| kind.at(task.location.as_ref());
             if let Some(range) = task.range.as_ref().filter(|_| module.cooperation(function, function.body).waves) {
@@ -130,20 +127,13 @@ impl Program {
             }
             let is_shared = |&value: &_| function.array(value).is_some_and(|array| array.space == Space::Shared);
             let shared = function.values().map(|(value, _)| value).filter(is_shared);
-            let (bytes, limit) =
-                (shared.map(|array| function.array_bytes(array)).sum::<u64>(), amd.processor().lds_bytes());
+            let (bytes, limit) = (shared.map(|array| function.array_bytes(array)).sum::<u64>(), profile.shared_bytes);
             if bytes > limit.into() {
                 let what = format!("the block's shared memory, {bytes} bytes on {target},");
                 return Err(at_task(ErrorKind::limit(what, limit as usize)).into());
             }
         }
-        Ok(Program(Arc::new(Prepared {
-            plan,
-            tasks,
-            target,
-            backend: Amdgpu::new(amd, wave_size, options),
-            options: options.clone(),
-        })))
+        Ok(Program(Arc::new(Prepared { plan, tasks, target, backend, options: options.clone() })))
     }
 
     /// How to run it.
@@ -169,7 +159,7 @@ impl Program {
         let keys: Vec<_> = variants
             .iter()
             .zip(&symbols)
-            .map(|(&variant, symbol)| Some((cache?, Object::key(&prepared.backend, prepared.job(variant), symbol))))
+            .map(|(&variant, symbol)| Some((cache?, Object::key(&*prepared.backend, prepared.job(variant), symbol))))
             .collect();
         let mut objects: Vec<_> =
             keys.iter().map(|key| key.as_ref().and_then(|(cache, key)| Object::decode(&cache.get(key)?))).collect();
@@ -199,7 +189,7 @@ impl Program {
             .iter()
             .map(|entry| &entry.relocatable[..])
             .chain(empty.iter().map(|(object, _)| &object.relocatable[..]));
-        let image = wavefit_amdgpu::link(&relocatables.collect::<Vec<_>>()).map_err(CompileError::internal)?;
+        let image = prepared.backend.link(&relocatables.collect::<Vec<_>>())?;
         (stages.link, stages.elapsed) = (linking.elapsed(), start.elapsed());
         Ok(Compiled { image, entries, stages })
     }
@@ -230,7 +220,7 @@ impl Program {
             let prepared = Arc::clone(&self.0);
             move || {
                 Object::generate(
-                    &prepared.backend,
+                    &*prepared.backend,
                     wanted.as_ref().map(|(variant, symbol)| (prepared.job(*variant), symbol.as_str())),
                     keep_llvm_ir,
                 )
@@ -247,7 +237,7 @@ impl Prepared {
             task: &self.plan.tasks[task],
             variant,
             options: &self.options,
-            backend: &self.backend,
+            backend: &*self.backend,
         }
     }
 

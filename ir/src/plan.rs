@@ -19,6 +19,9 @@ pub const SMALL_LENGTH: u64 = 1 << 30;
 /// The most elements of an array that a block keeps a copy of in shared memory.
 pub const TABLE_ELEMENTS: u64 = 1024;
 
+/// The bytes of the widest access that a lane can make.
+pub const ROW_ALIGNMENT: u64 = 16;
+
 /// How a kernel is run.
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -112,6 +115,8 @@ pub struct Range {
     pub may_shorten: bool,
     /// The iterations that a thread may take together: a power of two.
     pub width: u32,
+    /// Whether its wide accesses gain from arrays that are [`aligned`](Variant::aligned).
+    pub wants_alignment: bool,
     /// With fewer iterations than this, blocks are made small so as to reach more of the GPU.
     pub spread_below: u64,
     /// Whether a block can gather atomics on single elements.
@@ -222,6 +227,8 @@ pub struct Variant {
     pub apart: bool,
     /// Whether all that is accessed atomically is coarse-grained device memory.
     pub coarse: bool,
+    /// Whether every row of every array starts at a multiple of [`ROW_ALIGNMENT`].
+    pub aligned: bool,
     /// The iterations that a thread takes along x.
     pub width: u32,
     /// Whether the last thread of a row may have fewer than that.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wavefit_ir::Scalar;
-use wavefit_ir::plan::{Layout, SMALL_LENGTH, TABLE_ELEMENTS, Task, row_major_strides};
+use wavefit_ir::plan::{Layout, ROW_ALIGNMENT, SMALL_LENGTH, TABLE_ELEMENTS, Task, row_major_strides};
 
 use crate::Grain;
 
@@ -19,6 +19,7 @@ pub(crate) struct ArrayFacts {
     elements: u64,
     layout: Layout,
     small: bool,
+    aligned: bool,
 }
 
 /// What holds of all the arrays of a task.
@@ -28,6 +29,7 @@ pub(crate) struct TaskFacts {
     pub small: bool,
     pub apart: bool,
     pub coarse: bool,
+    pub aligned: bool,
     /// The elements of the largest, which hints at the extent of a range that only the device knows.
     pub most_elements: u64,
     /// The elements of those that a block could keep copies of, if it can of all.
@@ -45,6 +47,16 @@ pub(crate) fn reach(shape: &[usize], strides: &[isize]) -> Option<Range<i128>> {
     })
 }
 
+fn rows_are_aligned(ty: Scalar, shape: &[usize], strides: &[isize]) -> bool {
+    let step = ROW_ALIGNMENT as usize / ty.bytes();
+    shape
+        .iter()
+        .zip(strides)
+        .rev()
+        .skip(1)
+        .all(|(&length, stride)| length == 1 || stride.unsigned_abs().is_multiple_of(step))
+}
+
 impl ArrayFacts {
     /// The view must lie within the address space.
     pub fn of(address: u64, ty: Scalar, shape: &[usize], strides: &[isize], grain: Grain) -> ArrayFacts {
@@ -60,14 +72,16 @@ impl ArrayFacts {
             _ => Layout::Rows,
         };
         let small = reach.start == 0 && span.end - span.start < SMALL_BYTES;
-        ArrayFacts { address, span, grain, layout, small, ..ArrayFacts::of_new(ty, shape) }
+        let aligned = address.is_multiple_of(ROW_ALIGNMENT) && rows_are_aligned(ty, shape, strides);
+        ArrayFacts { address, span, grain, layout, small, aligned, ..ArrayFacts::of_new(ty, shape) }
     }
 
     /// The facts of a new row-major array of this shape, which overlaps no other.
     pub fn of_new(ty: Scalar, shape: &[usize]) -> ArrayFacts {
         let elements = shape.iter().fold(1u64, |elements, &length| elements.saturating_mul(length as u64));
         let small = elements < SMALL_BYTES / ty.bytes() as u64;
-        ArrayFacts { address: 0, span: 0..0, grain: Grain::Coarse, elements, layout: Layout::Dense, small }
+        let aligned = rows_are_aligned(ty, shape, &row_major_strides(shape));
+        ArrayFacts { address: 0, span: 0..0, grain: Grain::Coarse, elements, layout: Layout::Dense, small, aligned }
     }
 
     /// The facts that hold of any array.
@@ -79,6 +93,7 @@ impl ArrayFacts {
             elements: u64::MAX,
             layout: Layout::Strided,
             small: false,
+            aligned: false,
         }
     }
 
@@ -93,6 +108,26 @@ pub(crate) fn are_small(sizes: &[u64]) -> bool {
 }
 
 impl TaskFacts {
+    /// What holds of new arrays.
+    pub const ALL: TaskFacts = TaskFacts {
+        layout: Layout::Dense,
+        small: true,
+        apart: true,
+        coarse: true,
+        aligned: true,
+        most_elements: 0,
+        table_elements: None,
+    };
+    /// What holds of any.
+    pub const NONE: TaskFacts = TaskFacts {
+        layout: Layout::Strided,
+        small: false,
+        apart: false,
+        coarse: false,
+        aligned: false,
+        ..TaskFacts::ALL
+    };
+
     /// `facts` gives those of a parameter.
     pub fn of<'a>(task: &Task, may_be_small: bool, facts: impl Fn(usize) -> &'a ArrayFacts) -> TaskFacts {
         let tables = task.range.as_ref().map(|range| &range.tables).filter(|tables| !tables.is_empty());
@@ -102,18 +137,12 @@ impl TaskFacts {
                 .map(|table| table.elements)
         };
         let table_elements = tables.and_then(|tables| tables.iter().map(fits).sum());
-        let mut all = TaskFacts {
-            layout: Layout::Dense,
-            small: may_be_small,
-            apart: true,
-            coarse: true,
-            most_elements: 0,
-            table_elements,
-        };
+        let mut all = TaskFacts { small: may_be_small, table_elements, ..TaskFacts::ALL };
         for (position, usage) in task.arrays.iter().enumerate() {
             let own = facts(usage.parameter);
             (all.layout, all.most_elements) = (all.layout.min(own.layout), all.most_elements.max(own.elements));
             all.small &= own.small;
+            all.aligned &= own.aligned;
             all.coarse &= !usage.atomic || own.grain == Grain::Coarse;
             all.apart &= task.arrays[..position].iter().filter(|other| other.written || usage.written).all(|other| {
                 let other = &facts(other.parameter).span;

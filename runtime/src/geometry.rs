@@ -7,8 +7,9 @@ use wavefit_ir::plan::{self, Layout, Range, SMALL_LENGTH, Shape, Variant};
 use wavefit_ir::{ErrorKind, eval};
 
 use crate::facts::TaskFacts;
-use crate::hip::MAX_GRID;
 
+/// The most blocks along x, y and z that both HIP and CUDA take.
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 /// The threads of a block that the compiler chooses.
 const BLOCK_THREADS: u64 = 256;
 /// The threads along x before other axes get any: a whole wave on every chip.
@@ -44,9 +45,21 @@ pub(crate) struct Geometry {
 impl Geometry {
     pub fn serial(facts: &TaskFacts) -> Geometry {
         let TaskFacts { layout, small, apart, coarse, .. } = *facts;
-        let (block, shapes, [ragged, short, reduces, tabulates]) = ([1; 3], [Shape::Serial; 3], [false; 4]);
-        let variant =
-            Variant { block, shapes, layout, small, apart, coarse, width: 1, ragged, short, reduces, tabulates };
+        let (block, shapes, [aligned, ragged, short, reduces, tabulates]) = ([1; 3], [Shape::Serial; 3], [false; 5]);
+        let variant = Variant {
+            block,
+            shapes,
+            layout,
+            small,
+            apart,
+            coarse,
+            aligned,
+            width: 1,
+            ragged,
+            short,
+            reduces,
+            tabulates,
+        };
         Geometry { variant, grid: [1; 3], items: None, is_free: false, extents: PerAxis::new(), blocks: PerAxis::new() }
     }
 
@@ -87,8 +100,18 @@ impl Geometry {
         }
         let Geometry { mut variant, .. } = Geometry::for_extents(range, &extents, true, facts);
         variant.small &= bounds.as_flattened().iter().all(|bound| bound.unsigned_abs() < SMALL_LENGTH);
-        variant.shapes = [Shape::Exact; 3];
+        Geometry::fitting(range, extents, cap, policy, variant).map(Some)
+    }
 
+    /// The leanest shapes, and their grid, for a variant's block and width.
+    pub fn fitting(
+        range: &Range,
+        extents: PerAxis,
+        cap: i64,
+        policy: Policy,
+        mut variant: Variant,
+    ) -> Result<Geometry, ErrorKind> {
+        variant.shapes = [Shape::Exact; 3];
         let rank = extents.len();
         let (mut needed, mut items, mut blocks) = ([1u64; 3], [1u64; 3], PerAxis::new());
         for (axis, &extent) in extents.iter().enumerate() {
@@ -115,7 +138,7 @@ impl Geometry {
             variant.shapes = [Shape::Exact; 3];
         }
         let items = variant.short.then(|| items.map(|threads| threads as u32));
-        Ok(Some(Geometry { variant, grid, items, is_free: policy.leanest == Shape::Loop, extents, blocks }))
+        Ok(Geometry { variant, grid, items, is_free: policy.leanest == Shape::Loop, extents, blocks })
     }
 
     /// A serial launch, but with the block, the width and the gathering that suit these extents.
@@ -129,6 +152,7 @@ impl Geometry {
             && extents[last] / u64::from(range.width) >= LEAST_WIDE_ROW
         {
             (variant.width, variant.ragged) = (range.width, !extents[last].is_multiple_of(range.width.into()));
+            variant.aligned = range.wants_alignment && facts.aligned;
         }
         let mut threads = PerAxis::from(extents);
         threads[last] = extents[last].div_ceil(variant.width.into());
@@ -153,7 +177,7 @@ fn most_blocks(axis: usize, block: [u32; 3]) -> u64 {
 }
 
 /// As many of the blocks that each axis needs as one launch can have, and at most `budget` in all.
-fn share(needed: [u64; 3], mut budget: u64, block: [u32; 3]) -> [u32; 3] {
+pub(crate) fn share(needed: [u64; 3], mut budget: u64, block: [u32; 3]) -> [u32; 3] {
     [0, 1, 2].map(|axis| {
         let launched = needed[axis].min(budget).min(most_blocks(axis, block));
         budget /= launched;
@@ -197,15 +221,6 @@ mod tests {
 
     use super::*;
 
-    const NEW_ARRAYS: TaskFacts = TaskFacts {
-        layout: Layout::Dense,
-        small: true,
-        apart: true,
-        coarse: true,
-        most_elements: 0,
-        table_elements: None,
-    };
-
     fn plan(extents: &[u64], cap: i64, is_constant: bool, width: u32, short_blocks: bool) -> Geometry {
         let axes = vec![Axis { start: 0, end: 0, is_constant }; extents.len()];
         let bounds: Vec<_> = extents.iter().map(|&extent| [-7, extent as i64 - 7]).collect();
@@ -213,7 +228,7 @@ mod tests {
             Range { axes, width, may_shorten: true, ..Range::default() },
             Policy { leanest: Shape::Exact, short_blocks },
         );
-        Geometry::of(&range, &bounds, cap, policy, &NEW_ARRAYS).unwrap().unwrap()
+        Geometry::of(&range, &bounds, cap, policy, &TaskFacts::ALL).unwrap().unwrap()
     }
 
     fn geometry(extents: &[u64], cap: i64) -> Variant {

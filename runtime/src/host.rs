@@ -7,6 +7,7 @@ use wavefit_ir::{Constant, Scalar, eval};
 
 use crate::facts::TaskFacts;
 use crate::geometry::{Geometry, Policy};
+use crate::menu;
 
 #[derive(Default)]
 pub(crate) struct Registers(pub Vec<u64>);
@@ -42,9 +43,15 @@ impl Registers {
 
     /// How a task is launched with the registers as they are. `None` if its range is empty.
     pub fn geometry(&self, task: &Task, policy: Policy, facts: &TaskFacts) -> wavefit_ir::Result<Option<Geometry>> {
-        let Some(range) = &task.range else { return Ok(Some(Geometry::serial(facts))) };
         let numbers: SmallVec<[_; 8]> = self.range_numbers(task).collect();
         let (bounds, cap) = numbers.as_chunks();
-        Geometry::of(range, bounds, cap[0], policy, facts).map_err(|kind| kind.at(task.location.as_ref()))
+        let cap = cap.first().copied().unwrap_or(1);
+        let ideal = match &task.range {
+            Some(range) => Geometry::of(range, bounds, cap, policy, facts),
+            None => Ok(Some(Geometry::serial(facts))),
+        };
+        ideal
+            .and_then(|ideal| ideal.map(|ideal| menu::pick(task, ideal, cap, policy, facts)).transpose())
+            .map_err(|kind| kind.at(task.location.as_ref()))
     }
 }

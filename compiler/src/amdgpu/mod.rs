@@ -8,6 +8,7 @@ mod wave;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
 use inkwell::module::{FlagBehavior, Module};
+use inkwell::targets::FileType;
 use inkwell::values::{BasicValue, FunctionValue};
 use wavefit_amdgpu::{Family, Fp8, Processor, Target};
 use wavefit_ir::Scalar;
@@ -15,8 +16,9 @@ use wavefit_ir::op::Op;
 use wavefit_ir::plan::Variant;
 
 use crate::llvm::raw::{self, Ordering};
-use crate::llvm::{Emitter, MachineKey, Val};
+use crate::llvm::{Emitter, Machine, MachineKey, Val};
 use crate::lower::{Backend, Combine, Scope, Thread};
+use crate::toolchain::{Profile, Toolchain};
 use crate::{CompileError, Options};
 
 const KERNEL_CALLING_CONVENTION: u32 = 91;
@@ -49,18 +51,28 @@ impl Amdgpu {
             preload: options.preload && target.processor().preloads_arguments(),
         }
     }
+}
 
-    pub fn machine_key(&self) -> MachineKey {
+impl Toolchain for Amdgpu {
+    fn profile(&self) -> Profile {
+        let lanes = u64::from(self.processor.typical_simds() * self.wave_size);
+        Profile { lanes, shared_bytes: self.processor.lds_bytes(), short_blocks: true, aligns_accesses: false }
+    }
+
+    fn initialize(&self) {
+        wavefit_amdgpu::llvm::initialize();
+    }
+
+    fn machine_key(&self) -> MachineKey {
         let stated = self.target.features().map(|(name, on)| format!(",{}{name}", if on { '+' } else { '-' }));
         MachineKey {
             triple: wavefit_amdgpu::llvm::TRIPLE.to_string_lossy().into_owned(),
-            processor: self.processor.name,
+            processor: self.processor.name.into(),
             features: format!("+wavefrontsize{}{}", self.wave_size, stated.collect::<String>()),
         }
     }
 
-    /// Adds what the lowered kernels need: the math library's functions, and the code object version.
-    pub fn complete_module<'c>(&self, context: &'c Context, module: &Module<'c>) -> Result<(), CompileError> {
+    fn complete_module<'c>(&self, context: &'c Context, module: &Module<'c>) -> Result<(), CompileError> {
         self.link_math(context, module)?;
         if module.get_flag("amdhsa_code_object_version").is_none() {
             let version = context.i32_type().const_int(u64::from(100 * self.processor.code_object_version()), false);
@@ -69,8 +81,13 @@ impl Amdgpu {
         Ok(())
     }
 
-    /// Readies an optimised kernel for code generation.
-    pub fn complete_kernel<'c>(&self, context: &'c Context, module: &Module<'c>, kernel: FunctionValue<'c>) {
+    fn complete_kernel<'c>(
+        &self,
+        _: &Machine,
+        context: &'c Context,
+        module: &Module<'c>,
+        kernel: FunctionValue<'c>,
+    ) -> Result<(), CompileError> {
         defects::avoid(&Emitter::new(context, module, kernel), kernel, self.wave_size);
         if self.preload {
             // LLVM preloads as many of these as there are user SGPRs for.
@@ -81,8 +98,19 @@ impl Amdgpu {
         if self.attributes {
             attributes::set_those_that_hold(context, kernel);
         }
+        Ok(())
     }
 
+    fn generate(&self, machine: &Machine, module: &Module<'_>) -> Result<Vec<u8>, CompileError> {
+        machine.generate(module, FileType::Object)
+    }
+
+    fn link(&self, objects: &[&[u8]]) -> Result<Vec<u8>, CompileError> {
+        wavefit_amdgpu::link(objects).map_err(CompileError::internal)
+    }
+}
+
+impl Amdgpu {
     /// The name that the conversion instructions have for an 8-bit float, if they use its encoding.
     fn fp8_name(&self, ty: Scalar) -> Option<&'static str> {
         match (self.processor.fp8?, ty) {
@@ -109,8 +137,8 @@ impl Backend for Amdgpu {
         }
     }
 
-    fn wave_size(&self) -> u32 {
-        self.wave_size
+    fn wave_size(&self) -> Option<u32> {
+        Some(self.wave_size)
     }
 
     fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, variant: Variant) {
@@ -198,11 +226,12 @@ impl Backend for Amdgpu {
         value: Val<'c>,
         identity: Val<'c>,
         combine: Combine<'_, 'c>,
+        _: Thread<'c>,
     ) -> Val<'c> {
         self.scan(emit, value, identity, combine)
     }
 
-    fn wave_broadcast<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: u32) -> Val<'c> {
+    fn wave_broadcast<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>, _: Thread<'c>) -> Val<'c> {
         wave::read_lane(emit, value, lane)
     }
 

@@ -21,25 +21,9 @@ const ALL_ROWS: u64 = 0xf;
 const ODD_ROWS: u64 = 0xa;
 const UPPER_ROWS: u64 = 0xc;
 
-/// Applies a move of 32-bit words to values of any one type.
-fn by_words<'c, const N: usize>(
-    emit: &Emitter<'_, 'c>,
-    values: [Val<'c>; N],
-    apply: impl Fn([Val<'c>; N]) -> Val<'c>,
-) -> Val<'c> {
-    let ty = values[0].get_type();
-    let low = apply(values.map(|value| emit.encode(value, 32)));
-    if emit.bits(ty) <= 32 {
-        return emit.decode(low, ty);
-    }
-    let shift = emit.int(64, 32);
-    let high = apply(values.map(|value| emit.resize(emit.lshr(emit.encode(value, 64), shift), 32, false)));
-    emit.decode(emit.or(emit.shl(emit.encode(high, 64), shift), emit.encode(low, 64)), ty)
-}
-
 /// A lane outside `rows`, or one whose source does not exist, gets `fallback`.
 fn dpp<'c>(emit: &Emitter<'_, 'c>, value: Val<'c>, fallback: Val<'c>, control: u64, rows: u64) -> Val<'c> {
-    by_words(emit, [fallback, value], |[fallback, value]| {
+    emit.by_words([fallback, value], |[fallback, value]| {
         emit.intrinsic(
             "amdgcn.update.dpp",
             &[fallback, value, emit.int(32, control), emit.int(32, rows), emit.int(32, 0xf), emit.int(1, 0)],
@@ -47,8 +31,8 @@ fn dpp<'c>(emit: &Emitter<'_, 'c>, value: Val<'c>, fallback: Val<'c>, control: u
     })
 }
 
-pub fn read_lane<'c>(emit: &Emitter<'_, 'c>, value: Val<'c>, lane: u32) -> Val<'c> {
-    by_words(emit, [value], |[word]| emit.intrinsic("amdgcn.readlane", &[word, emit.int(32, lane.into())]))
+pub fn read_lane<'c>(emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>) -> Val<'c> {
+    emit.by_words([value], |[word]| emit.intrinsic("amdgcn.readlane", &[word, lane]))
 }
 
 impl Amdgpu {
@@ -70,11 +54,11 @@ impl Amdgpu {
             return add(sum, sum, BROADCAST_LANE_31, UPPER_ROWS);
         }
         let (last_lane, off) = (emit.int(32, u64::MAX), emit.int(1, 0));
-        let other_row = by_words(emit, [sum], |[word]| {
+        let other_row = emit.by_words([sum], |[word]| {
             emit.intrinsic("amdgcn.permlanex16", &[word, word, last_lane, last_lane, off, off])
         });
         let sum = add(sum, other_row, OWN_LANE, ODD_ROWS);
-        if self.wave_size == 64 { add(sum, read_lane(emit, sum, 31), OWN_LANE, UPPER_ROWS) } else { sum }
+        if self.wave_size == 64 { add(sum, read_lane(emit, sum, emit.int(32, 31)), OWN_LANE, UPPER_ROWS) } else { sum }
     }
 
     pub(super) fn shuffle<'c>(
@@ -88,12 +72,12 @@ impl Amdgpu {
             emit.call("llvm.amdgcn.ds.bpermute", emit.int_type(32), &[emit.shl(lane, emit.int(32, 2)), word])
         };
         if self.wave_size == 32 || self.processor.permutes_across_halves() {
-            return by_words(emit, [value], |[word]| permute(word));
+            return emit.by_words([value], |[word]| permute(word));
         }
         if self.processor.has_permlane64() {
             let half = |lane: Val<'c>| emit.and(lane, emit.int(32, 32));
             let is_same_half = emit.icmp(IntPredicate::EQ, half(lane), half(thread.number));
-            return by_words(emit, [value], |[word]| {
+            return emit.by_words([value], |[word]| {
                 emit.select(is_same_half, permute(word), permute(emit.intrinsic("amdgcn.permlane64", &[word])))
             });
         }
@@ -108,7 +92,7 @@ impl Amdgpu {
             emit.invoke("llvm.amdgcn.wave.barrier", None, &[]);
             emit.fence(Ordering::LLVMAtomicOrderingAcquire, "wavefront");
         };
-        by_words(emit, [value], |[word]| {
+        emit.by_words([value], |[word]| {
             emit.store(slot(thread.number), word);
             order();
             let taken = emit.load(emit.int_type(32), slot(emit.or(emit.and(thread.number, emit.int(32, !63)), lane)));

@@ -4,15 +4,14 @@
 //! own body whose last index steps by one with them, and whose others stay, then covers neighbouring elements.
 
 use hashbrown::HashSet;
-use wavefit_ir::Scalar;
 use wavefit_ir::function::{Function, InstId, InstKind, RegionId, Space, ValueId};
 use wavefit_ir::op::{Effect, Op};
+use wavefit_ir::plan::ROW_ALIGNMENT;
+use wavefit_ir::{Constant, Scalar};
 
 use super::Reductions;
 use crate::passes::escapes;
 
-/// The widest access that a lane can make.
-const ACCESS_BYTES: usize = 16;
 /// The operations that a widened body may have. Past that, memory is not what it waits for, and registers run short.
 const MOST_OPERATIONS: usize = 400;
 /// What a division or a math function counts for.
@@ -71,7 +70,7 @@ impl Widening {
             .all
             .iter()
             .map(|reduction| if reduction.indices.is_some() { REDUCING_WIDTH } else { TABULATING_WIDTH });
-        let wanted = gathering.fold(widest.map_or(1, |bytes| ACCESS_BYTES / bytes), usize::max);
+        let wanted = gathering.fold(widest.map_or(1, |bytes| ROW_ALIGNMENT as usize / bytes), usize::max);
         let affordable = task
             .walk(&region.insts)
             .map(|inst| cost(task, inst))
@@ -79,6 +78,14 @@ impl Widening {
             .map_or(1, |cost| MOST_OPERATIONS / cost.max(1));
         found.width = 1 << wanted.min(affordable).min(most as usize).max(1).ilog2();
         found
+    }
+
+    /// Whether there are wide accesses, and each is aligned in a row that is, with the last axis starting at `start`.
+    pub fn stays_aligned(&self, task: &Function, body: RegionId, start: Option<Constant>) -> bool {
+        let is_own = |&inst: &InstId| task.place(inst).1.last() == task.regions[body].params.last();
+        start.is_some_and(|start| start.bits().is_multiple_of(self.width.into()))
+            && !self.wide.is_empty()
+            && self.wide.iter().all(is_own)
     }
 }
 

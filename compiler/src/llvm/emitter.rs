@@ -167,6 +167,18 @@ impl<'m, 'c> Emitter<'m, 'c> {
         self.cast(InstructionOpcode::BitCast, self.resize(encoding, self.bits(ty), false), ty)
     }
 
+    /// Applies a move of 32-bit words to values of any one type.
+    pub fn by_words<const N: usize>(&self, values: [Val<'c>; N], apply: impl Fn([Val<'c>; N]) -> Val<'c>) -> Val<'c> {
+        let ty = values[0].get_type();
+        let low = apply(values.map(|value| self.encode(value, 32)));
+        if self.bits(ty) <= 32 {
+            return self.decode(low, ty);
+        }
+        let shift = self.int(64, 32);
+        let high = apply(values.map(|value| self.resize(self.lshr(self.encode(value, 64), shift), 32, false)));
+        self.decode(self.or(self.shl(self.encode(high, 64), shift), self.encode(low, 64)), ty)
+    }
+
     /// Calls a function that has a result, declaring it if need be.
     pub fn call(&self, name: &str, result: Ty<'c>, arguments: &[Val<'c>]) -> Val<'c> {
         self.invoke(name, Some(result), arguments).expect("the function has a result")
@@ -226,14 +238,14 @@ impl<'m, 'c> Emitter<'m, 'c> {
         built(self.builder.build_store(pointer.into_pointer_value(), value))
     }
 
-    /// One load of neighbouring elements, aligned as one of them is.
-    pub fn load_several(&self, element: Ty<'c>, count: u32, pointer: Val<'c>) -> Vec<Val<'c>> {
+    /// One load of neighbouring elements.
+    pub fn load_several(&self, element: Ty<'c>, count: u32, pointer: Val<'c>, alignment: u32) -> Vec<Val<'c>> {
         let bits = self.bits(element);
         let vector = self.load(self.int_type(bits).into_int_type().vec_type(count).into(), pointer);
         vector
             .as_instruction_value()
             .expect("a load is an instruction")
-            .set_alignment(bits / 8)
+            .set_alignment(alignment)
             .expect("it is a power of two");
         let lane = |lane: u32| {
             built(self.builder.build_extract_element(
@@ -245,7 +257,7 @@ impl<'m, 'c> Emitter<'m, 'c> {
         (0..count).map(|place| self.decode(lane(place), element)).collect()
     }
 
-    pub fn store_several(&self, pointer: Val<'c>, values: &[Val<'c>]) {
+    pub fn store_several(&self, pointer: Val<'c>, values: &[Val<'c>], alignment: u32) {
         let bits = self.bits(values[0].get_type());
         let empty = self.int_type(bits).into_int_type().vec_type(values.len() as u32).get_poison();
         let vector = (0..).zip(values).fold(empty, |vector, (place, &value)| {
@@ -256,7 +268,7 @@ impl<'m, 'c> Emitter<'m, 'c> {
                 "",
             ))
         });
-        self.store(pointer, vector.into()).set_alignment(bits / 8).expect("it is a power of two");
+        self.store(pointer, vector.into()).set_alignment(alignment).expect("it is a power of two");
     }
 
     pub fn zero_memory(&self, pointer: Val<'c>, bytes: u64, alignment: u32) {

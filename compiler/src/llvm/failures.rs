@@ -138,19 +138,19 @@ mod tests {
     use super::*;
     use crate::Options;
     use crate::amdgpu::Amdgpu;
-    use crate::llvm::Machine;
+    use crate::toolchain::Toolchain;
 
     fn generate(ir: &'static str) -> Result<usize, CompileError> {
         Isolated::run(vec![move || {
-            let machine =
-                Machine::lease(Amdgpu::new("gfx900".parse().unwrap(), 64, &Options::default()).machine_key())?;
+            let backend = Amdgpu::new("gfx900".parse().unwrap(), 64, &Options::default());
+            let machine = backend.lease_machine()?;
             let context = Context::create();
             let diagnostics = Diagnostics::capture(&context);
             let text = format!("target triple = \"amdgcn-amd-amdhsa\"\n{ir}\0");
             let module = context
                 .create_module_from_ir(MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "ir"))
                 .unwrap();
-            let object = machine.generate(&module);
+            let object = backend.generate(&machine, &module);
             diagnostics.check().and(object).map(|object| object.len())
         }])
         .remove(0)

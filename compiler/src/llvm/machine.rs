@@ -14,7 +14,7 @@ use crate::CompileError;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MachineKey {
     pub triple: String,
-    pub processor: &'static str,
+    pub processor: String,
     pub features: String,
 }
 
@@ -29,17 +29,25 @@ static IDLE: Mutex<Vec<Idle>> = Mutex::new(Vec::new());
 pub struct Machine(Option<Idle>);
 
 impl Machine {
-    pub fn lease(key: MachineKey) -> Result<Machine, CompileError> {
+    pub fn lease(key: MachineKey, initialize: impl FnOnce()) -> Result<Machine, CompileError> {
         let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(position) = idle.iter().position(|idle| idle.0 == key) {
             return Ok(Machine(Some(idle.swap_remove(position))));
         }
+        // The emulator registers this one too, and two registrations must not race.
         wavefit_amdgpu::llvm::initialize();
+        initialize();
         let triple = TargetTriple::create(&key.triple);
         let target = Target::from_triple(&triple).map_err(CompileError::llvm)?;
         let (level, relocations) = (OptimizationLevel::Default, RelocMode::PIC);
-        let machine =
-            target.create_target_machine(&triple, key.processor, &key.features, level, relocations, CodeModel::Default);
+        let machine = target.create_target_machine(
+            &triple,
+            &key.processor,
+            &key.features,
+            level,
+            relocations,
+            CodeModel::Default,
+        );
         let machine = machine
             .ok_or_else(|| CompileError::llvm(format_args!("it has no target machine for {}", key.processor)))?;
         Ok(Machine(Some(Idle(key, machine))))
@@ -60,9 +68,8 @@ impl Machine {
         module.run_passes(pipeline, self.get(), PassBuilderOptions::create()).map_err(CompileError::llvm)
     }
 
-    /// The relocatable object.
-    pub fn generate(&self, module: &Module<'_>) -> Result<Vec<u8>, CompileError> {
-        let object = self.get().write_to_memory_buffer(module, FileType::Object).map_err(CompileError::llvm)?;
+    pub fn generate(&self, module: &Module<'_>, kind: FileType) -> Result<Vec<u8>, CompileError> {
+        let object = self.get().write_to_memory_buffer(module, kind).map_err(CompileError::llvm)?;
         Ok(super::raw::bytes(&object).to_vec())
     }
 }

@@ -1,5 +1,6 @@
 //! What the lowering asks of a back end. All else is written once.
 
+use inkwell::IntPredicate;
 use inkwell::context::Context;
 use inkwell::values::FunctionValue;
 use wavefit_ir::Scalar;
@@ -34,7 +35,16 @@ pub trait Backend {
     fn shared_space(&self) -> u16;
     /// LLVM's name for a scope.
     fn scope_name(&self, scope: Scope) -> &'static str;
-    fn wave_size(&self) -> u32;
+    /// The lanes of a wave, unless only the device knows whether they are 32 or 64.
+    fn wave_size(&self) -> Option<u32>;
+    /// The lanes of a wave, as an `i32`.
+    fn lanes<'c>(&self, emit: &Emitter<'_, 'c>) -> Val<'c> {
+        emit.int(32, self.wave_size().expect("a back end with no fixed wave size has its own `lanes`").into())
+    }
+    /// Whether a wide access must be aligned to its whole size.
+    fn aligns_accesses(&self) -> bool {
+        false
+    }
 
     /// Makes a function the entry point of a variant.
     fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, variant: Variant);
@@ -48,33 +58,55 @@ pub trait Backend {
     /// Ends the thread after a failed assert, and perhaps its wave with it. To LLVM, control goes on.
     fn stop(&self, emit: &Emitter<'_, '_>);
     /// Says that an atomic update is on the device's own, coarse-grained memory.
-    fn promise_coarse_memory<'c>(&self, emit: &Emitter<'_, 'c>, update: Val<'c>);
+    fn promise_coarse_memory<'c>(&self, _emit: &Emitter<'_, 'c>, _update: Val<'c>) {}
 
     /// Sees a byte offset into a global array that comes of more than constants and the loop's own indices.
-    fn computed_offset<'c>(&self, emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c>;
+    fn computed_offset<'c>(&self, _emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c> {
+        bytes
+    }
 
     /// Sees the address of an atomic that only one thread of the block makes.
-    fn lone_address<'c>(&self, emit: &Emitter<'_, 'c>, pointer: Val<'c>) -> Val<'c>;
+    fn lone_address<'c>(&self, _emit: &Emitter<'_, 'c>, pointer: Val<'c>) -> Val<'c> {
+        pointer
+    }
 
     /// A function of the math library, on `f32` or `f64`.
     fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c>;
     /// An `f32` within the range of an 8-bit float as that, if the hardware converts to it.
-    fn narrow_to_fp8<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, ty: Scalar) -> Option<Val<'c>>;
+    fn narrow_to_fp8<'c>(&self, _emit: &Emitter<'_, 'c>, _value: Val<'c>, _ty: Scalar) -> Option<Val<'c>> {
+        None
+    }
     /// An 8-bit float as an `f32`, if the hardware converts from it.
-    fn widen_fp8<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, ty: Scalar) -> Option<Val<'c>>;
+    fn widen_fp8<'c>(&self, _emit: &Emitter<'_, 'c>, _value: Val<'c>, _ty: Scalar) -> Option<Val<'c>> {
+        None
+    }
+    /// A float as an integer, saturated and with zero for NaN, if one instruction does that.
+    fn saturate<'c>(&self, _emit: &Emitter<'_, 'c>, _value: Val<'c>, _from: Scalar, _to: Scalar) -> Option<Val<'c>> {
+        None
+    }
 
     /// The inclusive scan over a wave, of which the last lanes may be missing.
     fn wave_scan<'c>(
         &self,
         emit: &Emitter<'_, 'c>,
         value: Val<'c>,
-        identity: Val<'c>,
+        _identity: Val<'c>,
         combine: Combine<'_, 'c>,
-    ) -> Val<'c>;
-    /// The value of one lane, in all.
-    fn wave_broadcast<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: u32) -> Val<'c>;
+        thread: Thread<'c>,
+    ) -> Val<'c> {
+        let lane = emit.and(thread.number, emit.sub(self.lanes(emit), emit.int(32, 1)));
+        let steps = self.wave_size().unwrap_or(64).min(thread.count).next_power_of_two().ilog2();
+        (0..steps).map(|step| emit.int(32, 1 << step)).fold(value, |sum, distance| {
+            let lower = self.wave_shuffle(emit, sum, emit.intrinsic("usub.sat", &[lane, distance]), thread);
+            emit.select(emit.icmp(IntPredicate::UGE, lane, distance), combine(lower, sum), sum)
+        })
+    }
+    /// The value of one lane, which all name alike.
+    fn wave_broadcast<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>, thread: Thread<'c>) -> Val<'c> {
+        self.wave_shuffle(emit, value, lane, thread)
+    }
     /// The value of the lane that each lane names, by an `i32` below the wave size.
     fn wave_shuffle<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>, thread: Thread<'c>) -> Val<'c>;
-    /// A bit for each lane, in an integer as wide as the wave.
+    /// A bit for each lane, in an integer at least as wide as the wave.
     fn wave_ballot<'c>(&self, emit: &Emitter<'_, 'c>, condition: Val<'c>) -> Val<'c>;
 }

@@ -28,7 +28,10 @@ impl<'c> Lowering<'_, 'c> {
             }
             (true, false) => {
                 let name = format!("llvm.fpto{}i.sat.i{}.{from}", if to.is_signed() { 's' } else { 'u' }, to.bits());
-                emit.call(&name, self.ty(to), &[value])
+                self.job
+                    .backend
+                    .saturate(emit, value, from, to)
+                    .unwrap_or_else(|| emit.call(&name, self.ty(to), &[value]))
             }
         }
     }

@@ -24,15 +24,15 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     pub(super) fn lane(&self) -> Val<'c> {
-        self.emit.urem(self.position().thread.number, self.wave_size())
+        self.emit.and(self.position().thread.number, self.last_lane())
     }
 
     pub(super) fn wave(&self) -> Val<'c> {
-        self.emit.udiv(self.position().thread.number, self.wave_size())
+        self.emit.udiv(self.position().thread.number, self.job.backend.lanes(&self.emit))
     }
 
-    fn wave_size(&self) -> Val<'c> {
-        self.emit.int(32, self.job.backend.wave_size().into())
+    pub(super) fn last_lane(&self) -> Val<'c> {
+        self.emit.sub(self.job.backend.lanes(&self.emit), self.emit.int(32, 1))
     }
 
     /// The value that changes nothing when it is combined with another.
@@ -48,22 +48,41 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     pub(super) fn wave_scan(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
-        self.job.backend.wave_scan(&self.emit, value, self.identity(op, ty), &|a, b| self.combine(op, ty, a, b))
+        let combine = |a, b| self.combine(op, ty, a, b);
+        self.job.backend.wave_scan(&self.emit, value, self.identity(op, ty), &combine, self.position().thread)
     }
 
     pub(super) fn wave_reduce(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
-        let last = self.position().thread.count.min(self.job.backend.wave_size()) - 1;
-        self.job.backend.wave_broadcast(&self.emit, self.wave_scan(op, ty, value), last)
+        let (emit, thread) = (&self.emit, self.position().thread);
+        let (last_lane, last_thread) = (self.last_lane(), emit.int(32, u64::from(thread.count) - 1));
+        let last = emit.select(emit.icmp(IntPredicate::ULT, last_thread, last_lane), last_thread, last_lane);
+        self.job.backend.wave_broadcast(emit, self.wave_scan(op, ty, value), last, thread)
     }
 
+    /// The most waves that the block can have.
     pub(super) fn waves(&self) -> u32 {
-        self.position().thread.count.div_ceil(self.job.backend.wave_size())
+        self.position().thread.count.div_ceil(self.job.backend.wave_size().unwrap_or(32))
+    }
+
+    /// What each wave left in `totals`, and the identity for those that a larger wave size leaves out.
+    pub(super) fn load_totals(&self, totals: Val<'c>, identity: Val<'c>) -> Vec<Val<'c>> {
+        let (emit, ty) = (&self.emit, identity.get_type());
+        let threads = emit.int(32, self.position().thread.count.into());
+        let total = |wave: Val<'c>| {
+            let total = emit.load(ty, emit.offset(ty, totals, wave));
+            if self.job.backend.wave_size().is_some() {
+                return total;
+            }
+            let exists = emit.icmp(IntPredicate::ULT, emit.mul(wave, self.job.backend.lanes(emit)), threads);
+            emit.select(exists, total, identity)
+        };
+        (0..self.waves()).map(|wave| total(emit.int(32, wave.into()))).collect()
     }
 
     /// Whether the thread is the last of its wave.
     pub(super) fn ends_wave(&self) -> Val<'c> {
-        let (emit, thread, lanes) = (&self.emit, self.position().thread, self.job.backend.wave_size());
-        let is_last_lane = emit.equals(self.lane(), u64::from(lanes) - 1);
+        let (emit, thread, lanes) = (&self.emit, self.position().thread, self.job.backend.wave_size().unwrap_or(64));
+        let is_last_lane = emit.icmp(IntPredicate::EQ, self.lane(), self.last_lane());
         if thread.count.is_multiple_of(lanes) {
             is_last_lane
         } else {
@@ -72,16 +91,14 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     /// Gives every thread the last scanned value of each wave.
-    fn wave_totals(&self, scanned: Val<'c>) -> Vec<Val<'c>> {
+    fn wave_totals(&self, scanned: Val<'c>, identity: Val<'c>) -> Vec<Val<'c>> {
         let (emit, backend) = (&self.emit, self.job.backend);
         let partials = *self.partials.get_or_init(|| {
             emit.module_array("block.partials", emit.int_type(64), self.waves(), backend.shared_space())
         });
-        let slot = |wave: Val<'c>| emit.offset(scanned.get_type(), partials, wave);
-        emit.when(self.ends_wave(), || _ = emit.store(slot(self.wave()), scanned));
+        emit.when(self.ends_wave(), || _ = emit.store(emit.offset(scanned.get_type(), partials, self.wave()), scanned));
         backend.barrier(emit);
-        let totals =
-            (0..self.waves()).map(|wave| emit.load(scanned.get_type(), slot(emit.int(32, wave.into())))).collect();
+        let totals = self.load_totals(partials, identity);
         // The next block operation writes the same memory.
         backend.barrier(emit);
         totals
@@ -91,7 +108,7 @@ impl<'c> Lowering<'_, 'c> {
         if self.waves() == 1 {
             return self.wave_reduce(op, ty, value);
         }
-        let totals = self.wave_totals(self.wave_scan(op, ty, value));
+        let totals = self.wave_totals(self.wave_scan(op, ty, value), self.identity(op, ty));
         totals[1..].iter().fold(totals[0], |sum, &total| self.combine(op, ty, sum, total))
     }
 
@@ -100,7 +117,8 @@ impl<'c> Lowering<'_, 'c> {
         if self.waves() == 1 {
             return scanned;
         }
-        let (totals, identity) = (self.wave_totals(scanned), self.identity(op, ty));
+        let identity = self.identity(op, ty);
+        let totals = self.wave_totals(scanned, identity);
         let before = (0..).zip(&totals[..totals.len() - 1]).fold(identity, |sum, (wave, &total)| {
             let is_earlier = emit.icmp(IntPredicate::ULT, emit.int(32, wave), self.wave());
             self.combine(op, ty, sum, emit.select(is_earlier, total, identity))

@@ -3,7 +3,7 @@
 use wavefit_ir::Scalar;
 use wavefit_ir::function::{InstId, Space, ValueId};
 use wavefit_ir::op::Op;
-use wavefit_ir::plan::{ArgumentSource, Layout};
+use wavefit_ir::plan::{ArgumentSource, Layout, ROW_ALIGNMENT};
 
 use super::{Lowering, Scope};
 use crate::llvm::raw::Update;
@@ -111,11 +111,17 @@ impl<'c> Lowering<'_, 'c> {
         self.emit.store(pointer, self.pack(array, values[0]));
     }
 
-    /// The element that `inst` loads and those after it. They need only an element's alignment.
+    /// What is known of the address of a thread's neighbouring elements.
+    fn alignment(&self, array: ValueId) -> u32 {
+        let (bytes, variant) = (self.function.ty(array).bytes() as u32, self.job.variant);
+        if variant.aligned { (bytes * variant.width).min(ROW_ALIGNMENT as u32) } else { bytes }
+    }
+
+    /// The element that `inst` loads and those after it.
     pub(super) fn load_neighbours(&self, inst: InstId, count: u32) -> Vec<Val<'c>> {
         let (array, pointer, _) = self.access(inst);
         self.emit
-            .load_several(self.stored_type(array), count, pointer)
+            .load_several(self.stored_type(array), count, pointer, self.alignment(array))
             .into_iter()
             .map(|stored| self.unpack(array, stored))
             .collect()
@@ -123,7 +129,8 @@ impl<'c> Lowering<'_, 'c> {
 
     pub(super) fn store_neighbours(&self, inst: InstId, values: &[Val<'c>]) {
         let (array, pointer, _) = self.access(inst);
-        self.emit.store_several(pointer, &values.iter().map(|&value| self.pack(array, value)).collect::<Vec<_>>());
+        let packed: Vec<_> = values.iter().map(|&value| self.pack(array, value)).collect();
+        self.emit.store_several(pointer, &packed, self.alignment(array));
     }
 
     /// Any atomic instruction. It gives the old value, or for a store something that nothing uses.

@@ -8,7 +8,7 @@
 //!
 //! The loop strides over blocks, not threads. So it is uniform, barriers in it are safe, and `block_id` means the same
 //! under any grid. No axis needs a division; where several share z, a block divides once to find its place. Along x,
-//! an offset counts groups of as many iterations as a thread takes.
+//! a block covers as many times its threads as each takes iterations.
 
 use inkwell::IntPredicate;
 use wavefit_ir::function::{InstId, RegionId, Space, ValueId};
@@ -76,17 +76,18 @@ impl<'c> Lowering<'_, 'c> {
         let (mut offsets, mut in_range) = (Vec::new(), None);
         for ((axis, &block), &thread) in axes.iter().zip(&block_ids).zip(&thread_ids) {
             let number = |value: u32| emit.int_like(block, value.into());
-            let offset = emit.mul_add_exactly(
-                block,
-                number(axis.threads),
-                emit.resize(thread, emit.bits(block.get_type()), false),
-            );
+            let thread = emit.resize(thread, emit.bits(block.get_type()), false);
+            let offset = if self.takes_neighbours() {
+                emit.mul_add_exactly(
+                    emit.mul_add_exactly(block, number(axis.threads), thread),
+                    number(axis.width),
+                    number(0),
+                )
+            } else {
+                emit.mul_add_exactly(block, number(axis.threads * axis.width), thread)
+            };
             if axis.needs_guard {
-                let below = emit.icmp(
-                    IntPredicate::ULT,
-                    emit.mul_add_exactly(offset, number(axis.width), number(0)),
-                    axis.extent,
-                );
+                let below = emit.icmp(IntPredicate::ULT, offset, axis.extent);
                 in_range = Some(in_range.map_or(below, |earlier| emit.and(earlier, below)));
             }
             offsets.push(offset);
@@ -102,7 +103,9 @@ impl<'c> Lowering<'_, 'c> {
             .iter()
             .zip(&offsets)
             .for_each(|(axis, &offset)| self.values[axis.index] = Some(self.index(axis, offset)));
-        self.iterations(body, offsets[last], axes[last].extent, &|this, offset| this.index(&axes[last], offset));
+        let end = Some(axes[last].extent)
+            .filter(|_| if self.takes_neighbours() { variant.ragged } else { axes[last].needs_guard });
+        self.iterations(body, offsets[last], end, &|this, offset| this.index(&axes[last], offset));
         self.emit.jump(done);
         self.emit.enter(done);
         self.close(&strides);

@@ -116,12 +116,10 @@ impl<'a, 'c> Lowering<'a, 'c> {
         backend.barrier(emit);
 
         emit.when(emit.equals(thread.number, 0), || {
-            for &(reduction, scanned, totals) in &partials {
+            for &(reduction, _, totals) in &partials {
                 let (op, ty) = (plain(reduction.op), self.function.ty(reduction.array));
-                let total = |wave: u32| {
-                    emit.load(scanned.get_type(), emit.offset(scanned.get_type(), totals, emit.int(32, wave.into())))
-                };
-                let sum = (1..self.waves()).fold(total(0), |sum, wave| self.combine(op, ty, sum, total(wave)));
+                let totals = self.load_totals(totals, self.identity_of(reduction));
+                let sum = totals[1..].iter().fold(totals[0], |sum, &total| self.combine(op, ty, sum, total));
                 let element = self.element_address(reduction.array, reduction.indices.as_deref().unwrap_or_default());
                 self.publish(reduction, backend.lone_address(emit, element), sum);
             }

@@ -118,7 +118,7 @@ impl<'c> Lowering<'_, 'c> {
 
             Op::ThreadId => self.id_along(&self.position().thread_ids, operands[0]),
             Op::BlockId => self.id_along(&self.position().block_ids, operands[0]),
-            Op::WaveSize => emit.int(64, backend.wave_size().into()),
+            Op::WaveSize => emit.resize(backend.lanes(emit), 64, false),
             Op::LaneId => emit.resize(self.lane(), 64, false),
             Op::Barrier => {
                 backend.barrier(emit);
@@ -132,7 +132,7 @@ impl<'c> Lowering<'_, 'c> {
             Op::WaveMin => self.wave_reduce(Op::Min, ty, all[0]),
             Op::WaveMax => self.wave_reduce(Op::Max, ty, all[0]),
             Op::WaveShuffle => {
-                let lane = emit.and(self.integer(operands[1], 32), emit.int(32, u64::from(backend.wave_size()) - 1));
+                let lane = emit.and(self.integer(operands[1], 32), self.last_lane());
                 backend.wave_shuffle(emit, all[0], lane, self.position().thread)
             }
             Op::WaveBallot => emit.resize(backend.wave_ballot(emit, all[0]), 64, false),

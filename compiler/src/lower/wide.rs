@@ -1,4 +1,7 @@
 //! A thread's several iterations, interleaved, with one access for neighbouring elements.
+//!
+//! Where such an access must be aligned and is not known to be, a thread's iterations lie a row of the block apart
+//! instead. Each access of the wave is then still to neighbours, and as many are in flight.
 
 use inkwell::IntPredicate;
 use wavefit_ir::function::{InstId, InstKind, RegionId, ValueId};
@@ -9,36 +12,34 @@ use super::Lowering;
 use crate::llvm::Val;
 
 impl<'c> Lowering<'_, 'c> {
-    /// Lowers a thread's iterations from `offset` on along the last axis, whose other indices are defined.
-    /// `index` gives the last index for an offset, and `extent` says where a ragged range ends.
+    pub(super) fn takes_neighbours(&self) -> bool {
+        self.job.variant.aligned || !self.job.backend.aligns_accesses()
+    }
+
+    /// Lowers a thread's iterations from the offset `first` on along the last axis, whose other indices are defined.
+    /// `index` gives the last index for an offset. `end` is the extent, if that can cut the iterations short.
     pub(super) fn iterations(
         &mut self,
         body: RegionId,
-        offset: Val<'c>,
-        extent: Val<'c>,
+        first: Val<'c>,
+        end: Option<Val<'c>>,
         index: &dyn Fn(&Self, Val<'c>) -> Val<'c>,
     ) {
         let variant = self.job.variant;
         if variant.width == 1 {
-            return self.iteration(body, index(self, offset));
+            return self.iteration(body, index(self, first));
         }
-        let first = self.emit.mul_add_exactly(
-            offset,
-            self.emit.int_like(offset, variant.width.into()),
-            self.emit.int_like(offset, 0),
-        );
+        let distance = if self.takes_neighbours() { 1 } else { variant.block[0] };
         let step = |this: &Self, offset: Val<'c>, by: u32| {
-            this.emit.add_exactly(offset, this.emit.int_like(offset, by.into()))
+            this.emit.add_exactly(offset, this.emit.int_like(offset, (by * distance).into()))
         };
         let indices: Vec<_> = (0..variant.width).map(|lane| index(self, step(self, first, lane))).collect();
-        if !variant.ragged {
-            return self.interleave(body, &indices);
-        }
+        let Some(extent) = end else { return self.interleave(body, &indices) };
 
         let [whole, tail, after] = [(); 3].map(|()| self.emit.new_block());
-        let one_by_one = self.emit.phi(tail, offset.get_type());
+        let one_by_one = self.emit.phi(tail, first.get_type());
         one_by_one.add_incoming(&[(&first, self.emit.block())]);
-        self.emit.branch(self.emit.icmp(IntPredicate::ULE, step(self, first, variant.width), extent), whole, tail);
+        self.emit.branch(self.emit.icmp(IntPredicate::ULT, step(self, first, variant.width - 1), extent), whole, tail);
         self.emit.enter(whole);
         self.interleave(body, &indices);
         self.emit.jump(after);
@@ -80,7 +81,8 @@ impl<'c> Lowering<'_, 'c> {
             .collect();
         for &inst in &function.regions[body].insts[..widening.interleaved] {
             let results = function.results(inst);
-            let is_wide = widening.wide.contains(&inst) && self.job.variant.layout >= Layout::Rows;
+            let is_wide =
+                widening.wide.contains(&inst) && self.job.variant.layout >= Layout::Rows && self.takes_neighbours();
             if !is_wide && !widening.shared.contains(&inst) {
                 for lane in &mut lanes {
                     std::mem::swap(&mut self.values, lane);

@@ -15,17 +15,17 @@ use wavefit_ir::function::Function;
 use wavefit_ir::plan::Plan;
 use wavefit_ir::{Module, Result, sweep, verify};
 
+use crate::toolchain::Profile;
 use crate::{Options, Pass};
 
 type Stage<'a> = (&'static str, bool, &'a dyn Fn(&mut Function));
 
-/// Runs the pipeline, for a GPU that runs this many lanes at once.
-/// `observe` sees the kernel after each pass, with the pass's name.
+/// Runs the pipeline. `observe` sees the kernel after each pass, with the pass's name.
 pub fn run(
     module: &Module,
     kernel: &Function,
     options: &Options,
-    lanes: u64,
+    profile: Profile,
     mut observe: impl FnMut(&'static str, &Function),
 ) -> Result<(Plan, Vec<TaskCode>)> {
     let mut kernel = copy::inline_calls(module, kernel, &options.pinned)?;
@@ -49,7 +49,7 @@ pub fn run(
     }
 
     let (plan, tasks) =
-        outline::outline(module, &kernel, split::split(&kernel, options.runs(Pass::Merge)), options, lanes);
+        outline::outline(module, &kernel, split::split(&kernel, options.runs(Pass::Merge)), options, profile);
     for task in &tasks {
         if cfg!(debug_assertions) {
             verify::verify(module, &task.function)?;

@@ -12,6 +12,7 @@ use wavefit_ir::{Module, Scalar, Signature};
 use super::copy::Copier;
 use super::split::Split;
 use crate::analysis::{Interval, Intervals, Reductions, Widening};
+use crate::toolchain::Profile;
 use crate::{Options, Pass};
 
 const SLOT_BYTES: u64 = 8;
@@ -38,7 +39,7 @@ impl TaskCode {
     }
 
     /// Finds what the variants of a parallel task can do, and tells the launch through `range`.
-    fn analyse(&mut self, range: &mut Range, options: &Options, lanes: u64) {
+    fn analyse(&mut self, range: &mut Range, options: &Options, profile: Profile) {
         let task = &self.function;
         let loop_of =
             |&inst: &InstId| if let InstKind::Parallel(body) = task.kind(inst) { Some((inst, body)) } else { None };
@@ -63,14 +64,17 @@ impl TaskCode {
         // A stated block is one thread an iteration, in whole blocks.
         let is_free = range.block.is_empty();
         self.widening = Widening::find(task, body, &self.reductions, if is_free { options.width } else { 1 });
-        (range.width, range.may_shorten) = (self.widening.width, is_free && options.runs(Pass::ShortBlocks));
+        range.width = self.widening.width;
+        range.may_shorten = is_free && profile.short_blocks && options.runs(Pass::ShortBlocks);
+        let start = task.parallel(parallel, body).bounds.last().and_then(|bounds| task.constant(bounds[0]));
+        range.wants_alignment = profile.aligns_accesses && self.widening.stays_aligned(task, body, start);
         range.can_reduce = self.reductions.all.iter().any(|reduction| reduction.indices.is_some());
         let place =
             |array: ValueId| if let ArgumentSource::Address(place) = self.sources[&array] { Some(place) } else { None };
         range.tables = self.reductions.tables().filter_map(place).collect();
         let is_long =
             task.walk(&[parallel]).any(|inst| matches!(task.kind(inst), InstKind::For(_) | InstKind::Loop(_)));
-        range.spread_below = if is_long && self.reductions.all.is_empty() { lanes } else { 0 };
+        range.spread_below = if is_long && self.reductions.all.is_empty() { profile.lanes } else { 0 };
     }
 }
 
@@ -92,7 +96,7 @@ pub fn outline(
     kernel: &Function,
     mut split: Split,
     options: &Options,
-    lanes: u64,
+    profile: Profile,
 ) -> (Plan, Vec<TaskCode>) {
     let tasks = std::mem::take(&mut split.tasks);
     let free: Vec<_> = tasks.iter().map(|(insts, _)| free_values(kernel, insts)).collect();
@@ -128,7 +132,7 @@ pub fn outline(
             code.small_intervals.push((outliner.copier.value(&mut code.function, value), intervals.get(value)));
         }
         code.small_intervals.extend(code.function.sizes.iter().map(|size| (size.value, Interval::SIZE)));
-        range.iter_mut().for_each(|range| code.analyse(range, options, lanes));
+        range.iter_mut().for_each(|range| code.analyse(range, options, profile));
         let (code, function) = (&outliner.code, &outliner.code.function);
         let (symbol, location) = (function.name.clone(), function.location.clone());
         planned.push(Task {
