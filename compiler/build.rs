@@ -1,10 +1,13 @@
-//! Finds ROCm's math library, `ocml.bc`, for the compiler to embed, and tells this build from others for the cache.
+//! Finds the math libraries, ROCm's and NVIDIA's, for the compiler to embed, and tells this build from others for the cache.
 //!
 //! `/opt/rocm` is left out on purpose: a ROCm newer than our LLVM ships bitcode that our LLVM may not read.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
+
+#[path = "src/nvptx/places.rs"]
+mod places;
 
 const OVERRIDE: &str = "WAVEFIT_OCML";
 const PREFIX_VARIABLES: [&str; 2] = ["LLVM_SYS_221_PREFIX", "CONDA_PREFIX"];
@@ -16,7 +19,7 @@ fn main() -> ExitCode {
         Ok(path) => {
             println!("cargo:rerun-if-changed={}", path.display());
             println!("cargo:rustc-env=WAVEFIT_OCML_PATH={}", path.display());
-            println!("cargo:rustc-env=WAVEFIT_BUILD_DIGEST={}", digest(&path));
+            println!("cargo:rustc-env=WAVEFIT_BUILD_DIGEST={}", digest(&[path, stage_libdevice()]));
             ExitCode::SUCCESS
         }
         Err(problem) => {
@@ -33,15 +36,29 @@ fn main() -> ExitCode {
     }
 }
 
+/// Copies NVIDIA's library to where the compiler embeds it from. An empty file stands for one that was not found.
+fn stage_libdevice() -> PathBuf {
+    let mut bitcode = Vec::new();
+    if env::var_os("CARGO_FEATURE_NVPTX").is_some() {
+        places::VARIABLES.iter().for_each(|variable| println!("cargo:rerun-if-env-changed={variable}"));
+        let from_setup = Path::new("../.tools/nvidia/nvidia/cuda_nvcc").join(places::IN_TOOLKIT);
+        let mut paths = places::libdevice().into_iter().chain([from_setup]);
+        bitcode = paths.find_map(|path| fs::read(check_bitcode(path).ok()?).ok()).unwrap_or_default();
+    }
+    let staged = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("libdevice.bc");
+    fs::write(&staged, bitcode).expect("cargo's own folder takes a file");
+    staged
+}
+
 /// A version number would let a changed checkout take its predecessor's code from the cache.
-fn digest(ocml: &Path) -> wavefit_cache::Key {
+fn digest(libraries: &[PathBuf]) -> wavefit_cache::Key {
     let mut key = wavefit_cache::KeyBuilder::new();
     key.field(&env!("CARGO_PKG_VERSION"));
     // A published package has no neighbours, but then its version says all.
     let mut pending: Vec<_> =
         ["src", "../ir/src", "../amdgpu/src"].into_iter().map(PathBuf::from).filter(|folder| folder.is_dir()).collect();
     pending.iter().for_each(|folder| println!("cargo:rerun-if-changed={}", folder.display()));
-    pending.push(ocml.into());
+    pending.extend_from_slice(libraries);
     while let Some(path) = pending.pop() {
         let mut entries: Vec<_> =
             fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()).collect();

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use wavefit_amdgpu::CodeObject;
 
-use crate::{DeviceError, Resources, Result, Shape, Target};
+use crate::{DeviceError, Error, Resources, Result, Shape, Target};
 
-/// One variant of one task, in a linked code object. Every figure is read back from that object.
+/// One variant of one task, in the image that a device loads. Every figure is read back from that image.
 #[derive(Clone, Debug)]
 pub struct TaskCode {
     pub(crate) image: Arc<[u8]>,
@@ -41,14 +41,14 @@ impl TaskCode {
         self.variant.width
     }
 
-    /// The ELF file that holds it.
+    /// The image that holds it: an ELF file for an AMD GPU, a SPIR-V module, or PTX.
     pub fn code_object(&self) -> &[u8] {
         &self.image
     }
 
-    /// Its registers, memory and occupancy.
+    /// Its registers, memory and occupancy. Only code for an AMD processor has them; a driver settles those of others.
     pub fn resources(&self) -> Result<Resources> {
-        self.read(|object, kernel| Ok(kernel.resources(object.target.processor())))
+        self.read("resource figures", |object, kernel| Ok(kernel.resources(object.target.processor())))
     }
 
     /// How many instructions it has, padding left out.
@@ -57,21 +57,30 @@ impl TaskCode {
         Ok(self.listing()?.instruction_count())
     }
 
-    /// Its disassembly.
+    /// Its disassembly, or for an NVIDIA GPU its PTX.
     #[cfg(feature = "jit")]
     pub fn assembly(&self) -> Result<String> {
-        Ok(self.listing()?.to_string())
+        self.ptx().map_or_else(|| Ok(self.listing()?.to_string()), |ptx| Ok(ptx.into()))
+    }
+
+    #[cfg(feature = "jit")]
+    fn ptx(&self) -> Option<&str> {
+        let text = str::from_utf8(&self.image).ok()?;
+        let entry = &text[text.find(&format!(".visible .entry {}(", self.symbol))?..];
+        Some(&entry[..entry.find("\n}\n")? + 3])
     }
 
     #[cfg(feature = "jit")]
     fn listing(&self) -> Result<wavefit_amdgpu::Listing> {
-        self.read(|object, kernel| Ok(object.listing(kernel)?))
+        self.read("machine code", |object, kernel| Ok(object.listing(kernel)?))
     }
 
     fn read<T>(
         &self,
+        what: &'static str,
         read: impl FnOnce(&CodeObject, &wavefit_amdgpu::Kernel) -> std::result::Result<T, DeviceError>,
     ) -> Result<T> {
+        self.target.amd().ok_or(Error::NotKnown { what, target: self.target })?;
         let object = CodeObject::parse(&self.image).map_err(DeviceError::from)?;
         let kernel =
             object.kernel(&self.symbol).ok_or_else(|| DeviceError::NoSuchFunction { symbol: self.symbol.clone() })?;

@@ -108,7 +108,7 @@ pub fn compile(module: &Module, kernel: &str, target: Target, options: &Options,
 }
 
 impl Code {
-    /// The linked ELF file.
+    /// The image that a device loads: a linked ELF file for an AMD GPU, a SPIR-V module, or PTX.
     pub fn code_object(&self) -> &[u8] {
         &self.image
     }

@@ -19,7 +19,9 @@ pub use descriptor::Descriptor;
 pub use link::{LinkError, link};
 #[cfg(feature = "llvm")]
 pub use listing::Listing;
-pub use offload::{OffloadEntry, OffloadError, is_offload_bundle, read_offload_bundle, wrap_spirv, write_offload_bundle};
+pub use offload::{
+    OffloadEntry, OffloadError, is_offload_bundle, read_offload_bundle, wrap_spirv, write_offload_bundle,
+};
 pub use processor::{Family, Fp8, Processor};
 pub use resources::Resources;
 pub use target::{Target, TargetError};

@@ -13,6 +13,9 @@ pub enum CompileError {
     #[error("this build has no back end for {target}; it is the cargo feature `{feature}`")]
     #[non_exhaustive]
     LeftOut { target: Target, feature: &'static str },
+    #[error("math on NVIDIA GPUs needs CUDA's libdevice.10.bc; set WAVEFIT_LIBDEVICE to it (tried {})", tried.join(", "))]
+    #[non_exhaustive]
+    NoLibdevice { tried: Vec<String> },
     #[error("LLVM cannot compile the kernel: {message}")]
     #[non_exhaustive]
     Llvm { message: String },

@@ -12,6 +12,8 @@ mod cpu;
 mod error;
 mod llvm;
 mod lower;
+#[cfg(feature = "nvptx")]
+mod nvptx;
 mod object;
 mod options;
 mod passes;

@@ -79,7 +79,10 @@ pub fn for_target(target: Target, options: &Options) -> Result<Box<dyn Toolchain
         Kind::Amd(amd) => {
             Ok(Box::new(crate::amdgpu::Amdgpu::new(amd, options.wave_size.unwrap_or(amd.wave_size()), options)))
         }
-        Kind::Spirv => Err(CompileError::LeftOut { target, feature: "jit" }),
+        Kind::Spirv => Ok(Box::new(crate::amdgpu::Spirv::new(options))),
+        #[cfg(feature = "nvptx")]
+        Kind::Nvidia(capability) => Ok(Box::new(crate::nvptx::Nvptx::new(capability, options))),
+        #[cfg(not(feature = "nvptx"))]
         Kind::Nvidia(_) => Err(CompileError::LeftOut { target, feature: "cuda" }),
         Kind::Cpu => crate::cpu::toolchain(options),
     }

@@ -3,7 +3,10 @@
 mod attributes;
 mod defects;
 mod ocml;
+mod spirv;
 mod wave;
+
+pub use spirv::Spirv;
 
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
@@ -15,7 +18,7 @@ use wavefit_ir::Scalar;
 use wavefit_ir::op::Op;
 use wavefit_ir::plan::Variant;
 
-use crate::llvm::raw::{self, Ordering};
+use crate::llvm::raw::{self, Ordering, set_attribute};
 use crate::llvm::{Emitter, Machine, MachineKey, Val};
 use crate::lower::{Backend, Combine, Scope, Thread};
 use crate::toolchain::{Profile, Toolchain};
@@ -24,7 +27,6 @@ use crate::{CompileError, Options};
 const KERNEL_CALLING_CONVENTION: u32 = 91;
 /// Of two registers each at most. With all 32 user SGPRs of gfx125x in use, LLVM writes their count as zero.
 const MOST_PRELOADED: u32 = 10;
-const AXES: [char; 3] = ['x', 'y', 'z'];
 
 #[derive(Debug)]
 pub struct Amdgpu {
@@ -36,8 +38,20 @@ pub struct Amdgpu {
     preload: bool,
 }
 
-fn set_attribute(context: &Context, function: FunctionValue<'_>, name: &str, value: &str) {
-    function.add_attribute(AttributeLoc::Function, context.create_string_attribute(name, value));
+/// `workitem` or `workgroup` along an axis.
+fn id<'c>(emit: &Emitter<'_, 'c>, of: &str, axis: usize) -> Val<'c> {
+    emit.call(&format!("llvm.amdgcn.{of}.id.{}", ['x', 'y', 'z'][axis]), emit.int_type(32), &[])
+}
+
+fn barrier(emit: &Emitter<'_, '_>) {
+    emit.fence(Ordering::LLVMAtomicOrderingRelease, "workgroup");
+    emit.invoke("llvm.amdgcn.s.barrier", None, &[]);
+    emit.fence(Ordering::LLVMAtomicOrderingAcquire, "workgroup");
+}
+
+fn end_wave(emit: &Emitter<'_, '_>) {
+    // As a second exit, LLVM could move this behind the wave's other lanes, and they could wait for this one.
+    emit.inline_assembly("s_endpgm");
 }
 
 impl Amdgpu {
@@ -151,8 +165,7 @@ impl Backend for Amdgpu {
             &format!("{},{threads}", if variant.short { 1 } else { threads }),
         );
         if !variant.short {
-            let sizes = variant.block.map(|threads| context.i32_type().const_int(threads.into(), false).into());
-            raw::set_function_metadata(context, function, "reqd_work_group_size", context.metadata_node(&sizes));
+            raw::set_block_metadata(context, function, "reqd_work_group_size", variant.block);
         }
         if self.fast_math {
             set_attribute(context, function, "denormal-fp-math-f32", "preserve-sign,preserve-sign");
@@ -164,22 +177,19 @@ impl Backend for Amdgpu {
     }
 
     fn thread_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c> {
-        emit.call(&format!("llvm.amdgcn.workitem.id.{}", AXES[axis]), emit.int_type(32), &[])
+        id(emit, "workitem", axis)
     }
 
     fn block_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c> {
-        emit.call(&format!("llvm.amdgcn.workgroup.id.{}", AXES[axis]), emit.int_type(32), &[])
+        id(emit, "workgroup", axis)
     }
 
     fn barrier(&self, emit: &Emitter<'_, '_>) {
-        emit.fence(Ordering::LLVMAtomicOrderingRelease, self.scope_name(Scope::Block));
-        emit.invoke("llvm.amdgcn.s.barrier", None, &[]);
-        emit.fence(Ordering::LLVMAtomicOrderingAcquire, self.scope_name(Scope::Block));
+        barrier(emit);
     }
 
     fn stop(&self, emit: &Emitter<'_, '_>) {
-        // As a second exit, LLVM could move this behind the wave's other lanes, and they could wait for this one.
-        emit.inline_assembly("s_endpgm");
+        end_wave(emit);
     }
 
     fn promise_coarse_memory<'c>(&self, emit: &Emitter<'_, 'c>, update: Val<'c>) {
@@ -203,7 +213,7 @@ impl Backend for Amdgpu {
     }
 
     fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c> {
-        self.call_math(emit, op, arguments)
+        ocml::call(emit, op, arguments, self.fast_math)
     }
 
     fn narrow_to_fp8<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, ty: Scalar) -> Option<Val<'c>> {

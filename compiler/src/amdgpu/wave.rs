@@ -35,6 +35,11 @@ pub fn read_lane<'c>(emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>) -> V
     emit.by_words([value], |[word]| emit.intrinsic("amdgcn.readlane", &[word, lane]))
 }
 
+/// The word of the lane that each lane names. On RDNA it stays within 32 lanes.
+pub fn permute<'c>(emit: &Emitter<'_, 'c>, word: Val<'c>, lane: Val<'c>) -> Val<'c> {
+    emit.call("llvm.amdgcn.ds.bpermute", emit.int_type(32), &[emit.shl(lane, emit.int(32, 2)), word])
+}
+
 impl Amdgpu {
     /// Each lane takes only from lower ones, so missing lanes at the end of a block do no harm.
     pub(super) fn scan<'c>(
@@ -68,9 +73,7 @@ impl Amdgpu {
         lane: Val<'c>,
         thread: Thread<'c>,
     ) -> Val<'c> {
-        let permute = |word: Val<'c>| {
-            emit.call("llvm.amdgcn.ds.bpermute", emit.int_type(32), &[emit.shl(lane, emit.int(32, 2)), word])
-        };
+        let permute = |word| permute(emit, word, lane);
         if self.wave_size == 32 || self.processor.permutes_across_halves() {
             return emit.by_words([value], |[word]| permute(word));
         }

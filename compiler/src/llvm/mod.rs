@@ -2,9 +2,11 @@
 
 mod emitter;
 mod failures;
+mod library;
 mod machine;
 pub mod raw;
 
 pub use emitter::{Emitter, Stride, Ty, Val, int_type};
 pub use failures::{Diagnostics, Isolated};
+pub use library::{link_library, missing_functions};
 pub use machine::{Machine, MachineKey};

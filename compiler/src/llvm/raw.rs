@@ -1,11 +1,12 @@
 //! What inkwell lacks, from LLVM's C interface.
 
+use inkwell::attributes::AttributeLoc;
 use inkwell::basic_block::BasicBlock;
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
-use inkwell::module::Module;
+use inkwell::module::{Linkage, Module};
 use inkwell::types::AsTypeRef;
-use inkwell::values::{AsValueRef, BasicValue, FunctionValue, InstructionOpcode, InstructionValue, MetadataValue};
+use inkwell::values::{AsValueRef, BasicValue, FunctionValue, InstructionOpcode, InstructionValue};
 use llvm_sys::prelude::LLVMValueRef;
 use llvm_sys::{LLVMAtomicOrdering, bit_reader, core};
 
@@ -34,6 +35,62 @@ pub fn lazy_module<'c>(context: &'c Context, bitcode: &'static [u8]) -> Option<M
     }
 }
 
+/// The linker takes every external function of a library, but one of this linkage only where it is called.
+pub fn link_only_if_called(library: &Module<'_>) {
+    for function in library.get_functions().filter(|function| function.get_linkage() == Linkage::External) {
+        // SAFETY: any global may be asked. A function that is still to be read counts as defined.
+        if unsafe { core::LLVMIsDeclaration(function.as_value_ref()) } == 0 {
+            function.set_linkage(Linkage::LinkOnceODR);
+        }
+    }
+}
+
+/// Sets the calling convention of a function and of each call of it.
+pub fn set_calling_convention(function: FunctionValue<'_>, convention: u32) {
+    function.set_call_conventions(convention);
+    // SAFETY: the uses are walked while none changes, and only a call is given a convention.
+    unsafe {
+        let mut usage = core::LLVMGetFirstUse(function.as_value_ref());
+        while !usage.is_null() {
+            let call = core::LLVMIsACallInst(core::LLVMGetUser(usage));
+            if !call.is_null() {
+                core::LLVMSetInstructionCallConv(call, convention);
+            }
+            usage = core::LLVMGetNextUse(usage);
+        }
+    }
+}
+
+/// Registers the SPIR-V back end, which inkwell does not know. The caller keeps registrations from racing.
+pub fn initialize_spirv() {
+    unsafe extern "C" {
+        fn LLVMInitializeSPIRVTargetInfo();
+        fn LLVMInitializeSPIRVTarget();
+        fn LLVMInitializeSPIRVTargetMC();
+        fn LLVMInitializeSPIRVAsmPrinter();
+    }
+    // SAFETY: the calls take no arguments, and may be repeated.
+    unsafe {
+        LLVMInitializeSPIRVTargetInfo();
+        LLVMInitializeSPIRVTarget();
+        LLVMInitializeSPIRVTargetMC();
+        LLVMInitializeSPIRVAsmPrinter();
+    }
+}
+
+/// Reads bitcode whole.
+pub fn read_module<'c>(context: &'c Context, bitcode: &[u8]) -> Option<Module<'c>> {
+    let mut module = std::ptr::null_mut();
+    // SAFETY: the buffer outlives the reading, which keeps none of it, and the `Module` takes the result over.
+    unsafe {
+        let buffer =
+            core::LLVMCreateMemoryBufferWithMemoryRange(bitcode.as_ptr().cast(), bitcode.len(), c"".as_ptr(), 0);
+        let failed = bit_reader::LLVMParseBitcodeInContext2(context.raw(), buffer, &mut module) != 0;
+        core::LLVMDisposeMemoryBuffer(buffer);
+        (!failed).then(|| Module::new(module))
+    }
+}
+
 /// Moves the blocks of `old` to the empty `new`, and deletes `old`. `kept` are the parameters of `old` that those of
 /// `new` stand for, in order; the others must be unused, and so must `old` be from now on.
 pub fn move_body<'c>(old: FunctionValue<'c>, new: FunctionValue<'c>, kept: &[Val<'c>]) {
@@ -50,8 +107,13 @@ pub fn move_body<'c>(old: FunctionValue<'c>, new: FunctionValue<'c>, kept: &[Val
     }
 }
 
-/// Attaches metadata to a function.
-pub fn set_function_metadata(context: &Context, function: FunctionValue<'_>, kind: &str, node: MetadataValue<'_>) {
+pub fn set_attribute(context: &Context, function: FunctionValue<'_>, name: &str, value: &str) {
+    function.add_attribute(AttributeLoc::Function, context.create_string_attribute(name, value));
+}
+
+/// Attaches a block's three sizes to a function as metadata.
+pub fn set_block_metadata(context: &Context, function: FunctionValue<'_>, kind: &str, sizes: [u32; 3]) {
+    let node = context.metadata_node(&sizes.map(|threads| context.i32_type().const_int(threads.into(), false).into()));
     // SAFETY: a function is a global object, and the node is metadata of the same context.
     unsafe {
         core::LLVMGlobalSetMetadata(

@@ -41,6 +41,11 @@ pub trait Backend {
     fn lanes<'c>(&self, emit: &Emitter<'_, 'c>) -> Val<'c> {
         emit.int(32, self.wave_size().expect("a back end with no fixed wave size has its own `lanes`").into())
     }
+    /// Whether the code passes through SPIR-V, which has no `bf16`, drops the order of an atomic load or store, and
+    /// may be read by an LLVM that lacks the newer intrinsics.
+    fn is_portable(&self) -> bool {
+        false
+    }
     /// Whether a wide access must be aligned to its whole size.
     fn aligns_accesses(&self) -> bool {
         false
@@ -97,9 +102,20 @@ pub trait Backend {
         let lane = emit.and(thread.number, emit.sub(self.lanes(emit), emit.int(32, 1)));
         let steps = self.wave_size().unwrap_or(64).min(thread.count).next_power_of_two().ilog2();
         (0..steps).map(|step| emit.int(32, 1 << step)).fold(value, |sum, distance| {
-            let lower = self.wave_shuffle(emit, sum, emit.intrinsic("usub.sat", &[lane, distance]), thread);
+            let lower = self.wave_shift_up(emit, sum, distance, thread);
             emit.select(emit.icmp(IntPredicate::UGE, lane, distance), combine(lower, sum), sum)
         })
+    }
+    /// The value of the lane that is this far below, where there is one.
+    fn wave_shift_up<'c>(
+        &self,
+        emit: &Emitter<'_, 'c>,
+        value: Val<'c>,
+        distance: Val<'c>,
+        thread: Thread<'c>,
+    ) -> Val<'c> {
+        let lower = emit.and(emit.sub(thread.number, distance), emit.sub(self.lanes(emit), emit.int(32, 1)));
+        self.wave_shuffle(emit, value, lower, thread)
     }
     /// The value of one lane, which all name alike.
     fn wave_broadcast<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>, thread: Thread<'c>) -> Val<'c> {

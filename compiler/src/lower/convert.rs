@@ -88,6 +88,10 @@ impl<'c> Lowering<'_, 'c> {
         let emit = &self.emit;
         match (to, Format::of(to)) {
             (Scalar::F16, _) | (_, None) => emit.cast(Opcode::FPTrunc, value, self.ty(to)),
+            (Scalar::BF16, _) if self.job.backend.is_portable() => {
+                let rounded = emit.resize(self.round_off(emit.encode(value, 32), 16), 16, false);
+                emit.select(emit.fcmp(FloatPredicate::UNO, value, value), emit.int(16, 0x7fc0), rounded)
+            }
             (Scalar::BF16, _) => emit.encode(emit.cast(Opcode::FPTrunc, value, emit.context.bf16_type().into()), 16),
             (_, Some(format)) => {
                 let greatest = format.decode(format.greatest);
@@ -128,15 +132,19 @@ impl<'c> Lowering<'_, 'c> {
         emit.decode(emit.or(wide, emit.shl(emit.and(bits, int(format.sign())), int(24))), emit.f32_type())
     }
 
+    /// An `i32` without its low bits, rounded to the nearest and at a tie to even.
+    fn round_off(&self, bits: Val<'c>, dropped: u32) -> Val<'c> {
+        let (emit, shift) = (&self.emit, self.emit.int(32, dropped.into()));
+        let parity = emit.and(emit.lshr(bits, shift), emit.int(32, 1));
+        emit.lshr(emit.add(bits, emit.add(emit.int(32, (1 << (dropped - 1)) - 1), parity)), shift)
+    }
+
     /// `value` is within the format's range.
     fn encode_fp8(&self, value: Val<'c>, format: Format) -> Val<'c> {
         let emit = &self.emit;
         let int = |value: u64| emit.int(32, value);
         let magnitude = emit.intrinsic("fabs", &[value]);
-        let (bits, dropped) = (emit.encode(magnitude, 32), u64::from(F32_MANTISSA_BITS - format.mantissa_bits));
-        let below_half_and_parity =
-            emit.add(int((1 << (dropped - 1)) - 1), emit.and(emit.lshr(bits, int(dropped)), int(1)));
-        let rounded = emit.lshr(emit.add(bits, below_half_and_parity), int(dropped));
+        let rounded = self.round_off(emit.encode(magnitude, 32), F32_MANTISSA_BITS - format.mantissa_bits);
         let normal = emit.sub(rounded, int(((F32_BIAS - format.bias) as u64) << format.mantissa_bits));
 
         // Beside a number whose last bit is worth one subnormal step, the adder does the rounding.

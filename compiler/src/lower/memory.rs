@@ -143,7 +143,7 @@ impl<'c> Lowering<'_, 'c> {
                 let [expected, value] = [expected, value].map(|value| emit.encode(value, ty.bits()));
                 emit.decode(emit.compare_and_swap(pointer, expected, value, scope_name), self.ty(ty))
             };
-            match (op, scope) {
+            match (op, if self.job.backend.is_portable() { Scope::Block } else { scope }) {
                 (Op::AtomicCas, _) => swap(values[0], values[1]),
                 // On shared memory, LLVM's atomic loads and stores are plain instructions, which no race check can
                 // tell from a race. So there they are a swap that changes nothing, and an exchange.

@@ -158,6 +158,10 @@ impl<'c> Lowering<'_, 'c> {
             (Op::And, _) => self.emit.and(a, b),
             (Op::Or, _) => self.emit.or(a, b),
             (Op::Xor, _) => self.emit.binary(Opcode::Xor, a, b),
+            (_, true) if self.job.backend.is_portable() => self.through(working_type(ty), ty, &[a, b], |floats| {
+                let quiet = |value| self.emit.intrinsic("canonicalize", &[value]);
+                self.emit.intrinsic(&format!("{name}num"), &[quiet(floats[0]), quiet(floats[1])])
+            }),
             // Unlike `minnum`, these ignore a signalling NaN too.
             (_, true) => self.float_intrinsic(&format!("{name}imumnum"), ty, &[a, b]),
             (_, false) => self.emit.intrinsic(&format!("{}{name}", if ty.is_signed() { 's' } else { 'u' }), &[a, b]),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
-use wavefit::{Constant, Device, EmulatorOptions, Options, Pass, Shape};
+use wavefit::{Constant, Device, EmulatorOptions, Options, Pass, Shape, Target};
 
 use crate::failure::{Failure, Outcome};
 
@@ -48,12 +48,12 @@ pub struct Run {
 pub struct Compile {
     #[command(flatten)]
     pub kernel: KernelChoice,
-    /// A target ID, such as gfx942 or gfx90a:xnack-.
+    /// A target ID, such as gfx942, gfx90a:xnack-, amdgcnspirv or sm_90.
     #[arg(long)]
     pub target: String,
-    /// What to write.
-    #[arg(long, value_enum, default_value_t = Emit::Hsaco, value_name = "KIND")]
-    pub emit: Emit,
+    /// What to write [default: hsaco, spirv or ptx, as the target has it].
+    #[arg(long, value_enum, value_name = "KIND")]
+    pub emit: Option<Emit>,
     /// Where to write it. Without this, text goes to standard output, and a code object is only reported on.
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
@@ -89,7 +89,7 @@ pub struct KernelChoice {
 
 #[derive(Args)]
 pub struct DeviceChoice {
-    /// auto, hip[:N] or emu[:TARGET].
+    /// auto, hip[:N], cuda[:N], cpu or emu[:TARGET].
     #[arg(long, default_value = "auto")]
     pub device: String,
     /// On the emulator, shuffle the order of blocks and waves by this seed.
@@ -170,11 +170,11 @@ pub enum Emit {
     Llvm,
     /// The disassembly of the code object.
     Asm,
-    /// One code object with all the tasks.
+    /// One code object with all the tasks, for an AMD processor.
     Hsaco,
-    #[value(hide = true)]
+    /// One SPIR-V module with all the tasks, for amdgcnspirv.
     Spirv,
-    #[value(hide = true)]
+    /// PTX with all the tasks, for an NVIDIA GPU.
     Ptx,
 }
 
@@ -195,8 +195,10 @@ impl DeviceChoice {
     pub fn describe(&self, device: &Device) -> String {
         let info = device.info();
         match (info.emulated, self.device == "auto") {
-            (true, true) => format!("the emulator ({}), as no AMD GPU was found", info.id),
+            (true, true) => format!("the emulator ({}), as no GPU was found", info.id),
             (true, false) => format!("the emulator ({})", info.id),
+            (false, true) if info.target == Target::CPU => format!("the CPU ({}), as no GPU was found", info.name),
+            (false, _) if info.target == Target::CPU => format!("the CPU ({})", info.name),
             (false, _) => format!("{} ({}, {})", info.name, info.id, info.target),
         }
     }

@@ -1,15 +1,39 @@
 //! `wavefit compile`.
 
+use clap::ValueEnum;
 use serde_json::json;
 use wavefit::{Known, Target};
+use wavefit_targets::Kind;
 
 use crate::cli::{Compile, Emit};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::report::{self, Task};
 use crate::{files, inputs};
 
+/// The form of the image that a device of this target loads.
+fn image_kind(target: Target) -> Option<Emit> {
+    match target.kind() {
+        Kind::Amd(_) => Some(Emit::Hsaco),
+        Kind::Spirv => Some(Emit::Spirv),
+        Kind::Nvidia(_) => Some(Emit::Ptx),
+        Kind::Cpu => None,
+    }
+}
+
+fn name(kind: Emit) -> String {
+    kind.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+}
+
 pub fn compile(call: &Compile) -> Outcome {
     let target: Target = call.target.parse()?;
+    let image = image_kind(target);
+    if let Some(kind @ (Emit::Hsaco | Emit::Spirv | Emit::Ptx)) = call.emit.filter(|&kind| Some(kind) != image) {
+        let instead = name(image.unwrap_or(Emit::Llvm));
+        return Err(Failure::Input(format!(
+            "code for {target} cannot be emitted as {}; try `--emit {instead}`",
+            name(kind)
+        )));
+    }
     let files::Parsed { module, signature, time } = files::parse(&call.kernel)?;
     call.output.iter().try_for_each(|path| files::refuse_to_replace_input(path, &call.kernel))?;
     let values = inputs::for_compiling(&signature, &call.kernel.bindings)?;
@@ -17,12 +41,13 @@ pub fn compile(call: &Compile) -> Outcome {
     let known = values.iter().fold(Known::new(), |known, (name, value)| known.scalar(name, *value));
     let code = wavefit::compile(&module, &signature.kernel, target, &options, &known)?;
 
-    let text = match call.emit {
+    let text = match call.emit.unwrap_or(Emit::Hsaco) {
         Emit::Ir => Some(module.to_string()),
         Emit::Tasks => Some(code.tasks_ir()),
         Emit::Llvm => Some(code.llvm_ir()?),
         Emit::Asm => Some(code.tasks().map(|(task, _)| task.assembly()).collect::<Result<Vec<_>, _>>()?.join("\n")),
-        Emit::Hsaco | Emit::Spirv | Emit::Ptx => None,
+        Emit::Ptx => Some(String::from_utf8_lossy(code.code_object()).into_owned()),
+        Emit::Hsaco | Emit::Spirv => None,
     };
     if let Some(path) = &call.output {
         files::write(path, text.as_ref().map_or(code.code_object(), String::as_bytes))?;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use wavefit::{Constant, Executed, Observer, Options, Resources, Scalar, Stages, Target, TaskCode, TaskLaunch};
+use wavefit::{Constant, Executed, Observer, Options, Scalar, Stages, Target, TaskCode, TaskLaunch};
 
 use crate::failure::{Failure, Outcome};
 
@@ -81,52 +81,50 @@ fn dimensions(sizes: [u32; 3]) -> String {
     sizes[..=used].iter().map(u32::to_string).collect::<Vec<_>>().join("x")
 }
 
+struct Figure {
+    heading: &'static str,
+    key: &'static str,
+    value: u32,
+}
+
+/// What is read back from a code object. Code that a driver or the CPU's JIT finishes has none of it.
+fn figures(code: &TaskCode) -> Outcome<Vec<Figure>> {
+    let used = match code.resources() {
+        Err(wavefit::Error::NotKnown { .. }) => return Ok(Vec::new()),
+        other => other?,
+    };
+    let figures = [
+        ("SGPRs", "sgprs", used.sgprs),
+        ("user", "user_sgprs", used.user_sgprs),
+        ("VGPRs", "vgprs", used.vgprs),
+        ("spills", "spills", used.spills),
+        ("LDS", "lds_bytes", used.lds_bytes),
+        ("scratch", "scratch_bytes", used.scratch_bytes),
+        ("kernarg", "kernarg_bytes", used.kernarg_bytes),
+        ("waves/SIMD", "waves_per_simd", used.waves_per_simd),
+        ("instructions", "instructions", code.instruction_count()?),
+    ];
+    Ok(figures.map(|(heading, key, value)| Figure { heading, key, value }).into())
+}
+
 pub fn tasks_table(tasks: &[Task]) -> Outcome<String> {
     if tasks.is_empty() {
         return Ok("There is no task to launch.\n".into());
     }
-    let mut header = vec![
-        "task",
-        "shape",
-        "grid",
-        "block",
-        "width",
-        "SGPRs",
-        "user",
-        "VGPRs",
-        "spills",
-        "LDS",
-        "scratch",
-        "kernarg",
-        "waves/SIMD",
-        "instructions",
-    ];
+    let mut header = vec!["task", "shape", "grid", "block", "width"];
+    header.extend(figures(&tasks[0].code)?.iter().map(|figure| figure.heading));
     let (repeats, counts) = (tasks.iter().any(|task| task.launches > 1), tasks[0].executed.is_some());
     header.extend(repeats.then_some("launches").into_iter().chain(counts.then_some("executed")));
     let mut rows = Vec::new();
     for Task { code, grid, launches, executed } in tasks {
-        let Resources {
-            sgprs, user_sgprs, vgprs, spills, lds_bytes, scratch_bytes, kernarg_bytes, waves_per_simd, ..
-        } = code.resources()?;
         let mut row = vec![
             code.symbol().into(),
             code.shape().to_string(),
             grid.map_or("any".into(), dimensions),
             dimensions(code.block()),
+            code.width().to_string(),
         ];
-        let figures = [
-            code.width(),
-            sgprs,
-            user_sgprs,
-            vgprs,
-            spills,
-            lds_bytes,
-            scratch_bytes,
-            kernarg_bytes,
-            waves_per_simd,
-            code.instruction_count()?,
-        ];
-        row.extend(figures.map(|figure| figure.to_string()));
+        row.extend(figures(code)?.iter().map(|figure| figure.value.to_string()));
         row.extend(
             repeats
                 .then(|| launches.to_string())
@@ -150,13 +148,10 @@ pub fn json(
 ) -> Outcome<Value> {
     let mut entries = Vec::new();
     for Task { code, grid, launches, executed } in tasks {
-        let used = code.resources()?;
         let mut entry = json!({
             "symbol": code.symbol(), "shape": code.shape().to_string(), "grid": grid, "block": code.block(), "width": code.width(),
-            "sgprs": used.sgprs, "user_sgprs": used.user_sgprs, "vgprs": used.vgprs, "spills": used.spills,
-            "lds_bytes": used.lds_bytes, "scratch_bytes": used.scratch_bytes, "kernarg_bytes": used.kernarg_bytes,
-            "instructions": code.instruction_count()?, "waves_per_simd": used.waves_per_simd,
         });
+        figures(code)?.iter().for_each(|figure| entry[figure.key] = json!(figure.value));
         if *launches > 0 {
             entry["launches"] = json!(launches);
         }
@@ -212,9 +207,12 @@ pub fn targets() -> String {
             (processor.lds_bytes() >> 10).to_string(),
         ]
     };
-    table(
-        &["target", "lanes", "features", "generic", "LDS KiB"],
-        4,
-        &wavefit_amdgpu::Target::all().map(row).collect::<Vec<_>>(),
-    )
+    let rows: Vec<_> = wavefit_amdgpu::Target::all().map(row).collect();
+    let nvidia: Vec<_> = Target::nvidia_gpus().map(|target| target.name()).collect();
+    table(&["target", "lanes", "features", "generic", "LDS KiB"], 4, &rows)
+        + &format!(
+            "\nAny AMD GPU, through SPIR-V: {}\nNVIDIA GPUs, through PTX: {}\n",
+            Target::SPIRV,
+            nvidia.join(", ")
+        )
 }
