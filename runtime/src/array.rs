@@ -1,5 +1,6 @@
 //! Arrays on a device, and views of them.
 
+use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use wavefit_ir::Scalar;
 use wavefit_ir::plan::row_major_strides;
 
 use crate::buffer::Buffer;
-use crate::driver::Driver;
+use crate::driver::{Driver, is_same_device};
 use crate::facts::{self, ArrayFacts};
 use crate::{ArrayError, Element, RunError, element};
 
@@ -46,7 +47,7 @@ fn bad_view(reason: impl ToString) -> ArrayError {
     ArrayError::View { reason: reason.to_string() }
 }
 
-fn dense_bytes(ty: Scalar, shape: &[usize]) -> Result<usize, ArrayError> {
+pub(crate) fn dense_bytes(ty: Scalar, shape: &[usize]) -> Result<usize, ArrayError> {
     let bytes = shape.iter().try_fold(ty.bytes(), |bytes, &length| bytes.checked_mul(length.max(1)));
     let bytes = bytes
         .filter(|&bytes| isize::try_from(bytes).is_ok())
@@ -69,10 +70,11 @@ impl Array {
         Ok(Array::new(Arc::new(buffer), ty, 0, shape, &row_major_strides(shape), Grain::Coarse)?)
     }
 
-    /// An array in memory that another owns.
+    /// An array in memory that another owns. `owner` is dropped once the array and all work on it are gone.
     ///
     /// # Safety
-    /// Every element is memory of this device for as long as the array, a view of it or a launch with it lives.
+    /// Every element is memory of this device for as long as `owner` lives, or with none for as long as the array, a
+    /// view of it or a launch with it does.
     pub unsafe fn borrow(
         driver: &Arc<dyn Driver>,
         address: u64,
@@ -80,6 +82,7 @@ impl Array {
         shape: &[usize],
         strides: &[isize],
         grain: Grain,
+        owner: Option<Box<dyn Any + Send>>,
     ) -> Result<Array, RunError> {
         let size = ty.bytes() as i128;
         let reach = facts::reach(shape, strides).filter(|_| address.is_multiple_of(size as u64));
@@ -90,7 +93,7 @@ impl Array {
         let bytes =
             bytes.ok_or_else(|| bad_view("it is not aligned to its element, or reaches outside the address space"))?;
         // SAFETY: the caller vouches for the elements, and only they and the gaps between them are ever copied.
-        let buffer = unsafe { Buffer::borrow(driver, bytes.start, bytes.end - bytes.start) };
+        let buffer = unsafe { Buffer::borrow(driver, bytes.start, bytes.end - bytes.start, owner) };
         Ok(Array::new(Arc::new(buffer), ty, (address - bytes.start) as usize / ty.bytes(), shape, strides, grain)?)
     }
 
@@ -143,6 +146,11 @@ impl Array {
     /// The device address of the element with all indices zero.
     pub fn address(&self) -> u64 {
         self.facts.address
+    }
+
+    /// How coherent its memory is.
+    pub fn grain(&self) -> Grain {
+        self.facts.grain
     }
 
     /// Any view of the same memory. It starts `offset` elements after this one, and its strides count elements.
@@ -222,18 +230,15 @@ impl Array {
 
     /// Zeroes the whole of its memory.
     pub fn clear(&self) -> Result<(), RunError> {
-        const CHUNK: u64 = 4 << 20;
-        let zeros = vec![0; self.buffer.bytes.min(CHUNK) as usize];
-        let mut starts = (0..self.buffer.bytes).step_by(CHUNK as usize);
-        Ok(starts.try_for_each(|start| {
-            self.buffer.write(start, &zeros[..(self.buffer.bytes - start).min(CHUNK) as usize])
-        })?)
+        Ok(self.buffer.zero()?)
+    }
+
+    pub(crate) fn buffer(&self) -> &Arc<Buffer> {
+        &self.buffer
     }
 
     pub(crate) fn is_on(&self, driver: &Arc<dyn Driver>) -> bool {
-        // Each emulator has a memory of its own, while a GPU is the same however often it is opened.
-        Arc::ptr_eq(&self.buffer.driver, driver)
-            || (!driver.info().emulated && self.buffer.driver.info() == driver.info())
+        is_same_device(&self.buffer.driver, driver)
     }
 
     fn check_type(&self, asked: Scalar) -> Result<(), ArrayError> {

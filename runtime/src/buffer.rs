@@ -1,8 +1,12 @@
 //! Device memory with an owner.
 
+use std::any::Any;
 use std::sync::Arc;
 
+use crate::Stream;
 use crate::driver::{DeviceError, Driver};
+use crate::queues::Transfer;
+use crate::streams::Loan;
 
 /// Bytes on a device. They are freed when it is dropped, unless they were borrowed.
 pub(crate) struct Buffer {
@@ -10,19 +14,38 @@ pub(crate) struct Buffer {
     pub address: u64,
     pub bytes: u64,
     owned: bool,
+    loan: Option<Loan>,
 }
 
 impl Buffer {
     pub fn allocate(driver: &Arc<dyn Driver>, bytes: u64) -> Result<Buffer, DeviceError> {
         // Nothing of an empty array may be accessed, so it needs no address.
         let address = if bytes == 0 { 0 } else { driver.allocate(bytes)? };
-        Ok(Buffer { driver: Arc::clone(driver), address, bytes, owned: bytes != 0 })
+        Ok(Buffer { driver: Arc::clone(driver), address, bytes, owned: bytes != 0, loan: None })
     }
 
     /// # Safety
-    /// The bytes are memory of this device for as long as the buffer lives.
-    pub unsafe fn borrow(driver: &Arc<dyn Driver>, address: u64, bytes: u64) -> Buffer {
-        Buffer { driver: Arc::clone(driver), address, bytes, owned: false }
+    /// The bytes are memory of this device for as long as `owner` lives, or with none as long as they are used.
+    pub unsafe fn borrow(
+        driver: &Arc<dyn Driver>,
+        address: u64,
+        bytes: u64,
+        owner: Option<Box<dyn Any + Send>>,
+    ) -> Buffer {
+        let loan = owner.map(|owner| Loan::new(driver, owner));
+        Buffer { driver: Arc::clone(driver), address, bytes, owned: false, loan }
+    }
+
+    /// To be called before a stream is given work that uses the buffer.
+    pub fn note_use(&self, stream: &Stream) {
+        if let Some(loan) = &self.loan {
+            loan.note_use(stream);
+        }
+    }
+
+    pub fn zero(&self) -> Result<(), DeviceError> {
+        // SAFETY: the buffer is live.
+        if self.bytes == 0 { Ok(()) } else { unsafe { self.driver.zero(self.address, self.bytes) } }
     }
 
     fn check(&self, offset: u64, bytes: usize) -> Result<u64, DeviceError> {
@@ -44,10 +67,21 @@ impl Buffer {
         if bytes.is_empty() { Ok(()) } else { unsafe { self.driver.read(self.check(offset, bytes.len())?, bytes) } }
     }
 
-    /// `count` 8-byte words, from the word `first` on.
-    pub fn read_words(&self, first: u64, count: usize) -> Result<Vec<u64>, DeviceError> {
-        let mut bytes = vec![0; 8 * count];
-        self.read(8 * first, &mut bytes)?;
+    /// Writes its first bytes, in a stream's turn.
+    pub fn write_on(&self, stream: &Stream, bytes: &[u8]) -> Result<(), DeviceError> {
+        let (to, from) = (self.check(0, bytes.len())?, bytes.as_ptr().expose_provenance());
+        // SAFETY: the range is within the buffer, which is live.
+        unsafe { stream.transfer_now(Transfer::Upload { to, from, bytes: bytes.len() }) }
+    }
+
+    /// `count` 8-byte words, from the word `first` on, in a stream's turn.
+    pub fn read_words(&self, stream: &Stream, first: u64, count: usize) -> Result<Vec<u64>, DeviceError> {
+        let mut bytes = vec![0u8; 8 * count];
+        if count > 0 {
+            let (to, from) = (bytes.as_mut_ptr().expose_provenance(), self.check(8 * first, bytes.len())?);
+            // SAFETY: the range is within the buffer, which is live.
+            unsafe { stream.transfer_now(Transfer::Download { to, from, bytes: bytes.len() }) }?;
+        }
         Ok(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect())
     }
 }

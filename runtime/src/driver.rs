@@ -1,10 +1,12 @@
-//! What a device must offer. HIP and the emulator each implement it, and the rest of the runtime knows no other.
+//! What a device must offer. The rest of the runtime knows devices only through this.
 
 use std::ops::AddAssign;
 use std::sync::Arc;
 
 use wavefit_amdgpu::CodeObjectError;
 use wavefit_targets::{Target, TargetError};
+
+use crate::queues::{Handle, Queues};
 
 /// What a device is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +26,8 @@ pub struct DeviceInfo {
     pub short_blocks: bool,
     /// Its SIMDs, at least one. The emulator gives those of a typical part.
     pub simds: u32,
+    /// Whether its addresses are the host's own, so that an array can borrow any host memory with no copy.
+    pub host_memory: bool,
 }
 
 impl DeviceInfo {
@@ -37,6 +41,7 @@ impl DeviceInfo {
             memory_bytes,
             emulated,
             short_blocks: false,
+            host_memory: false,
             simds: target.amd().map_or(1, |amd| amd.processor().typical_simds()),
         }
     }
@@ -101,6 +106,28 @@ pub enum DeviceError {
     BadLaunch { symbol: String, reason: String },
     #[error("`{symbol}` stopped: {detail}")]
     Fault { symbol: String, kind: FaultKind, detail: String },
+    #[error("the {what} belongs to another device")]
+    OtherDevice { what: &'static str },
+    #[error("{what} is not possible while the stream is being captured")]
+    Capturing { what: String },
+    #[error("the stream is not being captured")]
+    NotCapturing,
+    #[error("{device} is no GPU, so it has no raw stream but 0")]
+    NoRawStreams { device: String },
+    #[error("the emulator has no clock: how long it takes says nothing of a GPU")]
+    Untimed,
+}
+
+impl DeviceError {
+    /// Whether the GPU is lost to this process, as after a kernel's fault. After any other error it can still be used.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, DeviceError::Hip { code, .. } if is_fatal(*code))
+    }
+}
+
+/// HIP took CUDA's numbers: a memory error that ECC cannot mend, and the ways in which a kernel can fault or hang.
+fn is_fatal(code: i32) -> bool {
+    matches!(code, 214 | 700 | 702 | 709 | 710 | 714..=719)
 }
 
 /// What made the emulator stop a kernel.
@@ -167,6 +194,11 @@ impl Dispatch<'_> {
     }
 }
 
+/// Each emulator has a memory of its own, while any other device is the same however often it is opened.
+pub(crate) fn is_same_device(one: &Arc<dyn Driver>, other: &Arc<dyn Driver>) -> bool {
+    Arc::ptr_eq(one, other) || (!one.info().emulated && one.info() == other.info())
+}
+
 /// A device. Its operations take effect in the order of the calls.
 pub trait Driver: Send + Sync {
     /// What the device is.
@@ -198,6 +230,24 @@ pub trait Driver: Send + Sync {
 
     /// Waits for every launch.
     fn synchronize(&self) -> Result<(), DeviceError>;
+
+    /// Sets bytes to zero.
+    ///
+    /// # Safety
+    /// The bytes at `address` are live device memory.
+    unsafe fn zero(&self, address: u64, bytes: u64) -> Result<(), DeviceError> {
+        const CHUNK: u64 = 4 << 20;
+        let zeros = vec![0; bytes.min(CHUNK) as usize];
+        let mut starts = (0..bytes).step_by(CHUNK as usize);
+        // SAFETY: each chunk is within the bytes that the caller vouches for.
+        starts
+            .try_for_each(|start| unsafe { self.write(address + start, &zeros[..(bytes - start).min(CHUNK) as usize]) })
+    }
+
+    /// Its streams, unless each of its operations has ended when the call returns.
+    fn queues(&self) -> Option<&dyn Queues> {
+        None
+    }
 }
 
 /// A code object on a device.
@@ -216,4 +266,13 @@ pub trait LoadedFunction: Send + Sync {
     /// # Safety
     /// The arguments are those that the code expects, and the memory that they name is live.
     unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Option<Executed>, DeviceError>;
+
+    /// As [`LoadedFunction::launch`], on a stream of [`Driver::queues`].
+    ///
+    /// # Safety
+    /// Also, the stream is a live one of this device.
+    unsafe fn launch_on(&self, _stream: Handle, dispatch: &Dispatch<'_>) -> Result<Option<Executed>, DeviceError> {
+        // SAFETY: the contracts are the same.
+        unsafe { self.launch(dispatch) }
+    }
 }

@@ -24,6 +24,12 @@ pub enum ArrayError {
     #[error("the array for `{name}` is on another device than the kernel")]
     #[non_exhaustive]
     OtherDevice { name: String },
+    #[error("a stream cannot make this copy: {reason}")]
+    #[non_exhaustive]
+    Copy { reason: String },
+    #[error("the pinned array is locked: its guard must be dropped first")]
+    #[non_exhaustive]
+    Locked,
 }
 
 /// Why something asked of the runtime failed.

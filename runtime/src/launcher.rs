@@ -9,12 +9,14 @@ use wavefit_ir::plan::{self, ArgumentSource, KernelArgument, Plan, Step, Variant
 use wavefit_ir::{Constant, ErrorKind, Given};
 
 use crate::buffer::Buffer;
-use crate::driver::{DeviceError, Dispatch, Driver, LoadedFunction};
+use crate::driver::{DeviceError, Dispatch, Driver, LoadedFunction, LoadedModule};
 use crate::facts::{self, ArrayFacts, TaskFacts};
 use crate::geometry::{Geometry, Policy};
 use crate::host::Registers;
 use crate::reports::ReportBuffer;
-use crate::{Argument, Array, ArrayError, Code, Entry, Launched, RunError, Session, predict};
+use crate::state::States;
+use crate::streams::{Command, Recording};
+use crate::{Argument, Array, ArrayError, Code, Entry, Launched, RunError, Session, Stream, predict};
 
 /// What a launch counts for against the limit on the host's steps, beside what the emulator executes for it.
 const STEPS_OF_A_LAUNCH: u64 = 64;
@@ -23,7 +25,7 @@ const PRINT_BYTES: u64 = 4 << 20;
 
 struct Loaded<T> {
     variant: Variant,
-    function: Box<dyn LoadedFunction>,
+    function: Arc<dyn LoadedFunction>,
     /// How many of its blocks the device runs at once.
     resident_blocks: u64,
     entry: Entry<T>,
@@ -46,7 +48,16 @@ pub struct Launcher<T> {
     driver: Arc<dyn Driver>,
     policy: Policy,
     tasks: Vec<TaskState<T>>,
-    state: Buffer,
+    /// The image that was loaded last. A bundle gives the same one for every variant.
+    module: Option<(Arc<[u8]>, Arc<dyn LoadedModule>)>,
+    states: States,
+    /// That of the current run.
+    state: Option<Arc<Buffer>>,
+    /// The stream and the capture that `policy` and `state` are for, and that the arguments' memory has been told of.
+    prepared_for: Option<(u64, Option<u64>)>,
+    /// The launches of the current run, if it is being captured.
+    captured: Option<Recording>,
+    /// A run reads it back before it ends, so one serves all streams.
     reports: Option<ReportBuffer>,
     /// What tells the arguments that were last checked from others.
     checked: Option<Vec<u64>>,
@@ -61,6 +72,13 @@ fn array(argument: Argument<'_>) -> &Array {
         Argument::Array(array) => array,
         Argument::Scalar(_) => unreachable!("the arguments were checked against the signature"),
     }
+}
+
+fn buffers<'a>(plan: &Plan, argument: Arguments<'_, 'a>) -> impl Iterator<Item = &'a Arc<Buffer>> {
+    (0..plan.signature.parameters.len()).filter_map(move |parameter| match argument(parameter) {
+        Argument::Array(array) => Some(array.buffer()),
+        Argument::Scalar(_) => None,
+    })
 }
 
 fn input_count(plan: &Plan) -> usize {
@@ -80,7 +98,11 @@ impl<T> Launcher<T> {
                 .iter()
                 .map(|_| TaskState { loaded: Vec::new(), facts: None, launch: None, range_numbers: Vec::new() })
                 .collect(),
-            state: Buffer::allocate(driver, plan.state_bytes)?,
+            module: None,
+            states: States::new(driver, plan.state_bytes, &Stream::default_of(driver))?,
+            state: None,
+            prepared_for: None,
+            captured: None,
             reports: None,
             checked: None,
             // Each register is written before it is read, so none needs resetting between runs.
@@ -99,10 +121,85 @@ impl<T> Launcher<T> {
         &mut self,
         plan: &Plan,
         arguments: &[impl Copy + Into<Argument<'a>>],
+        stream: &Stream,
         session: &mut S,
     ) -> Result<Vec<Constant>, S::Error> {
         self.bind(plan, arguments.iter().map(|&argument| argument.into()))?;
         let argument = |parameter: usize| arguments[parameter].into();
+        let capture = stream.capture();
+        if self.prepared_for != Some((stream.identity(), capture)) || stream.is_per_thread() {
+            self.prepare(plan, &argument, stream, capture).map_err(RunError::from)?;
+        }
+        match capture {
+            None => self.run_steps(plan, &argument, stream, session),
+            Some(capture) => self.run_captured(plan, &argument, stream, capture, session),
+        }
+    }
+
+    /// Gets ready for a run with other arrays or on another stream than the last.
+    fn prepare(
+        &mut self,
+        plan: &Plan,
+        argument: Arguments<'_, '_>,
+        stream: &Stream,
+        capture: Option<u64>,
+    ) -> Result<(), DeviceError> {
+        stream.check_device(&self.driver)?;
+        (self.prepared_for, self.captured) = (None, None);
+        self.state = Some(self.states.of(&self.driver, stream, capture)?);
+        let short_blocks = stream.allows_short_blocks();
+        if std::mem::replace(&mut self.policy.short_blocks, short_blocks) != short_blocks {
+            self.tasks.iter_mut().for_each(|task| task.launch = None);
+        }
+        if capture.is_none() {
+            buffers(plan, argument).for_each(|buffer| buffer.note_use(stream));
+            self.prepared_for = Some((stream.identity(), None));
+        }
+        Ok(())
+    }
+
+    /// Adds all of a run's launches to a capture, or none.
+    #[cold]
+    fn run_captured<S: Session<T>>(
+        &mut self,
+        plan: &Plan,
+        argument: Arguments<'_, '_>,
+        stream: &Stream,
+        capture: u64,
+        session: &mut S,
+    ) -> Result<Vec<Constant>, S::Error> {
+        self.captured = Some(Recording::default());
+        let outcome = self.run_steps(plan, argument, stream, session);
+        let (mut recording, state) = (self.captured.take().unwrap_or_default(), self.state.take());
+        let results = outcome?;
+        recording.buffers.extend(buffers(plan, argument).cloned().chain(state));
+        recording.has_state = plan.state_bytes > 0;
+        stream.append(capture, recording).map_err(RunError::from)?;
+        Ok(results)
+    }
+
+    /// Refuses to wait for a stream that is being captured, by us or by the host.
+    fn check_wait(&self, plan: &Plan, stream: &Stream, need: &str) -> Result<(), DeviceError> {
+        if self.captured.is_none() && !stream.is_captured_by_host()? {
+            return Ok(());
+        }
+        let what = format!("launching `{}`, which makes the host wait {need},", plan.signature.kernel);
+        Err(DeviceError::Capturing { what })
+    }
+
+    fn fetch(&self, plan: &Plan, stream: &Stream) -> Result<Vec<u64>, DeviceError> {
+        self.check_wait(plan, stream, "for a result, a bound or a condition in device memory")?;
+        self.state.as_ref().expect("the run was prepared").read_words(stream, 0, plan.state_slots)
+    }
+
+    #[inline]
+    fn run_steps<S: Session<T>>(
+        &mut self,
+        plan: &Plan,
+        argument: Arguments<'_, '_>,
+        stream: &Stream,
+        session: &mut S,
+    ) -> Result<Vec<Constant>, S::Error> {
         let (mut next, mut steps) = (0, 0);
         while steps <= self.step_limit {
             let step = &plan.steps[next];
@@ -114,12 +211,12 @@ impl<T> Launcher<T> {
                 Step::JumpUnless(condition, _) if self.registers.get(*condition) != 0 => {}
                 Step::Jump(target) | Step::JumpUnless(_, target) => next = *target,
                 Step::Launch(task) => launched = std::slice::from_ref(task),
-                Step::LaunchMerged { merged, .. } if self.facts(plan, *merged, &argument).apart => {
+                Step::LaunchMerged { merged, .. } if self.facts(plan, *merged, argument).apart => {
                     launched = std::slice::from_ref(merged)
                 }
                 Step::LaunchMerged { otherwise, .. } => launched = otherwise,
                 Step::Fetch(slots) => {
-                    let state = self.state.read_words(0, plan.state_slots).map_err(RunError::from)?;
+                    let state = self.fetch(plan, stream).map_err(RunError::from)?;
                     slots.iter().for_each(|&(slot, register)| self.registers.set(register, state[slot]));
                 }
                 Step::Return(registers) => {
@@ -130,7 +227,7 @@ impl<T> Launcher<T> {
                 }
             }
             for &task in launched {
-                self.launch(plan, task, &argument, session)?;
+                self.launch(plan, task, argument, stream, session)?;
                 steps += STEPS_OF_A_LAUNCH;
             }
         }
@@ -156,7 +253,7 @@ impl<T> Launcher<T> {
             self.check(plan, arguments.clone())?;
             checked.clear();
             checked.extend(identities);
-            self.checked = Some(checked);
+            (self.checked, self.prepared_for) = (Some(checked), None);
             self.tasks.iter_mut().for_each(|task| (task.facts, task.launch) = (None, None));
         }
         for (register, argument) in (0..).zip(arguments) {
@@ -213,6 +310,7 @@ impl<T> Launcher<T> {
         plan: &Plan,
         number: usize,
         argument: Arguments<'_, '_>,
+        stream: &Stream,
         session: &mut S,
     ) -> Result<(), S::Error> {
         let (task, state) = (&plan.tasks[number], &self.tasks[number]);
@@ -220,7 +318,9 @@ impl<T> Launcher<T> {
             self.plan_launch(plan, number, argument, session)?;
         }
         if !task.reports.is_empty() {
-            self.reset_reports()?;
+            let waits = self.check_wait(plan, stream, "for a `print`, an `assert` or a check of checked mode");
+            waits.map_err(|error| RunError::Task(error, task.location.clone()))?;
+            self.reset_reports(stream)?;
         }
         let Some((geometry, place)) = &self.tasks[number].launch else { return Ok(()) };
         let loaded = &self.tasks[number].loaded[*place];
@@ -233,16 +333,24 @@ impl<T> Launcher<T> {
             kernarg[offset as usize..][..8].copy_from_slice(&self.value(source, geometry, argument).to_le_bytes());
         }
         let Geometry { grid, items, variant: Variant { block, .. }, .. } = *geometry;
-        // SAFETY: the arguments are laid out as the code's compiler said, for the variant whose facts were just
-        // checked. Their memory is live now, and freeing it waits for the launch.
-        let outcome = unsafe {
-            loaded.function.launch(&Dispatch { grid, block, items, dynamic_lds_bytes: 0, arguments: &kernarg[..end] })
+        let (dispatch, arguments) =
+            (Dispatch { grid, block, items, dynamic_lds_bytes: 0, arguments: &[] }, &kernarg[..end]);
+        session.launching();
+        let outcome = match &mut self.captured {
+            // SAFETY: the arguments are laid out as the code's compiler said, for the variant whose facts were just
+            // checked. The stream and their memory are live now, and freeing either waits for the launch.
+            None => unsafe { loaded.function.launch_on(stream.handle(), &Dispatch { arguments, ..dispatch }) },
+            Some(recording) => {
+                let function = Arc::clone(&loaded.function);
+                recording.commands.push(Command::Launch { function, dispatch, arguments: arguments.into() });
+                Ok(None)
+            }
         };
         self.kernarg = kernarg;
 
         let mut outcome = outcome.map(|executed| session.launched(Launched { tag: &loaded.entry.tag, grid, executed }));
         // A failed assert ends its wave, which can upset the others. The assert is the cause, so it is read first.
-        match self.reports.as_ref().filter(|_| !task.reports.is_empty()).map(|reports| reports.read(task)) {
+        match self.reports.as_ref().filter(|_| !task.reports.is_empty()).map(|reports| reports.read(stream, task)) {
             Some(Ok(reported)) => {
                 session.printed(&reported.lines, reported.dropped);
                 reported.failure.map_or(Ok(()), |failure| Err(RunError::from(failure)))?;
@@ -306,18 +414,22 @@ impl<T> Launcher<T> {
     }
 
     fn load(&mut self, variants: &[(usize, Variant)], code: Code<T>) -> Result<(), DeviceError> {
-        let module = self.driver.load(&code.image)?;
+        let module = match &self.module {
+            Some((image, module)) if Arc::ptr_eq(image, &code.image) => Arc::clone(module),
+            _ => self.driver.load(&code.image)?,
+        };
+        self.module = Some((code.image, Arc::clone(&module)));
         for (&(task, variant), entry) in variants.iter().zip(code.entries) {
-            let function = Arc::clone(&module).function(&entry.symbol)?;
+            let function: Arc<dyn LoadedFunction> = Arc::clone(&module).function(&entry.symbol)?.into();
             let resident_blocks = function.resident_blocks(variant.threads());
             self.tasks[task].loaded.push(Loaded { variant, function, resident_blocks, entry });
         }
         Ok(())
     }
 
-    fn reset_reports(&mut self) -> Result<(), RunError> {
+    fn reset_reports(&mut self, stream: &Stream) -> Result<(), RunError> {
         let reports = self.reports.take().map_or_else(|| ReportBuffer::allocate(&self.driver, self.print_bytes), Ok)?;
-        Ok(self.reports.insert(reports).reset()?)
+        Ok(self.reports.insert(reports).reset(stream)?)
     }
 
     fn value(&self, source: ArgumentSource, geometry: &Geometry, argument: Arguments<'_, '_>) -> u64 {
@@ -328,7 +440,7 @@ impl<T> Launcher<T> {
             ArgumentSource::Shift(register, ty) => reciprocal(register, ty).1.into(),
             ArgumentSource::Address(parameter) => array(argument(parameter)).address(),
             ArgumentSource::Stride(parameter, axis) => array(argument(parameter)).strides()[axis] as u64,
-            ArgumentSource::State(offset) => self.state.address + offset,
+            ArgumentSource::State(offset) => self.state.as_ref().map_or(0, |state| state.address) + offset,
             ArgumentSource::Reports => self.reports.as_ref().map_or(0, |reports| reports.buffer.address),
             ArgumentSource::Extent(axis) => geometry.extents[axis],
             ArgumentSource::Blocks(axis) => geometry.blocks[axis],

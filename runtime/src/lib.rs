@@ -14,8 +14,11 @@ mod host;
 mod launcher;
 pub mod menu;
 mod predict;
+pub mod queues;
 mod reports;
 mod session;
+mod state;
+mod streams;
 
 pub use array::{Array, Grain};
 pub use element::Element;
@@ -23,3 +26,9 @@ pub use error::{ArrayError, RunError};
 pub use launcher::Launcher;
 pub use predict::{Choice, predict};
 pub use session::{Argument, Code, Entry, Launched, Session};
+pub use streams::{Event, Graph, PinnedArray, PinnedGuard, Stream, return_loans};
+
+/// Nothing that this crate guards is left half done by a panic.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -6,6 +6,7 @@ use wavefit_ir::plan::reports::{CAPACITY, DROPPED, FAILURE, PRINTS, REQUESTED};
 use wavefit_ir::plan::{Report, Task};
 use wavefit_ir::{Constant, ErrorKind};
 
+use crate::Stream;
 use crate::buffer::Buffer;
 use crate::driver::{DeviceError, Driver};
 
@@ -28,16 +29,16 @@ impl ReportBuffer {
         Ok(ReportBuffer { buffer: Buffer::allocate(driver, (PRINTS + capacity).saturating_mul(8))?, capacity })
     }
 
-    pub fn reset(&self) -> Result<(), DeviceError> {
+    pub fn reset(&self, stream: &Stream) -> Result<(), DeviceError> {
         let mut header = [[0; 8]; FAILURE as usize + 1];
         header[CAPACITY as usize] = self.capacity.to_le_bytes();
-        self.buffer.write(0, header.as_flattened())
+        self.buffer.write_on(stream, header.as_flattened())
     }
 
     /// Waits for the task.
-    pub fn read(&self, task: &Task) -> Result<Reported, DeviceError> {
-        let header = self.buffer.read_words(0, PRINTS as usize)?;
-        let records = self.buffer.read_words(PRINTS, header[REQUESTED as usize].min(self.capacity) as usize)?;
+    pub fn read(&self, stream: &Stream, task: &Task) -> Result<Reported, DeviceError> {
+        let header = self.buffer.read_words(stream, 0, PRINTS as usize)?;
+        let records = self.buffer.read_words(stream, PRINTS, header[REQUESTED as usize].min(self.capacity) as usize)?;
         let (mut lines, mut rest) = (Vec::new(), &records[..]);
         while let Some((report, values)) = record(task, rest) {
             rest = &rest[1 + values.len()..];

@@ -52,6 +52,8 @@ pub trait Session<T> {
 
     /// Supplies variants that have not been loaded yet, each asked for with its task's number.
     fn code(&mut self, variants: &[(usize, Variant)]) -> Result<Code<T>, Self::Error>;
+    /// Hears that a task is about to be launched.
+    fn launching(&mut self) {}
     /// Hears of each launch.
     fn launched(&mut self, launch: Launched<'_, T>);
     /// Takes the lines that a task printed, and the number of those that did not fit.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Element, Result, Scalar};
+use crate::{Element, Grain, Result, Scalar};
 
 /// An array on a device: a base address, a shape and strides. A [`crate::Device`] makes one.
 ///
@@ -30,6 +30,11 @@ impl Array {
     /// The device address of the element with all indices zero.
     pub fn address(&self) -> u64 {
         self.0.address()
+    }
+
+    /// How coherent its memory is.
+    pub fn grain(&self) -> Grain {
+        self.0.grain()
     }
 
     /// The view of every `step`th index of `range` along one axis. A negative step starts from the range's end.

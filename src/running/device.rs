@@ -1,68 +1,26 @@
-//! Opening a device, and making arrays on it.
+//! A device, and making arrays and streams on it.
 
+use std::any::Any;
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use wavefit_runtime::driver::Driver;
-use wavefit_runtime::hip::Hip;
 
-use crate::{Array, DeviceError, DeviceInfo, Element, Error, Grain, Result, Scalar};
+use crate::{Array, DeviceInfo, Element, Grain, PinnedArray, Result, Scalar, Stream};
 
-/// What `emu` emulates.
-#[cfg(feature = "emulator")]
-const DEFAULT_EMULATED: &str = "gfx942";
-
-/// A GPU, or the emulator. Cloning it is cheap, and it can be used from many threads.
+/// A GPU, the CPU or the emulator. Cloning it is cheap, and it can be used from many threads.
 #[derive(Clone)]
 pub struct Device {
     pub(crate) driver: Arc<dyn Driver>,
     /// The steps after which a kernel's host loop counts as a runaway.
     pub(crate) step_limit: u64,
+    /// Only launches that name no stream see this one, so nobody can capture it.
+    pub(crate) default_stream: Stream,
 }
 
 impl Device {
-    /// Opens `hip[:N]`, `cuda[:N]`, `cpu`, `emu[:TARGET]`, or `auto`: the first GPU if there is one, else the CPU.
-    pub fn open(name: &str) -> Result<Device> {
-        let unknown = || Error::UnknownDevice(name.into());
-        let left_out = |feature| Err(Error::Unavailable { what: name.into(), feature });
-        match name.split_once(':').map_or((name, None), |(kind, detail)| (kind, Some(detail))) {
-            ("auto", None) => match Hip::open(0) {
-                // A library that the user named and that is not there is a mistake to report, not a lack of a GPU.
-                Err(DeviceError::LibraryNotFound { .. })
-                    if std::env::var_os("WAVEFIT_HIP_LIBRARY").is_none_or(|named| named.is_empty()) =>
-                {
-                    Device::open("emu")
-                }
-                Err(DeviceError::NoGpu { .. }) => Device::open("emu"),
-                opened => Ok(Device::gpu(opened?)),
-            },
-            ("hip", index) => Ok(Device::gpu(Hip::open(index.unwrap_or("0").parse().map_err(|_| unknown())?)?)),
-            #[cfg(feature = "emulator")]
-            ("emu", target) => Device::emulator(target.unwrap_or(DEFAULT_EMULATED).parse()?, &Default::default()),
-            #[cfg(not(feature = "emulator"))]
-            ("emu", _) => left_out("emulator"),
-            ("cpu", None) => Ok(Device { driver: crate::cpu::open()?, step_limit: u64::MAX }),
-            ("cuda", _) => left_out("cuda"),
-            _ => Err(unknown()),
-        }
-    }
-
-    /// Opens the emulator of an AMD GPU.
-    #[cfg(feature = "emulator")]
-    pub fn emulator(target: crate::Target, options: &crate::EmulatorOptions) -> Result<Device> {
-        let not_amd = || DeviceError::NotEmulated { target, reason: "it is no AMD GPU".into() };
-        let emulator = wavefit_emulator::Emulator::new(target.amd().ok_or_else(not_amd)?, options.clone())?;
-        Ok(Device { driver: Arc::new(emulator), step_limit: options.instruction_limit })
-    }
-
-    /// Opens a GPU through this HIP library, in place of the search for one.
-    pub fn open_hip_library(library: &Path, index: u32) -> Result<Device> {
-        Ok(Device::gpu(Hip::open_library(library, index)?))
-    }
-
-    fn gpu(hip: Hip) -> Device {
-        Device { driver: Arc::new(hip), step_limit: u64::MAX }
+    pub(crate) fn new(driver: Arc<dyn Driver>) -> Device {
+        Device { default_stream: Stream(wavefit_runtime::Stream::default_of(&driver)), driver, step_limit: u64::MAX }
     }
 
     /// What it is.
@@ -70,9 +28,40 @@ impl Device {
         self.driver.info()
     }
 
-    /// Waits for every launch, and reports one that failed.
+    /// Waits for the work of all its streams, and reports what failed.
     pub fn synchronize(&self) -> Result<()> {
-        Ok(self.driver.synchronize()?)
+        let waited = self.driver.synchronize();
+        wavefit_runtime::return_loans();
+        Ok(waited?)
+    }
+
+    /// The stream of [`Kernel::launch`](crate::Kernel::launch): HIP's null stream, or CUDA's legacy default stream.
+    ///
+    /// Capturing the result records only the work that is given to it or to its clones.
+    pub fn default_stream(&self) -> Stream {
+        Stream(wavefit_runtime::Stream::default_of(&self.driver))
+    }
+
+    /// A new stream. Its work may run beside that of other new streams, and takes turns with the default stream's.
+    pub fn create_stream(&self) -> Result<Stream> {
+        Ok(Stream(wavefit_runtime::Stream::create(&self.driver)?))
+    }
+
+    /// A `hipStream_t` or `CUstream` that the caller owns. 0 is the default stream, and the only one on a device that is
+    /// no GPU. Dropping the result neither waits for the stream nor destroys it.
+    ///
+    /// # Safety
+    /// It is a stream of this device until the result and its clones are dropped. If the caller captures it into a graph
+    /// with HIP's or CUDA's own calls, the kernels and arrays of the captured launches outlive that graph's last replay.
+    #[allow(unsafe_code, reason = "it only hands the caller's promise on")]
+    pub unsafe fn borrow_stream(&self, raw: usize) -> Result<Stream> {
+        // SAFETY: the caller makes the same promise.
+        Ok(Stream(unsafe { wavefit_runtime::Stream::borrow(&self.driver, raw) }?))
+    }
+
+    /// A row-major array of zeros in host memory, for [`Stream::upload`] and [`Stream::download`].
+    pub fn pinned(&self, ty: Scalar, shape: &[usize]) -> Result<PinnedArray> {
+        Ok(PinnedArray(wavefit_runtime::PinnedArray::allocate(&self.driver, ty, shape)?))
     }
 
     /// A row-major array with unspecified contents.
@@ -104,7 +93,7 @@ impl Device {
     ///
     /// # Safety
     /// The bytes from its lowest element to its highest are memory that this device can access, until the array and
-    /// its views are dropped and the launches that use them have ended.
+    /// its views and the graphs that use them are dropped, and the work on them has ended.
     #[allow(unsafe_code, reason = "it only hands the caller's promise on")]
     pub unsafe fn borrow(
         &self,
@@ -115,7 +104,30 @@ impl Device {
         grain: Grain,
     ) -> Result<Array> {
         // SAFETY: the caller makes the same promise.
-        Ok(Array(unsafe { wavefit_runtime::Array::borrow(&self.driver, address, ty, shape, strides, grain) }?))
+        Ok(Array(unsafe { wavefit_runtime::Array::borrow(&self.driver, address, ty, shape, strides, grain, None) }?))
+    }
+
+    /// As [`Device::borrow`], and keeps `owner` alive until the array, its views, the graphs that use it and the work on
+    /// it are all gone.
+    ///
+    /// Dropping the array does not wait. If work on it is still running, `owner` is dropped later, on any thread, by a
+    /// `synchronize` or by the drop of another such array. It is dropped at once if this call fails.
+    ///
+    /// # Safety
+    /// The bytes from its lowest element to its highest are memory that this device can access while `owner` lives.
+    #[allow(unsafe_code, reason = "it only hands the caller's promise on")]
+    pub unsafe fn borrow_owned(
+        &self,
+        address: u64,
+        ty: Scalar,
+        shape: &[usize],
+        strides: &[isize],
+        grain: Grain,
+        owner: impl Any + Send,
+    ) -> Result<Array> {
+        let owner: Option<Box<dyn Any + Send>> = Some(Box::new(owner));
+        // SAFETY: the caller makes the same promise.
+        Ok(Array(unsafe { wavefit_runtime::Array::borrow(&self.driver, address, ty, shape, strides, grain, owner) }?))
     }
 }
 

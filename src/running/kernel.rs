@@ -8,7 +8,7 @@ use wavefit_ir::plan::Variant;
 use wavefit_runtime::{Launched, Launcher, Session};
 
 use crate::supply::Supply;
-use crate::{Array, Constant, Device, Error, Executed, Result, Signature, TaskCode};
+use crate::{Array, Constant, Device, Error, Executed, Result, Signature, Stream, TaskCode};
 
 /// An argument of a launch: a number, a [`Constant`] or an `&`[`Array`], by `into()`.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +68,7 @@ impl Observer for Unobserved {}
 
 /// A kernel on a device. It can be shared between threads, whose launches of it take turns.
 pub struct Kernel {
+    device: Device,
     supply: Box<dyn Supply>,
     launcher: Mutex<Launcher<TaskCode>>,
 }
@@ -76,11 +77,16 @@ impl Kernel {
     pub(crate) fn supplied(device: &Device, supply: Box<dyn Supply>) -> Result<Kernel> {
         let mut launcher = Launcher::new(&device.driver, supply.plan())?;
         launcher.step_limit = device.step_limit;
-        Ok(Kernel { supply, launcher: Mutex::new(launcher) })
+        Ok(Kernel { device: device.clone(), supply, launcher: Mutex::new(launcher) })
     }
 
     pub(crate) fn supply(&self) -> &dyn Supply {
         &*self.supply
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     /// What it takes and returns.
@@ -88,7 +94,7 @@ impl Kernel {
         &self.supply.plan().signature
     }
 
-    /// Runs it, and gives its results.
+    /// Runs it on the default stream, and gives its results.
     ///
     /// On a GPU it returns before the last task has ended, unless a result, a `print` or an `assert` needs the wait.
     /// An index out of bounds is undefined there: it can spoil any memory that the GPU reaches. Checked mode
@@ -99,7 +105,22 @@ impl Kernel {
 
     /// As [`Kernel::launch`], telling an observer of each task and each print.
     pub fn launch_observed(&self, arguments: &[Argument<'_>], observer: &mut dyn Observer) -> Result<Vec<Constant>> {
-        self.launcher().run(self.supply.plan(), arguments, &mut Run { supply: self.supply(), observer })
+        self.launch_observed_on(&self.device.default_stream, arguments, observer)
+    }
+
+    /// As [`Kernel::launch`], on a stream. Launches on different streams may run at the same time.
+    pub fn launch_on(&self, stream: &Stream, arguments: &[Argument<'_>]) -> Result<Vec<Constant>> {
+        self.launch_observed_on(stream, arguments, &mut Unobserved)
+    }
+
+    /// As [`Kernel::launch_observed`], on a stream.
+    pub fn launch_observed_on(
+        &self,
+        stream: &Stream,
+        arguments: &[Argument<'_>],
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<Constant>> {
+        self.launcher().run(self.supply.plan(), arguments, &stream.0, &mut Run { supply: self.supply(), observer })
     }
 
     /// Sets the room for what one launch of a task prints, 4 MiB by default. A print takes 8 bytes, and 8 a value.

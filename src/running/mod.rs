@@ -3,12 +3,17 @@
 mod array;
 mod device;
 mod kernel;
+mod open;
+mod pinned;
+mod stream;
 
 pub use array::Array;
 pub use device::Device;
 pub use kernel::{Argument, Kernel, Observer, TaskLaunch};
+pub use pinned::PinnedArray;
+pub use stream::{Event, Graph, Stream};
 
 #[cfg(feature = "emulator")]
 pub use wavefit_emulator::EmulatorOptions;
 pub use wavefit_runtime::driver::{DeviceError, DeviceInfo, Executed, FaultKind};
-pub use wavefit_runtime::{ArrayError, Element, Grain};
+pub use wavefit_runtime::{ArrayError, Element, Grain, PinnedGuard};

@@ -1,0 +1,56 @@
+//! The memory through which a kernel's tasks hand values on.
+//!
+//! Runs that may overlap must not share it, so each stream has its own, and so has each graph.
+
+use std::sync::{Arc, Weak};
+
+use crate::Stream;
+use crate::buffer::Buffer;
+use crate::driver::{DeviceError, Driver};
+use crate::streams::Order;
+
+/// With more streams than this, the one that was used longest ago gives its buffer up, which waits for the device.
+const MOST_STREAMS: usize = 32;
+
+pub(crate) struct States {
+    bytes: u64,
+    /// The last used is the last.
+    by_order: Vec<(Order, Arc<Buffer>)>,
+    /// That of the last capture, with its number. The graph owns it.
+    captured: (u64, Weak<Buffer>),
+}
+
+impl States {
+    /// The buffer of the first stream is made now, so that a lack of memory shows early.
+    pub fn new(driver: &Arc<dyn Driver>, bytes: u64, first: &Stream) -> Result<States, DeviceError> {
+        let by_order = vec![(first.order(), Arc::new(Buffer::allocate(driver, bytes)?))];
+        Ok(States { bytes, by_order, captured: (0, Weak::new()) })
+    }
+
+    pub fn of(
+        &mut self,
+        driver: &Arc<dyn Driver>,
+        stream: &Stream,
+        capture: Option<u64>,
+    ) -> Result<Arc<Buffer>, DeviceError> {
+        if self.bytes == 0 {
+            return Ok(Arc::clone(&self.by_order[0].1));
+        }
+        let allocate = || Buffer::allocate(driver, self.bytes).map(Arc::new);
+        if let Some(capture) = capture {
+            let buffer = self.captured.1.upgrade().filter(|_| self.captured.0 == capture).map_or_else(allocate, Ok)?;
+            self.captured = (capture, Arc::downgrade(&buffer));
+            return Ok(buffer);
+        }
+        let order = stream.order();
+        let buffer = match self.by_order.iter().position(|(own, _)| *own == order) {
+            Some(place) => self.by_order.remove(place).1,
+            None => allocate()?,
+        };
+        if self.by_order.len() == MOST_STREAMS {
+            self.by_order.remove(0);
+        }
+        self.by_order.push((order, Arc::clone(&buffer)));
+        Ok(buffer)
+    }
+}
