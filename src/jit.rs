@@ -71,7 +71,7 @@ impl Known {
     }
 
     /// The bits of the parameters and then the sizes. A pinned size is a constant by now.
-    fn inputs(&self, signature: &Signature, options: &Options) -> wavefit_ir::Result<Vec<Option<u64>>> {
+    pub(crate) fn inputs(&self, signature: &Signature, options: &Options) -> wavefit_ir::Result<Vec<Option<u64>>> {
         let mut inputs = vec![None; signature.parameters.len() + signature.sizes.len()];
         for (name, value) in self.0.iter().filter(|known| !options.pinned.contains(known)) {
             inputs[signature.place_of(name, *value)?] = Some(value.bits());

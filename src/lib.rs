@@ -48,7 +48,7 @@ pub use wavefit_amdgpu::Resources;
 #[cfg(feature = "jit")]
 pub use wavefit_compiler::{CompileError, Options, Pass, Stages};
 pub use wavefit_ir::plan::Shape;
-pub use wavefit_ir::{ArgumentError, Error as KernelError, ErrorKind as KernelErrorKind};
+pub use wavefit_ir::{ArgumentError, Error as KernelError, ErrorKind as KernelErrorKind, Result as KernelResult};
 pub use wavefit_ir::{Builder, Callee, Loop, Module, ParallelRange, Value, Variable};
 pub use wavefit_ir::{Constant, Dim, Location, Parameter, Scalar, Signature, Source};
 pub use wavefit_targets::{Target, TargetError};

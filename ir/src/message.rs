@@ -45,6 +45,11 @@ impl Message {
         Message { pieces: vec![start, format!(" elements on axis {axis}, where "), " are needed".into()] }
     }
 
+    /// The text around its holes.
+    pub fn pieces(&self) -> &[String] {
+        &self.pieces
+    }
+
     /// What a failed `assert` with this message says.
     pub fn failure(&self, values: impl IntoIterator<Item = Constant>) -> String {
         let text = self.fill(values);

@@ -70,6 +70,11 @@ pub enum ArgumentError {
 
 impl Signature {
     #[doc(hidden)]
+    pub fn new(kernel: String, parameters: Vec<Parameter>, sizes: Vec<String>, results: Vec<Scalar>) -> Signature {
+        Signature { kernel, parameters, sizes, results }
+    }
+
+    #[doc(hidden)]
     pub fn of(kernel: &Function) -> Signature {
         let dim = |&value: &ValueId| match kernel.sizes.iter().position(|size| size.value == value) {
             Some(index) => Dim::Size(index),
@@ -180,6 +185,11 @@ impl Signature {
 }
 
 impl Parameter {
+    #[doc(hidden)]
+    pub fn new(name: String, ty: Scalar, dims: Vec<Dim>, mutable: bool) -> Parameter {
+        Parameter { name, ty, dims, mutable }
+    }
+
     /// Whether it is an array.
     pub fn is_array(&self) -> bool {
         !self.dims.is_empty()
