@@ -1,69 +1,11 @@
 //! The command, as scripts call it.
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
+use crate::folder::Folder;
 use crate::support::example_path;
-
-/// A folder with some of the example kernels, in which the command runs with an empty environment.
-struct Folder(TempDir);
-
-struct Ran {
-    status: Option<i32>,
-    out: String,
-    errors: String,
-}
-
-impl Folder {
-    fn new() -> Folder {
-        let folder = Folder(tempfile::tempdir().unwrap());
-        for name in ["saxpy", "jacobi", "select_and_scale"] {
-            folder.write(&format!("{name}.wf"), fs::read(example_path(name)).unwrap());
-        }
-        folder
-    }
-
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), bytes).unwrap();
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
-    }
-
-    fn run_with(&self, environment: &[(&str, &std::ffi::OsStr)], line: &str) -> Ran {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_wavefit"));
-        let output = command
-            .current_dir(self.0.path())
-            .env_clear()
-            .env("WAVEFIT_CACHE_DIR", self.0.path().join("cache"))
-            .envs(environment.iter().copied())
-            .args(line.split_whitespace())
-            .output()
-            .unwrap();
-        let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Ran { status: output.status.code(), out, errors }
-    }
-
-    fn run(&self, line: &str) -> Ran {
-        self.run_with(&[], line)
-    }
-
-    #[track_caller]
-    fn output(&self, line: &str) -> String {
-        let ran = self.run(line);
-        assert_eq!(ran.status, Some(0), "{}", ran.errors);
-        ran.out
-    }
-
-    #[track_caller]
-    fn json(&self, line: &str) -> Value {
-        serde_json::from_str(&self.output(&format!("{line} --json"))).unwrap()
-    }
-}
 
 fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
@@ -87,6 +29,10 @@ fn run_and_compile_report_the_same_code() {
                     && count("instructions") == count("scalar") + count("vector") + count("memory")
             );
             assert_eq!(task.as_object_mut().unwrap().shift_remove("launches").unwrap(), 1);
+            // Only the device knows this range, and its grid follows from the device's size.
+            if task["shape"] == "loop" {
+                task["grid"] = Value::Null;
+            }
         }
         assert_eq!((&ran["kernel"], &ran["target"], &ran["cache"]), (&json!(kernel), &json!("gfx1100"), &json!("off")));
         assert_eq!(ran["tasks"], folder.json(&format!("compile {kernel}.wf --target gfx1100 {sizes}"))["tasks"]);
@@ -235,12 +181,16 @@ fn wrong_calls_name_their_cause() {
         "run saxpy.wf a=2 x=ones:2 y=y.npy --out .",
         "run saxpy.wf a=2 x=ones:2 y=y.npy --out two.wf",
         "run saxpy.wf --device tpu",
-        "run saxpy.wf --device cpu",
+        "run saxpy.wf a=2 x=ones:2 y=ones:2 --pin m",
         "run saxpy.wf --device emu:gfx941",
         "run saxpy.wf --width 0",
         "compile saxpy.wf --target gfx943",
         "compile saxpy.wf --target gfx1100:xnack+",
-        "compile saxpy.wf --target sm_90",
+        "compile saxpy.wf --target sm_90a",
+        "compile saxpy.wf --target sm_90 --emit hsaco",
+        "compile saxpy.wf --target gfx942 --emit ptx",
+        "compile saxpy.wf --target amdgcnspirv --emit asm",
+        "compile saxpy.wf --target amdgcnspirv --wave-size 64",
         "compile saxpy.wf --target gfx942 n=-1",
         "compile saxpy.wf --target gfx942 -o saxpy.wf",
         "compile saxpy.wf --target gfx942 --wave-size 32",

@@ -1,18 +1,13 @@
 //! The code that comes out: its shape, its registers and its instructions.
 
 use std::fmt::Write;
-use std::path::PathBuf;
 use std::process::Command;
 
-use wavefit::{Code, CompileError, Error, KernelErrorKind, Known, Module, Options, Resources, Shape, Target};
+use wavefit::{CompileError, Error, KernelErrorKind, Known, Options, Pass, Resources, Shape, Target};
 use wavefit_amdgpu::CodeObject;
 use wavefit_compiler::Program;
 
-use crate::support::{example, examples, options, parse};
-
-fn compile(module: &Module, target: &str, options: &Options, known: &Known) -> wavefit::Result<Code> {
-    wavefit::compile(module, module.kernels().next().unwrap(), target.parse().unwrap(), options, known)
-}
+use crate::support::{compile, example, examples, llvm_tool, options, parse, require_snapshot_llvm};
 
 fn saxpy(target: &str, options: &Options) -> wavefit::TaskCode {
     compile(&example("saxpy"), target, options, &Known::new().size("n", 1 << 20))
@@ -22,12 +17,6 @@ fn saxpy(target: &str, options: &Options) -> wavefit::TaskCode {
         .unwrap()
         .0
         .clone()
-}
-
-/// Snapshots hold one release's output, since another may allocate registers differently.
-fn require_snapshot_llvm() {
-    let (major, minor, _) = wavefit_amdgpu::llvm::version();
-    assert_eq!((major, minor), (22, 1), "the snapshots are of LLVM 22.1");
 }
 
 #[test]
@@ -61,7 +50,10 @@ fn saxpy_in_three_shapes_with_and_without_the_attributes() {
     for (shape, attributes) in
         [Shape::Loop, Shape::Guard, Shape::Exact].into_iter().flat_map(|shape| [(shape, false), (shape, true)])
     {
-        let code = saxpy("gfx942", &options(|options| (options.shape, options.attributes) = (shape, attributes)));
+        let code = saxpy(
+            "gfx942",
+            &options(|options| (options.shape, options.attributes, options.width) = (shape, attributes, 1)),
+        );
         let Resources { sgprs, user_sgprs, kernarg_bytes, .. } = code.resources().unwrap();
         assert_eq!(code.shape(), shape);
         let state = if attributes { "with" } else { "without" };
@@ -78,7 +70,7 @@ fn saxpy_in_three_shapes_with_and_without_the_attributes() {
 #[test]
 fn exact_saxpy_is_lean() {
     for (target, most) in [("gfx942", 12), ("gfx1250", 15)] {
-        let code = saxpy(target, &Options::default());
+        let code = saxpy(target, &options(|options| options.width = 1));
         let assembly = code.assembly().unwrap();
         assert!(
             code.instruction_count().unwrap() <= most && !assembly.contains("branch") && !assembly.contains("exec"),
@@ -132,13 +124,19 @@ fn arguments_keep_their_names_and_unused_ones_are_dropped() {
         "kernel k(a: f32, idle: f64, b: u8, x: mut [f32; n], spare: [f32; m]) { parallel for i in 0..n { x[i] = a * (b as i64 + m) as f32; } }",
     );
     let names = |n: usize| {
-        let code = compile(&module, "gfx942", &Options::default(), &Known::new().size("n", n).size("m", 1)).unwrap();
+        let code = compile(
+            &module,
+            "gfx942",
+            &options(|options| options.without = vec![Pass::Hoist]),
+            &Known::new().size("n", n).size("m", 1),
+        )
+        .unwrap();
         let object = CodeObject::parse(code.code_object()).unwrap();
         assert_eq!(object.version, 5);
         object.kernels[0].arguments.iter().map(|argument| argument.name.clone().unwrap()).collect::<Vec<_>>()
     };
-    assert_eq!(names(1024), ["x", "m", "a", "b"]);
-    assert_eq!(names(1001), ["x", "m", "a", "n", "b"]);
+    assert_eq!(names(1024), ["x", "a", "m", "b"]);
+    assert_eq!(names(1025), ["x", "a", "m", "n", "b"]);
 }
 
 #[test]
@@ -148,7 +146,7 @@ fn several_axes_need_no_division() {
     );
     for known in [Known::new(), Known::new().size("a", 7).size("b", 9).size("c", 100)] {
         let ir = compile(&module, "gfx942", &Options::default(), &known).unwrap().llvm_ir().unwrap();
-        assert!(ir.contains("store i64") && !ir.contains("div ") && !ir.contains("rem "), "{ir}");
+        assert!(ir.contains("store ") && !ir.contains("div ") && !ir.contains("rem "), "{ir}");
     }
 }
 
@@ -160,7 +158,8 @@ fn shapes_follow_the_sizes_that_are_known() {
     };
     assert_eq!(shapes("fill_exact", Known::new()), [(Shape::Exact, true)]);
     assert_eq!(shapes("saxpy", Known::new()), [(Shape::Loop, false)]);
-    assert_eq!(shapes("saxpy", Known::new().size("n", 1001)), [(Shape::Guard, true)]);
+    assert_eq!(shapes("saxpy", Known::new().size("n", 1001)), [(Shape::Exact, true)]);
+    assert_eq!(shapes("saxpy", Known::new().size("n", 4097)), [(Shape::Guard, true)]);
     assert_eq!(shapes("saxpy", Known::new().size("n", 1 << 40)), [(Shape::Loop, true)]);
     assert_eq!(shapes("saxpy", Known::new().size("n", 0)), []);
 }
@@ -235,19 +234,10 @@ fn what_a_target_cannot_do_is_an_error() {
 #[test]
 fn compiling_twice_gives_the_same_bytes() {
     for (_, module, known) in examples() {
-        let [first, second] = [(); 2].map(|()| compile(&module, "gfx1100", &Options::default(), &known).unwrap());
+        let uncached = options(|options| options.cache = false);
+        let [first, second] = [(); 2].map(|()| compile(&module, "gfx1100", &uncached, &known).unwrap());
         assert_eq!(first.code_object(), second.code_object());
     }
-}
-
-fn lld() -> PathBuf {
-    let from_config = || {
-        let output = Command::new("llvm-config-22").arg("--bindir").output().expect("this test needs LLVM's tools");
-        PathBuf::from(String::from_utf8(output.stdout).unwrap().trim())
-    };
-    std::env::var_os("LLVM_SYS_221_PREFIX")
-        .map_or_else(from_config, |prefix| PathBuf::from(prefix).join("bin"))
-        .join("ld.lld")
 }
 
 #[test]
@@ -266,7 +256,7 @@ fn linking_in_process_gives_what_lld_does() {
             let compiled = program.compile(&[(choices[0].task, choices[0].variant)]).unwrap();
             std::fs::write(&object, &compiled.entries[0].relocatable).unwrap();
             assert!(
-                Command::new(lld())
+                Command::new(llvm_tool("ld.lld"))
                     .args(["-shared", "-O0", "-o"])
                     .args([&linked, &object])
                     .status()

@@ -12,7 +12,7 @@ fn a_repeated_launch_is_one_hip_call_and_nothing_leaks() {
         let device = Device::open_hip_library(hip.path(), 0).unwrap();
         assert_eq!(device.info().target.to_string(), "gfx90a:sramecc+:xnack-");
         let saxpy = Kernel::new(&device, &example("saxpy"), "saxpy", &Options::default()).unwrap();
-        let (x, y) = (device.upload(&[1f32; 1000], &[1000]).unwrap(), device.zeros(Scalar::F32, &[1000]).unwrap());
+        let (x, y) = (device.upload(&[1f32; 1024], &[1024]).unwrap(), device.zeros(Scalar::F32, &[1024]).unwrap());
         let counts = || {
             [
                 "hipModuleLaunchKernel",
@@ -32,7 +32,7 @@ fn a_repeated_launch_is_one_hip_call_and_nothing_leaks() {
             Vec::from_iter(counts().iter().zip(before).map(|(after, before)| after - before)),
             [10, 1, 1, 0, 0, 0]
         );
-        assert_eq!(y.to_vec::<f32>().unwrap(), [20.0; 1000]);
+        assert_eq!(y.to_vec::<f32>().unwrap(), [20.0; 1024]);
     }
     assert_eq!((hip.live_allocations(), hip.live_modules()), (0, 0));
 }

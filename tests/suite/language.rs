@@ -4,7 +4,7 @@
 use wavefit::{Device, Dim, EmulatorOptions, Kernel, Module, Parameter, Shape};
 use wavefit_ir::interpret::{Argument, Interpreter, View};
 
-use crate::support::{options, parse, root, trace};
+use crate::support::{hardware, language_files, options, parse, trace};
 
 fn shape(parameter: &Parameter) -> Vec<usize> {
     parameter.dims.iter().map(|dim| if let Dim::Constant(length) = dim { *length as usize } else { 5 }).collect()
@@ -33,66 +33,69 @@ fn expected(text: &str, name: &str) -> Vec<String> {
     own.lines().filter_map(|line| Some(line.split_once("//> ")?.1.to_owned())).collect()
 }
 
-fn check(file: &str) {
-    let text = std::fs::read_to_string(root().join(format!("tests/language/{file}.wf"))).unwrap();
-    let module = parse(&text);
-    let reread = parse(&module.to_string());
-    assert_eq!(reread.to_string(), module.to_string());
-    assert_ne!(module.kernels().count(), 0);
-    for name in module.kernels() {
-        let expected = expected(&text, name);
-        assert!(!expected.is_empty(), "{name} expects nothing");
-        assert_eq!(interpret(&module, name, 64), expected, "{name} in the interpreter");
-        assert_eq!(interpret(&reread, name, 32), expected, "{name}, printed and parsed again");
-        for (target, shape_allowed, checked, wave_size) in [
-            ("gfx942", Shape::Exact, false, None),
-            ("gfx90a", Shape::Loop, true, None),
-            ("gfx803", Shape::Exact, false, None),
-            ("gfx1030", Shape::Guard, false, Some(64)),
-            ("gfx1100", Shape::Exact, true, None),
-            ("gfx1201", Shape::Loop, false, None),
-            ("gfx1250", Shape::Exact, false, None),
-        ] {
-            let mut shuffled = EmulatorOptions::default();
-            shuffled.shuffle_seed = Some(7);
-            let device = Device::emulator(target.parse().unwrap(), &shuffled).unwrap();
-            let options = options(|options| {
-                (options.shape, options.checked, options.wave_size) = (shape_allowed, checked, wave_size)
-            });
-            let kernel = Kernel::new(&device, &module, name, &options).unwrap();
-            let arrays: Vec<_> = kernel
-                .signature()
-                .parameters
-                .iter()
-                .map(|array| device.zeros(array.ty, &shape(array)).unwrap())
-                .collect();
-            let arguments: Vec<_> = arrays.iter().map(Into::into).collect();
-            assert_eq!(trace(&kernel, &arguments).lines, expected, "{name} on {target}");
+/// Calls `check` with each kernel's module, name and expected lines.
+fn for_each_kernel(check: impl Fn(&Module, &str, &[String])) {
+    for (text, module) in language_files() {
+        assert_ne!(module.kernels().count(), 0);
+        for name in module.kernels() {
+            let expected = expected(&text, name);
+            assert!(!expected.is_empty(), "{name} expects nothing");
+            check(&module, name, &expected);
         }
     }
 }
 
-#[test]
-fn expressions() {
-    check("expressions");
+fn run_on(device: &Device, shape_allowed: Shape, checked: bool, wave_size: Option<u32>) {
+    let options =
+        options(|options| (options.shape, options.checked, options.wave_size) = (shape_allowed, checked, wave_size));
+    for_each_kernel(|module, name, expected| {
+        let kernel = Kernel::new(device, module, name, &options).unwrap();
+        let arrays: Vec<_> =
+            kernel.signature().parameters.iter().map(|array| device.zeros(array.ty, &shape(array)).unwrap()).collect();
+        let arguments: Vec<_> = arrays.iter().map(Into::into).collect();
+        assert_eq!(trace(&kernel, &arguments).lines, expected, "{name} on {}", device.info().id);
+    });
+}
+
+fn run_in_every_shape(device: &Device) {
+    for (shape, checked) in [(Shape::Exact, false), (Shape::Guard, true), (Shape::Loop, false)] {
+        run_on(device, shape, checked, None);
+    }
 }
 
 #[test]
-fn statements() {
-    check("statements");
+fn in_the_interpreter() {
+    for_each_kernel(|module, name, expected| assert_eq!(interpret(module, name, 64), expected, "{name}"));
 }
 
 #[test]
-fn tasks() {
-    check("tasks");
+fn printed_and_parsed_again() {
+    for_each_kernel(|module, name, expected| {
+        let reread = parse(&module.to_string());
+        assert_eq!(reread.to_string(), module.to_string());
+        assert_eq!(interpret(&reread, name, 32), expected, "{name}");
+    });
 }
 
 #[test]
-fn blocks() {
-    check("blocks");
+fn on_the_emulator() {
+    let mut shuffled = EmulatorOptions::default();
+    shuffled.shuffle_seed = Some(7);
+    for (target, shape, checked, wave_size) in [
+        ("gfx942", Shape::Exact, false, None),
+        ("gfx90a", Shape::Loop, true, None),
+        ("gfx803", Shape::Exact, false, None),
+        ("gfx1030", Shape::Guard, false, Some(64)),
+        ("gfx1100", Shape::Exact, true, None),
+        ("gfx1201", Shape::Loop, false, None),
+        ("gfx1250", Shape::Exact, false, None),
+    ] {
+        run_on(&Device::emulator(target.parse().unwrap(), &shuffled).unwrap(), shape, checked, wave_size);
+    }
 }
 
 #[test]
-fn llvm_defects() {
-    check("defects");
+#[ignore = "needs a GPU, named by WAVEFIT_TEST_DEVICE"]
+fn on_hardware() {
+    run_in_every_shape(&hardware());
 }

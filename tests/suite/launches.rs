@@ -18,7 +18,7 @@ fn one_kernel_picks_its_shape_at_each_launch() {
         (4096, vec![Shape::Exact]),
         (4097, vec![Shape::Guard]),
         (0, vec![]),
-        (1, vec![Shape::Guard]),
+        (1, vec![Shape::Exact]),
         (1024, vec![Shape::Exact]),
     ] {
         let x = device.zeros(Scalar::I32, &[length]).unwrap();
@@ -78,7 +78,7 @@ fn bounds_from_the_arguments_cost_no_launch() {
             parallel for i in 1..end { x[i] = 1; }
         }";
     let x = device.zeros(Scalar::I32, &[100]).unwrap();
-    assert_eq!(trace(&kernel(&device, text, &Options::default()), &[9f32.into(), (&x).into()]).shapes, [Shape::Guard]);
+    assert_eq!(trace(&kernel(&device, text, &Options::default()), &[9f32.into(), (&x).into()]).shapes, [Shape::Exact]);
     assert_eq!(x.to_vec::<i32>().unwrap().iter().sum::<i32>(), 62);
 }
 

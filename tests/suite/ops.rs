@@ -3,11 +3,11 @@
 
 use std::fmt::Write;
 
-use wavefit::{Constant, Device, Grain, Kernel, Options, Scalar, Target};
+use wavefit::{Constant, Device, Grain, Kernel, Known, Module, Options, Scalar, Target};
 use wavefit_ir::interpret::{Argument, Interpreter, View};
 use wavefit_ir::op::{Effect, Op, Operand, Outcome, Syntax};
 
-use crate::support::{FAMILIES, emulator, options, parse};
+use crate::support::{FAMILIES, emulator, hardware, options, parse};
 
 const BLOCK: usize = 128;
 
@@ -167,7 +167,7 @@ fn source(ty: Scalar, rows: &[Row], block: usize) -> String {
 struct Case {
     ty: Scalar,
     rows: Vec<Row>,
-    module: wavefit::Module,
+    module: Module,
     inputs: Vec<Constant>,
     expected: Vec<u8>,
 }
@@ -234,7 +234,7 @@ impl Case {
                 let expected = u64::from_le_bytes(self.expected[8 * place..][..8].try_into().unwrap());
                 let [got, expected] = [got[place], expected].map(|bits| Constant::from_bits(row.ty, bits));
                 let operands = [0, 1, 2].map(|operand| self.inputs[operand * count + i]);
-                // AMD's manuals have the native `f32` sum in global memory flush subnormals before gfx12.
+                // The native `f32` sum in global memory flushes subnormals before gfx12, and on NVIDIA GPUs.
                 let may_flush = matches!(row.op, Op::AtomicAdd | Op::AtomicSub)
                     && ty == Scalar::F32
                     && row.code.contains("cells")
@@ -249,29 +249,43 @@ impl Case {
     }
 }
 
-fn walk(targets: impl IntoIterator<Item = Target>, mode: Mode, options: &Options) {
-    let targets: Vec<_> = targets.into_iter().collect();
+/// The walk's kernels, each with sizes that it runs at, for the targets that no device here executes.
+pub fn kernels() -> impl Iterator<Item = (Scalar, Module, Known)> {
+    Scalar::ALL.iter().map(|&ty| {
+        let rows: Vec<_> =
+            Op::ALL.iter().filter(|op| op.facts().class.admits(ty)).flat_map(|&op| rows(op, ty)).collect();
+        (ty, parse(&source(ty, &rows, BLOCK)), Known::new().size("n", 1024))
+    })
+}
+
+fn walk(devices: impl IntoIterator<Item = Device>, mode: Mode, options: &Options) {
+    let devices: Vec<_> = devices.into_iter().collect();
     let mut faults = Vec::new();
     for wave_size in [32, 64] {
-        let targets: Vec<_> =
-            targets.iter().filter(|target| options.wave_size.or(target.wave_size()) == Some(wave_size)).collect();
-        for case in Scalar::ALL.iter().filter(|_| !targets.is_empty()).filter_map(|&ty| Case::new(ty, mode, wave_size))
+        let has_size = |device: &&Device| options.wave_size.or(device.info().target.wave_size()) == Some(wave_size);
+        let devices: Vec<_> = devices.iter().filter(has_size).collect();
+        for case in Scalar::ALL.iter().filter(|_| !devices.is_empty()).filter_map(|&ty| Case::new(ty, mode, wave_size))
         {
-            for target in &targets {
+            for device in &devices {
                 faults.extend(
-                    case.faults(&emulator(target.name()), mode, options)
-                        .iter()
-                        .map(|fault| format!("{target}: {fault}")),
+                    case.faults(device, mode, options).iter().map(|fault| format!("{}: {fault}", device.info().id)),
                 );
             }
         }
     }
-    assert!(!targets.is_empty());
+    assert!(!devices.is_empty());
     assert!(faults.is_empty(), "{} faults:\n{}", faults.len(), faults[..faults.len().min(60)].join("\n"));
 }
 
-fn families() -> impl Iterator<Item = Target> {
-    FAMILIES.into_iter().map(|name| name.parse().unwrap())
+fn walk_in_every_mode(device: &Device) {
+    for mode in [Mode::Divergent, Mode::Uniform, Mode::Fine] {
+        walk([device.clone()], mode, &Options::default());
+    }
+    walk([device.clone()], Mode::Divergent, &options(|options| options.fast_math = true));
+}
+
+fn families() -> impl Iterator<Item = Device> {
+    FAMILIES.into_iter().map(emulator)
 }
 
 #[test]
@@ -288,13 +302,13 @@ fn one_processor_of_each_family() {
 
 #[test]
 fn all_other_targets() {
-    walk(Target::amd_gpus().filter(|target| !FAMILIES.contains(&target.name())), Mode::Divergent, &Options::default());
+    let others = Target::amd_gpus().map(|target| target.name()).filter(|name| !FAMILIES.contains(name));
+    walk(others.map(emulator), Mode::Divergent, &Options::default());
 }
 
 #[test]
 fn rdna_with_64_lanes() {
-    let rdna = families()
-        .filter(|target| target.wave_size() == Some(32) && target.amd().unwrap().processor().supports_wave_size(64));
+    let rdna = ["gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1201"].map(emulator);
     walk(rdna, Mode::Divergent, &options(|options| options.wave_size = Some(64)));
 }
 
@@ -311,4 +325,10 @@ fn fine_grained_memory() {
 #[test]
 fn fast_math() {
     walk(families(), Mode::Divergent, &options(|options| options.fast_math = true));
+}
+
+#[test]
+#[ignore = "needs a GPU, named by WAVEFIT_TEST_DEVICE"]
+fn on_hardware() {
+    walk_in_every_mode(&hardware());
 }

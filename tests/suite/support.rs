@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use wavefit::{Argument, Device, Kernel, Known, Module, Observer, Options, Shape, TaskLaunch};
+use wavefit::{Argument, Code, Device, Kernel, Known, Module, Observer, Options, Shape, TaskLaunch};
 
 /// One processor of each family.
 pub const FAMILIES: [&str; 12] = [
@@ -44,6 +44,11 @@ pub fn emulator(target: &str) -> Device {
     Device::open(&format!("emu:{target}")).unwrap()
 }
 
+/// The device that the ignored tests run on.
+pub fn hardware() -> Device {
+    Device::open(&std::env::var("WAVEFIT_TEST_DEVICE").expect("WAVEFIT_TEST_DEVICE names a device")).unwrap()
+}
+
 pub fn options(change: impl FnOnce(&mut Options)) -> Options {
     let mut options = Options::default();
     change(&mut options);
@@ -57,11 +62,56 @@ pub fn kernel(device: &Device, text: &str, options: &Options) -> Kernel {
         .unwrap_or_else(|error| panic!("{}", error.render()))
 }
 
+pub fn compile(module: &Module, target: &str, options: &Options, known: &Known) -> wavefit::Result<Code> {
+    wavefit::compile(module, module.kernels().next().unwrap(), target.parse().unwrap(), options, known)
+}
+
+/// Snapshots hold one release's output, since another may allocate registers differently.
+pub fn require_snapshot_llvm() {
+    let (major, minor, _) = wavefit_amdgpu::llvm::version();
+    assert_eq!((major, minor), (22, 1), "the snapshots are of LLVM 22.1");
+}
+
+pub fn llvm_tool(name: &str) -> PathBuf {
+    let from_config = || {
+        let output = std::process::Command::new("llvm-config-22")
+            .arg("--bindir")
+            .output()
+            .expect("this test needs LLVM's tools");
+        PathBuf::from(String::from_utf8(output.stdout).unwrap().trim())
+    };
+    std::env::var_os("LLVM_SYS_221_PREFIX")
+        .map_or_else(from_config, |prefix| PathBuf::from(prefix).join("bin"))
+        .join(name)
+}
+
+/// Runs a program that `scripts/setup --tests` installs on a file of these bytes, and gives its output.
+pub fn run_tool(program: &str, arguments: &[&str], input: &[u8]) -> Result<String, String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("input"), input).unwrap();
+    let installed = Some(root().join(".tools/venv/bin").join(program)).filter(|path| path.exists());
+    let mut command = std::process::Command::new(installed.unwrap_or(program.into()));
+    let output = command.current_dir(&folder).args(arguments).arg("input").output();
+    let output = output.unwrap_or_else(|error| panic!("this test needs {program}: {error}"));
+    let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    if output.status.success() { Ok(out) } else { Err(errors) }
+}
+
+/// The kernels of `tests/language/`, by file.
+pub fn language_files() -> [(String, Module); 5] {
+    ["expressions", "statements", "tasks", "blocks", "defects"].map(|file| {
+        let text = std::fs::read_to_string(root().join(format!("tests/language/{file}.wf"))).unwrap();
+        let module = parse(&text);
+        (text, module)
+    })
+}
+
 /// All that a launch did.
 #[derive(Default)]
 pub struct Trace {
     pub shapes: Vec<Shape>,
     pub grids: Vec<[u32; 3]>,
+    pub widths: Vec<u32>,
     pub assembly: String,
     pub lines: Vec<String>,
     pub dropped: u64,
@@ -72,7 +122,8 @@ impl Observer for Trace {
     fn launched(&mut self, launch: &TaskLaunch<'_>) {
         self.shapes.push(launch.code.shape());
         self.grids.push(launch.grid);
-        self.assembly += &launch.code.assembly().unwrap();
+        self.widths.push(launch.code.width());
+        self.assembly += &launch.code.assembly().unwrap_or_default();
         self.atomics += launch.executed.map_or(0, |executed| executed.atomics);
     }
 

@@ -1,10 +1,11 @@
-//! Steers the final IR around miscompilations in LLVM 22's AMDGPU back end. Each has a test that fails without it.
+//! Steers the final IR around miscompilations in LLVM 22's AMDGPU back end.
 
 use hashbrown::HashSet;
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::{BasicValue, FunctionValue, InstructionOpcode, InstructionValue, PhiValue};
 
-use crate::llvm::{Emitter, Val, raw};
+use crate::llvm::raw::{self, Called};
+use crate::llvm::{Emitter, Val};
 
 /// On gfx125x LLVM first drops what only clears an offset's top bits, which its scaling shifts out, and then lets the
 /// access scale in 64 bits, where they count. With a zero added that LLVM does not know, the scaling stays as it is.
@@ -13,18 +14,20 @@ pub fn keep_scaling_apart<'c>(emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c>
     emit.add(bytes, emit.resize(zero, emit.bits(bytes.get_type()), false))
 }
 
-pub fn avoid<'c>(emit: &Emitter<'_, 'c>, kernel: FunctionValue<'c>, wave_size: u32) {
+pub fn avoid<'c>(emit: &Emitter<'_, 'c>, kernel: FunctionValue<'c>, generation: u32, wave_size: u32) {
+    use InstructionOpcode::{BitCast, Call, FAdd, FPTrunc, FSub, Or, SExt, ZExt};
     let headers = loop_headers(kernel);
     for block in kernel.get_basic_blocks() {
         for inst in block.get_instructions().collect::<Vec<_>>() {
-            match PhiValue::try_from(inst) {
+            match (inst.get_opcode(), PhiValue::try_from(inst)) {
                 // A plain loop's variables are left as they are, for LLVM to see how they step.
-                Ok(phi) if phi.count_incoming() > 2 || !headers.contains(&block) => pin_incoming(emit, phi),
-                _ if inst.get_opcode() == InstructionOpcode::Or => replace_wide_or(emit, inst),
-                _ if matches!(inst.get_opcode(), InstructionOpcode::ZExt | InstructionOpcode::SExt) => {
-                    hide_carry(emit, inst, wave_size)
-                }
-                _ if inst.get_opcode() == InstructionOpcode::FPTrunc => keep_rounding_apart(emit, inst),
+                (_, Ok(phi)) if phi.count_incoming() > 2 || !headers.contains(&block) => pin_incoming(emit, phi),
+                (Or, _) => replace_wide_or(emit, inst),
+                (ZExt | SExt, _) => hide_carry(emit, inst, wave_size),
+                (FPTrunc, _) => keep_rounding_apart(emit, inst),
+                (FAdd | FSub, _) => hide_zero(emit, inst),
+                (BitCast, _) if generation < 11 => keep_sign_extension(emit, inst),
+                (Call, _) if generation < 12 => quiet_extremes(emit, inst),
                 _ => {}
             }
         }
@@ -86,8 +89,7 @@ fn replace_wide_or<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
 /// `xor`, idle lanes' bits can be. So a `bool` from logic is widened by a `select`, of a one that shows too late for that.
 fn hide_carry<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>, wave_size: u32) {
     use InstructionOpcode::{And, Or, Select, Xor};
-    let condition =
-        inst.get_operand(0).and_then(|operand| operand.value()).filter(|value| value.get_type() == emit.int_type(1));
+    let condition = Some(raw::operand(inst, 0)).filter(|value| value.get_type() == emit.int_type(1));
     let is_logic = |value: &Val<'c>| {
         value.as_instruction_value().is_some_and(|source| matches!(source.get_opcode(), And | Or | Xor | Select))
     };
@@ -109,10 +111,49 @@ fn hide_carry<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>, wave_size:
 
 /// A product that is then narrowed to 16 bits becomes `v_fma_mixlo a, b, 0`, which turns -0 into +0.
 fn keep_rounding_apart<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
-    if let Some(wide) =
-        inst.get_operand(0).and_then(|operand| operand.value()).filter(|wide| wide.get_type() == emit.f32_type())
-    {
-        emit.builder.position_before(&inst);
-        inst.set_operand(0, emit.pure_assembly("", "=v,0", emit.f32_type(), &[wide]));
+    if raw::operand(inst, 0).get_type() == emit.f32_type() {
+        hide_operand(emit, inst, 0);
     }
+}
+
+/// `0 - x` and `x + 0` become a source modifier of the next instruction, which gives a zero the wrong sign.
+fn hide_zero<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
+    let is_zero = |place: &u32| match raw::operand(inst, *place) {
+        Val::FloatValue(value) => value.get_constant().is_some_and(|(constant, _)| constant.to_bits() == 0),
+        _ => false,
+    };
+    if !raw::ignores_signed_zeros(inst) {
+        (0..2).filter(is_zero).for_each(|place| hide_operand(emit, inst, place));
+    }
+}
+
+/// A signed field that a float instruction reads becomes an SDWA operand, which for a float is never extended.
+fn keep_sign_extension<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
+    use InstructionOpcode::{AShr, Freeze, SExt, Trunc};
+    let mut source = raw::operand(inst, 0).as_instruction_value();
+    while let Some(passing) = source.filter(|source| matches!(source.get_opcode(), Trunc | Freeze)) {
+        source = raw::operand(passing, 0).as_instruction_value();
+    }
+    if inst.get_type().is_float_type() && source.is_some_and(|source| matches!(source.get_opcode(), AShr | SExt)) {
+        hide_operand(emit, inst, 0);
+    }
+}
+
+/// Two minima or maxima become one instruction of three operands, and lose the quieting of a signalling NaN.
+fn quiet_extremes<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
+    let is_extreme = |inst| matches!(raw::called(inst), Some(Called::Function(name)) if name.contains("imumnum."));
+    for place in (0..2).filter(|_| is_extreme(inst)) {
+        let operand = raw::operand(inst, place);
+        if !raw::is_constant(operand) && !operand.as_instruction_value().is_some_and(is_extreme) {
+            emit.builder.position_before(&inst);
+            inst.set_operand(place, emit.intrinsic("canonicalize", &[operand]));
+        }
+    }
+}
+
+/// Passes an operand through a vector register, where LLVM cannot see what it is.
+pub fn hide_operand<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>, place: u32) {
+    let operand = raw::operand(inst, place);
+    emit.builder.position_before(&inst);
+    inst.set_operand(place, emit.pure_assembly("", "=v,0", operand.get_type(), &[operand]));
 }

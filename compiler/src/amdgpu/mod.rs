@@ -1,6 +1,7 @@
 //! The AMDGPU back end.
 
 mod attributes;
+mod conversions;
 mod defects;
 mod ocml;
 mod spirv;
@@ -21,7 +22,7 @@ use wavefit_ir::plan::Variant;
 use crate::llvm::raw::{self, Ordering, set_attribute};
 use crate::llvm::{Emitter, Machine, MachineKey, Val};
 use crate::lower::{Backend, Combine, Scope, Thread};
-use crate::toolchain::{Profile, Toolchain};
+use crate::toolchain::{PIPELINE, Profile, Toolchain};
 use crate::{CompileError, Options};
 
 const KERNEL_CALLING_CONVENTION: u32 = 91;
@@ -47,11 +48,6 @@ fn barrier(emit: &Emitter<'_, '_>) {
     emit.fence(Ordering::LLVMAtomicOrderingRelease, "workgroup");
     emit.invoke("llvm.amdgcn.s.barrier", None, &[]);
     emit.fence(Ordering::LLVMAtomicOrderingAcquire, "workgroup");
-}
-
-fn end_wave(emit: &Emitter<'_, '_>) {
-    // As a second exit, LLVM could move this behind the wave's other lanes, and they could wait for this one.
-    emit.inline_assembly("s_endpgm");
 }
 
 impl Amdgpu {
@@ -95,6 +91,11 @@ impl Toolchain for Amdgpu {
         Ok(())
     }
 
+    fn optimize(&self, machine: &Machine, module: &Module<'_>) -> Result<(), CompileError> {
+        // Shared memory has wide reads too, where their alignment is known.
+        machine.optimize(module, &format!("{PIPELINE},function(infer-alignment)"))
+    }
+
     fn complete_kernel<'c>(
         &self,
         _: &Machine,
@@ -102,7 +103,9 @@ impl Toolchain for Amdgpu {
         module: &Module<'c>,
         kernel: FunctionValue<'c>,
     ) -> Result<(), CompileError> {
-        defects::avoid(&Emitter::new(context, module, kernel), kernel, self.wave_size);
+        let emit = Emitter::new(context, module, kernel);
+        conversions::use_native(&emit, kernel);
+        defects::avoid(&emit, kernel, self.processor.generation(), self.wave_size);
         if self.preload {
             // LLVM preloads as many of these as there are user SGPRs for.
             let inreg = context.create_enum_attribute(Attribute::get_named_enum_kind_id("inreg"), 0);
@@ -189,7 +192,8 @@ impl Backend for Amdgpu {
     }
 
     fn stop(&self, emit: &Emitter<'_, '_>) {
-        end_wave(emit);
+        // As a second exit, LLVM could move this behind the wave's other lanes, and they could wait for this one.
+        emit.inline_assembly("s_endpgm");
     }
 
     fn promise_coarse_memory<'c>(&self, emit: &Emitter<'_, 'c>, update: Val<'c>) {

@@ -38,8 +38,12 @@ impl Spirv {
                 raw::read_module(&context, object).ok_or_else(|| CompileError::internal("unreadable bitcode"))?;
             module.link_in_module(part).map_err(CompileError::llvm)?;
         }
-        let image = machine.generate(&module, FileType::Object);
-        diagnostics.check().and(image)
+        // LLVM 22's SPIR-V back end works only once in a process. It keeps the labels of earlier modules in a static
+        // variable, and their types in the machine, so a later module gets the same ID twice or crashes it.
+        llvm::in_forked_copy(|| {
+            let image = machine.generate(&module, FileType::Object);
+            diagnostics.check().and(image)
+        })
     }
 }
 
@@ -87,7 +91,7 @@ impl Toolchain for Spirv {
 
     fn link(&self, objects: &[&[u8]]) -> Result<Vec<u8>, CompileError> {
         let (this, objects): (_, Vec<_>) = (*self, objects.iter().map(|object| object.to_vec()).collect());
-        Isolated::run(vec![move || this.combine(&objects)]).remove(0)
+        Isolated::run_alone(move || this.combine(&objects))
     }
 }
 
@@ -138,7 +142,8 @@ impl Backend for Spirv {
     }
 
     fn stop(&self, emit: &Emitter<'_, '_>) {
-        super::end_wave(emit);
+        // LLVM 22 writes inline assembly in a form that `spirv-val` refuses.
+        emit.invoke("llvm.amdgcn.endpgm", None, &[]);
     }
 
     fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c> {

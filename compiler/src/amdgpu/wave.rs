@@ -24,9 +24,19 @@ const UPPER_ROWS: u64 = 0xc;
 /// A lane outside `rows`, or one whose source does not exist, gets `fallback`.
 fn dpp<'c>(emit: &Emitter<'_, 'c>, value: Val<'c>, fallback: Val<'c>, control: u64, rows: u64) -> Val<'c> {
     emit.by_words([fallback, value], |[fallback, value]| {
+        // The instruction can give a zero by itself, which saves setting the register.
+        let gives_zero = rows == ALL_ROWS && fallback == emit.int(32, 0);
+        let fallback = if gives_zero { emit.context.i32_type().get_poison().into() } else { fallback };
         emit.intrinsic(
             "amdgcn.update.dpp",
-            &[fallback, value, emit.int(32, control), emit.int(32, rows), emit.int(32, 0xf), emit.int(1, 0)],
+            &[
+                fallback,
+                value,
+                emit.int(32, control),
+                emit.int(32, rows),
+                emit.int(32, 0xf),
+                emit.int(1, gives_zero.into()),
+            ],
         )
     })
 }

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Once, mpsc};
+use std::sync::{Once, PoisonError, RwLock, mpsc};
 
 use inkwell::context::Context;
 use llvm_sys::LLVMDiagnosticSeverity;
@@ -21,10 +21,18 @@ use crate::CompileError;
 /// LLVM recurses along chains of values, which in generated kernels are long. Untouched pages cost nothing.
 const STACK_BYTES: usize = 256 << 20;
 
+/// Shared by the jobs that are running.
+static RUNNING: RwLock<()> = RwLock::new(());
+
 type Report = Box<dyn FnOnce(String)>;
 
 thread_local! {
     static ON_FATAL_ERROR: RefCell<Option<Report>> = const { RefCell::new(None) };
+}
+
+/// Sets who hears of a fatal error on this thread.
+pub(super) fn on_fatal_error(report: impl FnOnce(String) + 'static) {
+    ON_FATAL_ERROR.set(Some(Box::new(report)));
 }
 
 extern "C" fn handle_fatal_error(reason: *const c_char) {
@@ -52,6 +60,17 @@ pub struct Isolated<T> {
 impl<T: Send + 'static> Isolated<T> {
     /// Runs jobs, as many at once as there are processors, and gives their outcomes in order.
     pub fn run(jobs: Vec<impl FnOnce() -> Result<T, CompileError> + Send + 'static>) -> Vec<Result<T, CompileError>> {
+        let _shared = RUNNING.read().unwrap_or_else(PoisonError::into_inner);
+        Self::run_now(jobs)
+    }
+
+    /// Runs a job while no other does, so that none of LLVM's locks is held when it forks.
+    pub fn run_alone(job: impl FnOnce() -> Result<T, CompileError> + Send + 'static) -> Result<T, CompileError> {
+        let _sole = RUNNING.write().unwrap_or_else(PoisonError::into_inner);
+        Self::run_now(vec![job]).remove(0)
+    }
+
+    fn run_now(jobs: Vec<impl FnOnce() -> Result<T, CompileError> + Send + 'static>) -> Vec<Result<T, CompileError>> {
         static INSTALL: Once = Once::new();
         let (sender, receiver) = mpsc::channel();
         let (pool, count) = (Isolated { sender, receiver }, jobs.len());
@@ -72,8 +91,7 @@ impl<T: Send + 'static> Isolated<T> {
     fn start(&self, number: usize, job: impl FnOnce() -> Result<T, CompileError> + Send + 'static) {
         let (sender, fatal) = (self.sender.clone(), self.sender.clone());
         let work = move || {
-            ON_FATAL_ERROR
-                .set(Some(Box::new(move |reason| drop(fatal.send((number, Err(CompileError::llvm(reason))))))));
+            on_fatal_error(move |reason| drop(fatal.send((number, Err(CompileError::llvm(reason))))));
             let outcome = catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|panic| {
                 let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
                 Err(CompileError::internal(text.unwrap_or("a panic")))

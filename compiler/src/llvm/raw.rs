@@ -134,6 +134,18 @@ pub fn successors(block: BasicBlock<'_>) -> impl Iterator<Item = BasicBlock<'_>>
     })
 }
 
+pub fn operand(inst: InstructionValue<'_>, place: u32) -> Val<'_> {
+    inst.get_operand(place).and_then(|operand| operand.value()).expect("the instruction has a value there")
+}
+
+pub fn ignores_signed_zeros(inst: InstructionValue<'_>) -> bool {
+    // SAFETY: only an instruction that can have the flags is asked for them.
+    unsafe {
+        core::LLVMCanValueUseFastMathFlags(inst.as_value_ref()) != 0
+            && core::LLVMGetFastMathFlags(inst.as_value_ref()) & llvm_sys::LLVMFastMathNoSignedZeros != 0
+    }
+}
+
 pub fn is_constant(value: Val<'_>) -> bool {
     // SAFETY: any value may be asked.
     unsafe { core::LLVMIsConstant(value.as_value_ref()) != 0 }
@@ -192,6 +204,12 @@ impl<'c> Emitter<'_, 'c> {
         Self::wrap(unsafe {
             core::LLVMBuildGEP2(builder, element.as_type_ref(), base.as_value_ref(), &mut index, 1, c"".as_ptr())
         })
+    }
+
+    /// The value, but some fixed one where it is poison.
+    pub fn freeze(&self, value: Val<'c>) -> Val<'c> {
+        // SAFETY: the builder has a position.
+        Self::wrap(unsafe { core::LLVMBuildFreeze(self.builder.as_mut_ptr(), value.as_value_ref(), c"".as_ptr()) })
     }
 
     /// A relaxed read-modify-write, which gives the old value.

@@ -23,9 +23,11 @@ impl<'c> Exit<'c> {
 
 impl<'c> Lowering<'_, 'c> {
     pub(super) fn region(&mut self, region: RegionId, yields_to: Option<&Exit<'c>>) {
+        let outer_scans = self.scans.get_mut().len();
         for &inst in &self.function.regions[region].insts {
             self.inst(inst, yields_to);
         }
+        self.scans.get_mut().truncate(outer_scans);
     }
 
     /// An exit that takes values of the types of `like`.

@@ -12,6 +12,14 @@ use super::Lowering;
 use super::range::Position;
 use crate::llvm::Val;
 
+/// A value scanned within each wave, and the waves' totals.
+#[derive(Clone)]
+pub(super) struct Scan<'c> {
+    of: (Op, Scalar, Val<'c>),
+    scanned: Val<'c>,
+    totals: Vec<Val<'c>>,
+}
+
 impl<'c> Lowering<'_, 'c> {
     pub(super) fn position(&self) -> &Position<'c> {
         self.position.as_ref().expect("the verifier keeps block operations inside a parallel loop")
@@ -104,21 +112,31 @@ impl<'c> Lowering<'_, 'c> {
         totals
     }
 
+    /// A sum and a scan of one value share their work.
+    fn scan_waves(&self, op: Op, ty: Scalar, value: Val<'c>) -> Scan<'c> {
+        let known = self.scans.borrow().iter().find(|scan| scan.of == (op, ty, value)).cloned();
+        known.unwrap_or_else(|| {
+            let scanned = self.wave_scan(op, ty, value);
+            let scan = Scan { of: (op, ty, value), scanned, totals: self.wave_totals(scanned, self.identity(op, ty)) };
+            self.scans.borrow_mut().push(scan.clone());
+            scan
+        })
+    }
+
     pub(super) fn block_reduce(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
         if self.waves() == 1 {
             return self.wave_reduce(op, ty, value);
         }
-        let totals = self.wave_totals(self.wave_scan(op, ty, value), self.identity(op, ty));
+        let totals = self.scan_waves(op, ty, value).totals;
         totals[1..].iter().fold(totals[0], |sum, &total| self.combine(op, ty, sum, total))
     }
 
     pub(super) fn block_scan(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
-        let (emit, scanned) = (&self.emit, self.wave_scan(op, ty, value));
         if self.waves() == 1 {
-            return scanned;
+            return self.wave_scan(op, ty, value);
         }
-        let identity = self.identity(op, ty);
-        let totals = self.wave_totals(scanned, identity);
+        let (emit, identity, Scan { scanned, totals, .. }) =
+            (&self.emit, self.identity(op, ty), self.scan_waves(op, ty, value));
         let before = (0..).zip(&totals[..totals.len() - 1]).fold(identity, |sum, (wave, &total)| {
             let is_earlier = emit.icmp(IntPredicate::ULT, emit.int(32, wave), self.wave());
             self.combine(op, ty, sum, emit.select(is_earlier, total, identity))

@@ -51,17 +51,48 @@ impl<'c> Lowering<'_, 'c> {
     /// An element's place in an array with no gaps. For indices within bounds nothing wraps, and knowing that, LLVM
     /// moves constants into the access itself.
     pub(super) fn row_major_offset(&self, array: ValueId, indices: &[ValueId], bits: u32) -> Val<'c> {
-        let inner = self.function.dims(array).iter().zip(indices).skip(1);
-        inner.fold(self.integer(indices[0], bits), |outer, (&dim, &index)| {
-            self.emit.mul_add_exactly(outer, self.integer(dim, bits), self.integer(index, bits))
+        self.partial_offset(array, indices, indices.len(), bits)
+    }
+
+    /// The place with zeros for the indices from `counted` on.
+    fn partial_offset(&self, array: ValueId, indices: &[ValueId], counted: usize, bits: u32) -> Val<'c> {
+        let inner = self.function.dims(array).iter().zip(indices).enumerate().skip(1);
+        inner.fold(self.integer(indices[0], bits), |outer, (axis, (&dim, &index))| {
+            let index = if axis < counted { self.integer(index, bits) } else { self.emit.int(bits, 0) };
+            self.emit.mul_add_exactly(outer, self.integer(dim, bits), index)
         })
     }
 
     pub(super) fn element_address(&self, array: ValueId, indices: &[ValueId]) -> Val<'c> {
-        let (emit, variant) = (&self.emit, self.job.variant);
+        let emit = &self.emit;
         if self.space(array) != Some(Space::Parameter) {
             return emit.offset(self.stored_type(array), self.value(array), self.row_major_offset(array, indices, 32));
         }
+        if let Some((row, elements)) = self.constant_part(array, indices) {
+            let within = emit.int(64, elements);
+            return emit.offset(self.stored_type(array), self.global_address(array, indices, row), within);
+        }
+        self.global_address(array, indices, indices.len())
+    }
+
+    /// Where a dense array's last indices and their dimensions are constants: how many indices come before those, and
+    /// the elements that they add. Kept apart, these go into the access itself, and neighbours can become one access.
+    fn constant_part(&self, array: ValueId, indices: &[ValueId]) -> Option<(usize, u64)> {
+        let constant = |value: ValueId| self.function.constant(value).map(|constant| constant.bits());
+        let (mut row, mut elements, mut stride) = (indices.len(), 0u64, 1u64);
+        while row > 1
+            && let Some((index, dim)) = constant(indices[row - 1]).zip(constant(self.function.dims(array)[row - 1]))
+        {
+            (row, elements, stride) =
+                (row - 1, elements.wrapping_add(index.wrapping_mul(stride)), stride.wrapping_mul(dim));
+        }
+        (self.job.variant.layout == Layout::Dense && elements > 0).then_some((row, elements))
+    }
+
+    /// The address of an element of a parameter. In a dense array, only the first `counted` indices count.
+    fn global_address(&self, array: ValueId, indices: &[ValueId], counted: usize) -> Val<'c> {
+        let (emit, variant) = (&self.emit, self.job.variant);
+        let dense = |bits: u32| self.partial_offset(array, indices, counted, bits);
         let (bits, offset) = match self.job.code.sources[&array] {
             ArgumentSource::Address(place) => {
                 let (bits, last) = (if variant.small { 32 } else { 64 }, indices.len() - 1);
@@ -70,16 +101,9 @@ impl<'c> Lowering<'_, 'c> {
                     (_, index) => emit.mul(index, self.argument(ArgumentSource::Stride(place, axis))),
                 };
                 let strided = || (0..last).map(term).fold(term(last), |sum, term| emit.add(term, sum));
-                (
-                    bits,
-                    if variant.layout == Layout::Dense {
-                        self.row_major_offset(array, indices, bits)
-                    } else {
-                        strided()
-                    },
-                )
+                (bits, if variant.layout == Layout::Dense { dense(bits) } else { strided() })
             }
-            _ => (32, self.row_major_offset(array, indices, 32)),
+            _ => (32, dense(32)),
         };
         // A scalar base and 32 unsigned bits of bytes are what a global access takes in one instruction.
         let size = emit.int(bits, self.function.ty(array).bytes() as u64);

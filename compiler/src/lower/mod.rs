@@ -19,7 +19,7 @@ mod wide;
 pub use arguments::{Lowered, candidates, lay_out};
 pub use backend::{Backend, Combine, Scope, Thread};
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 
 use cranelift_entity::SecondaryMap;
 use hashbrown::HashMap;
@@ -62,6 +62,7 @@ pub fn lower_task<'c>(context: &'c Context, module: &Module<'c>, symbol: String,
         loops: HashMap::new(),
         position: None,
         partials: OnceCell::new(),
+        scans: RefCell::default(),
         intervals: job.intervals(),
         gathered: Vec::new(),
         wide_loads: Vec::new(),
@@ -103,6 +104,8 @@ struct Lowering<'a, 'c> {
     position: Option<range::Position<'c>>,
     /// Shared memory for each wave's part of a block operation.
     partials: OnceCell<Val<'c>>,
+    /// The block operations of the open regions.
+    scans: RefCell<Vec<group::Scan<'c>>>,
     intervals: Intervals<'a>,
     /// The storage of each reduction that this variant makes.
     gathered: Vec<Option<Val<'c>>>,

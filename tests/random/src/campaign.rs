@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use wavefit::Device;
+
 use crate::{Case, Choices, Failure, Passed, check, generate, shrink};
 
 /// A seed that failed. It is displayed as a report that holds all that is needed to run it again.
@@ -23,9 +25,10 @@ impl fmt::Display for Finding {
     }
 }
 
-/// Checks each seed, and tells `report` what came of it. A failure is shrunk with at most `shrink_attempts` more runs.
+/// Checks each seed, on `device` or else on emulators, and tells `report` what came of it. A failure is shrunk with at most `shrink_attempts` more runs.
 pub fn run_seeds(
     seeds: Range<u64>,
+    device: Option<&Device>,
     threads: usize,
     shrink_attempts: usize,
     report: impl Fn(Result<Passed, Finding>) + Sync,
@@ -34,14 +37,17 @@ pub fn run_seeds(
     let work = || {
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed)) {
             let mut choices = Choices::from_seed(seed);
-            let case = generate(&mut choices);
-            report(check(&case).map_err(|failure| shrunk(seed, &choices, failure, shrink_attempts)));
+            let case = generate(&mut choices).on(device);
+            report(check(&case).map_err(|failure| shrunk(seed, &choices, device, failure, shrink_attempts)));
         }
     };
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
 }
 
-fn shrunk(seed: u64, choices: &Choices, first: Failure, attempts: usize) -> Finding {
-    let case = shrink(choices.made(), attempts, |case| check(case).is_err_and(|failure| failure.stage == first.stage));
+fn shrunk(seed: u64, choices: &Choices, device: Option<&Device>, first: Failure, attempts: usize) -> Finding {
+    let case = shrink(choices.made(), attempts, |case| {
+        check(&case.clone().on(device)).is_err_and(|failure| failure.stage == first.stage)
+    })
+    .on(device);
     Finding { seed, failure: check(&case).err().unwrap_or(first), case }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use wavefit::{Constant, Options, Scalar, Target};
+use wavefit::{Constant, Device, Options, Scalar, Target};
 use wavefit_ir::interpret::{Argument, View};
 
 use crate::Feature;
@@ -56,12 +56,27 @@ pub struct Appended {
 /// One way to compile and run a kernel.
 #[derive(Clone, Debug)]
 pub struct Configuration {
-    /// What the emulator is.
+    /// What the emulator is, or `device`.
     pub target: Target,
+    /// The device to run on in place of the emulator.
+    pub device: Option<Device>,
+    /// A bit for each parameter, modulo 8, whose value or sizes are pinned. Each launch is then compiled anew.
+    pub pins: u8,
     /// What the compiler is told.
     pub options: Options,
     /// The seed of the order of blocks and waves.
     pub shuffle_seed: Option<u64>,
+}
+
+impl Case {
+    /// The same case on a device, if one is given.
+    pub fn on(mut self, device: Option<&Device>) -> Case {
+        for (configuration, device) in self.configurations.iter_mut().zip(device.into_iter().cycle()) {
+            (configuration.target, configuration.device) = (device.info().target, Some(device.clone()));
+            configuration.options.wave_size = None;
+        }
+        self
+    }
 }
 
 impl Buffer {
@@ -79,11 +94,11 @@ impl Buffer {
 }
 
 impl Configuration {
-    /// The default options but for fusing, which would change the bits of results.
+    /// The default options but for fusing, which would change the bits of results, and for the cache.
     pub fn new(target: Target) -> Configuration {
         let mut options = Options::default();
-        options.fuse = false;
-        Configuration { target, options, shuffle_seed: None }
+        (options.fuse, options.cache) = (false, false);
+        Configuration { target, device: None, pins: 0, options, shuffle_seed: None }
     }
 
     /// The lanes of a wave.
@@ -94,8 +109,8 @@ impl Configuration {
 
 impl fmt::Display for Case {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Configuration { target, options, shuffle_seed } in &self.configurations {
-            writeln!(out, "on {target} with shuffle seed {shuffle_seed:?} and {options:?}")?;
+        for Configuration { target, pins, options, shuffle_seed, .. } in &self.configurations {
+            writeln!(out, "on {target} with shuffle seed {shuffle_seed:?}, pins {pins:#b} and {options:?}")?;
         }
         write!(out, "\n{}", self.source)?;
         self.launches.iter().enumerate().try_for_each(|(number, launch)| write!(out, "\nlaunch {number}\n{launch}"))

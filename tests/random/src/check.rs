@@ -1,9 +1,13 @@
-//! Runs a case on the interpreter and on the emulator, and compares the two.
+//! Runs a case on the interpreter and on the emulator or a device, and compares the two.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use wavefit::{Device, EmulatorOptions, Kernel, KernelError, KernelErrorKind, Module, Observer, Shape, TaskLaunch};
+use wavefit::{
+    Constant, Device, Dim, EmulatorOptions, Kernel, KernelError, KernelErrorKind, Module, Observer, Shape, Signature,
+    TaskLaunch,
+};
 use wavefit_ir::interpret::{Argument, Interpreter};
 
 use crate::effects::{Effects, Ending};
@@ -43,6 +47,8 @@ pub struct Failure {
 pub struct Passed {
     /// The shape of each task that was launched.
     pub shapes: Vec<Shape>,
+    /// Whether a thread took several iterations in any.
+    pub was_wide: bool,
     /// Whether an `assert` or an index check stopped the kernel, on both sides alike.
     pub stopped: bool,
     /// How many lines were printed.
@@ -146,13 +152,14 @@ fn interpret(case: &Case, launch: &Launch, module: &Module, wave_size: u32, stag
 }
 
 struct Recorder<'a> {
-    shapes: &'a mut Vec<Shape>,
+    passed: &'a mut Passed,
     printed: Vec<String>,
 }
 
 impl Observer for Recorder<'_> {
     fn launched(&mut self, launch: &TaskLaunch<'_>) {
-        self.shapes.push(launch.code.shape());
+        self.passed.shapes.push(launch.code.shape());
+        self.passed.was_wide |= launch.code.width() > 1;
     }
 
     fn printed(&mut self, line: &str) {
@@ -168,9 +175,33 @@ fn emulate(
 ) -> wavefit::Result<Vec<Ending>> {
     let mut emulator = EmulatorOptions::default();
     (emulator.shuffle_seed, emulator.instruction_limit) = (configuration.shuffle_seed, STEP_LIMIT);
-    let device = Device::emulator(configuration.target, &emulator)?;
+    let device = configuration.device.clone().map_or_else(|| Device::emulator(configuration.target, &emulator), Ok)?;
     let kernel = Kernel::new(&device, module, KERNEL, &configuration.options)?;
-    case.launches.iter().map(|launch| run_launch(case, launch, &device, &kernel, passed)).collect()
+    let run = |launch: &Launch| {
+        let mut options = configuration.options.clone();
+        options.pinned = pinned(kernel.signature(), launch, configuration.pins);
+        let own = (!options.pinned.is_empty()).then(|| Kernel::new(&device, module, KERNEL, &options)).transpose()?;
+        run_launch(case, launch, &device, own.as_ref().unwrap_or(&kernel), passed)
+    };
+    case.launches.iter().map(run).collect()
+}
+
+/// The values that a launch gives the chosen parameters, or their sizes.
+fn pinned(signature: &Signature, launch: &Launch, chosen: u8) -> Vec<(String, Constant)> {
+    let mut pinned = BTreeMap::new();
+    let parameters = signature.parameters.iter().zip(&launch.arguments).enumerate();
+    for (_, (parameter, argument)) in parameters.filter(|(place, _)| chosen >> (place % 8) & 1 == 1) {
+        match argument {
+            Argument::Scalar(value) => drop(pinned.insert(parameter.name.clone(), *value)),
+            Argument::Array(view) => {
+                pinned.extend(parameter.dims.iter().zip(&view.shape).filter_map(|(dim, &length)| {
+                    let &Dim::Size(size) = dim else { return None };
+                    Some((signature.sizes[size].clone(), Constant::from(length as i64)))
+                }))
+            }
+        }
+    }
+    pinned.into_iter().collect()
 }
 
 fn run_launch(
@@ -194,12 +225,12 @@ fn run_launch(
         Argument::Array(_) => views.next().map(wavefit::Argument::from),
     });
 
-    let mut recorder = Recorder { shapes: &mut passed.shapes, printed: Vec::new() };
+    let mut recorder = Recorder { passed, printed: Vec::new() };
     let results = match kernel.launch_observed(&arguments.collect::<Vec<_>>(), &mut recorder) {
         Err(wavefit::Error::Kernel(error)) => return stop(case, &error).ok_or(error.into()),
         other => other?,
     };
-    passed.lines += recorder.printed.len();
+    recorder.passed.lines += recorder.printed.len();
     let download = |array: &wavefit::Array| Ok(Buffer { ty: array.ty(), bytes: array.to_bytes()? });
     let buffers = memory.iter().map(download).collect::<wavefit::Result<Vec<_>>>()?;
     Ok(Ending::Finished(Effects::new(&results, &buffers, recorder.printed, &launch.appended)))

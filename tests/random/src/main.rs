@@ -18,6 +18,9 @@ struct Arguments {
     /// How many threads to run them on.
     #[arg(default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     threads: u16,
+    /// Runs them on this device, such as `cpu`, `hip` or `cuda`, in place of the emulator.
+    #[arg(long)]
+    device: Option<String>,
     /// The most runs to spend on shrinking one failure.
     #[arg(long, default_value_t = 1500)]
     shrink: usize,
@@ -36,8 +39,15 @@ fn main() -> ExitCode {
         seeds.for_each(|seed| println!("seed {seed}\n{}", generate(&mut Choices::from_seed(seed))));
         return ExitCode::SUCCESS;
     }
+    let device = match arguments.device.as_deref().map(wavefit::Device::open).transpose() {
+        Ok(device) => device,
+        Err(error) => {
+            eprintln!("{error}");
+            return ExitCode::FAILURE;
+        }
+    };
     let (finished, failed) = (AtomicU64::new(0), AtomicU64::new(0));
-    run_seeds(seeds.clone(), arguments.threads.into(), arguments.shrink, |outcome| {
+    run_seeds(seeds.clone(), device.as_ref(), arguments.threads.into(), arguments.shrink, |outcome| {
         if let Err(finding) = outcome {
             failed.fetch_add(1, Ordering::Relaxed);
             println!("{finding}");

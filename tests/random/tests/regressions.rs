@@ -48,3 +48,77 @@ fn a_product_rounded_to_16_bits_keeps_a_negative_zero() {
         }
     }
 }
+
+const FAMILIES: [&str; 6] = ["gfx803", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
+
+/// `y[i] = expression`, with `a`, `b` and `c` going through all triples of `values`.
+#[track_caller]
+fn assert_triples_pass<T: Copy + Into<wavefit::Constant>>(values: &[T], expression: &str) {
+    let (ty, count) = (values[0].into().ty(), values.len());
+    let source = format!(
+        "kernel main(x: [{ty}; n], y: mut [u32; m]) {{ parallel for i in 0..m {{
+            let (a, b, c) = (x[i % n], x[i / n % n], x[i / n / n]);
+            y[i] = to_bits({expression}) as u32;
+        }} }}"
+    );
+    for target in FAMILIES {
+        assert_passes(&case(target, &source, [array(values.iter().copied()), array(vec![0u32; count.pow(3)])]));
+    }
+}
+
+#[test]
+fn a_sum_with_zero_is_no_change_of_sign() {
+    for ty in ["f32", "f16"] {
+        for form in [
+            "(0.0 - A) * B",
+            "(A + 0.0) * B",
+            "fma(0.0 - A, B, C)",
+            "(0.0 - abs(A)) * B",
+            "-(A + 0.0) * B",
+            "(-A + 0.0) * B",
+        ] {
+            let cast = |name: &str| format!("({name} as {ty})");
+            assert_triples_pass(
+                &[0.0f32, -0.0, 1.0],
+                &form.replace('A', &cast("a")).replace('B', &cast("b")).replace('C', &cast("c")),
+            );
+        }
+    }
+}
+
+#[test]
+fn a_float_made_of_a_signed_field_keeps_its_high_bits() {
+    let values = [0x1234_5678, 0xc0a0_80f0u32 as i32, -1];
+    for field in ["a >> 16", "a >> 24", "a as i8 as i32", "a as i16 as i32"] {
+        let float = format!("f32_from_bits(({field}) as u32)");
+        assert_triples_pass(&values, &format!("select({float} < f32_from_bits(b as u32), 1.0f32, 2.0)"));
+        assert_triples_pass(&values, &format!("select(is_nan({float} * 3.0), 1.0f32, 2.0)"));
+        assert_triples_pass(&values, &format!("max({float}, -5.0)"));
+    }
+}
+
+#[test]
+fn nested_extremes_ignore_a_signalling_nan() {
+    let values = [0x7f80_0001u32, 0x3f80_0000, 0xc000_0000, 0x4040_0000];
+    for form in
+        ["max(max(A, B), C)", "min(A, min(B, C))", "max(min(A, B), C)", "clamp(A, -1.5, 2.5)", "min(max(A, B), 2.0)"]
+    {
+        let form =
+            form.replace('A', "f32_from_bits(a)").replace('B', "f32_from_bits(b)").replace('C', "f32_from_bits(c)");
+        assert_triples_pass(&values, &format!("select(is_nan({form}), 9.0f32, {form})"));
+    }
+}
+
+#[test]
+fn a_saturated_integer_is_not_taken_for_its_float() {
+    let values = [f32::NAN, 3e9, -3e9, 5e9, -1.5, f32::INFINITY];
+    for form in [
+        "a as i32 as f32",
+        "a as u32 as f32",
+        "a as f16 as i32 as f32",
+        "a as i16 as f32 as u32 as f32",
+        "a as f64 as i32 as f32",
+    ] {
+        assert_triples_pass(&values, form);
+    }
+}

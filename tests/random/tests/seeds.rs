@@ -22,7 +22,7 @@ fn cases() -> Vec<Case> {
 #[test]
 fn the_emulator_agrees_with_the_interpreter() {
     let outcomes = Mutex::new((Vec::<Passed>::new(), Vec::new()));
-    run_seeds(SEEDS, 2, 200, |outcome| match outcome {
+    run_seeds(SEEDS, None, 2, 200, |outcome| match outcome {
         Ok(passed) => outcomes.lock().unwrap().0.push(passed),
         Err(finding) => outcomes.lock().unwrap().1.push(finding.to_string()),
     });
@@ -34,6 +34,7 @@ fn the_emulator_agrees_with_the_interpreter() {
     for shape in [Shape::Loop, Shape::Guard, Shape::Exact, Shape::Serial] {
         assert!(count(&|passed| passed.shapes.contains(&shape)) >= 30, "few tasks had the shape {shape}");
     }
+    assert!(count(&|passed| passed.was_wide) >= 15, "few kernels had wide accesses");
     assert!(count(&|passed| passed.lines > 0) >= 30, "few kernels printed");
     // A kernel that stops leaves no memory to compare, so there must not be many.
     let stopped = count(&|passed| passed.stopped);
@@ -85,6 +86,7 @@ fn the_seeds_cover_the_targets_and_options() {
         assert!(own.iter().any(|own| own.shuffle_seed.is_some()), "{name}");
     }
     assert!(configurations.iter().map(|own| own.target.name()).collect::<BTreeSet<_>>().len() >= 30);
+    assert!(configurations.iter().any(|own| own.pins != 0) && configurations.iter().any(|own| own.options.preload));
     assert!(configurations.iter().any(|own| Some(own.wave_size()) != own.target.wave_size()));
 }
 

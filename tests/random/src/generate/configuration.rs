@@ -1,6 +1,6 @@
 //! Picks the targets and options that a case runs with.
 
-use wavefit::{Shape, Target};
+use wavefit::{Pass, Shape, Target};
 
 use crate::{Choices, Configuration};
 
@@ -32,6 +32,11 @@ fn configuration(choices: &mut Choices) -> Configuration {
     options.wave_size = (choices.percent(20)
         && configuration.target.amd().is_some_and(|amd| amd.processor().supports_wave_size(64)))
     .then_some(64);
+    options.width = choices.weighted(&[(6, u32::MAX), (1, 1), (1, 2)]);
+    options.preload = choices.percent(15);
+    let passes = [Pass::Narrow, Pass::Hoist, Pass::Reduce, Pass::Merge, Pass::ShortBlocks];
+    options.without = passes.into_iter().filter(|_| choices.percent(10)).collect();
+    configuration.pins = if choices.percent(10) { choices.within(1..=255) as u8 } else { 0 };
     configuration.shuffle_seed = Some(choices.within(0..=3) as u64).filter(|&seed| seed != 0);
     configuration
 }

@@ -1,0 +1,75 @@
+//! PTX, with no GPU: NVIDIA's own assembler takes it, and snapshots hold it.
+
+use wavefit::{Known, Options, Target};
+
+use crate::support::{compile, example, examples, language_files, options, parse, require_snapshot_llvm, run_tool};
+
+#[track_caller]
+fn assemble(code: &wavefit::Code, target: &str, what: &str) {
+    let arguments = ["--gpu-name", target, "--opt-level", "0", "--warning-as-error"];
+    run_tool("ptxas", &arguments, code.code_object()).unwrap_or_else(|errors| panic!("{what} for {target}: {errors}"));
+}
+
+#[test]
+fn the_examples_assemble_and_keep_their_ptx() {
+    require_snapshot_llvm();
+    for (name, module, known) in examples() {
+        let code = compile(&module, "sm_90", &options(|options| options.fast_math = true), &known).unwrap();
+        assemble(&code, "sm_90", &name);
+        assemble(
+            &compile(&module, "sm_90", &options(|options| options.checked = true), &Known::new()).unwrap(),
+            "sm_90",
+            &name,
+        );
+        if ["saxpy", "dot", "jacobi", "select_and_scale"].contains(&name.as_str()) {
+            insta::assert_snapshot!(name, String::from_iter(code.tasks().map(|(task, _)| task.assembly().unwrap())));
+        }
+    }
+}
+
+#[test]
+fn every_operation_assembles() {
+    for (ty, module, known) in crate::ops::kernels() {
+        for (target, fast_math) in [("sm_70", false), ("sm_90", true), ("sm_120", false)] {
+            assemble(
+                &compile(&module, target, &options(|options| options.fast_math = fast_math), &known).unwrap(),
+                target,
+                ty.name(),
+            );
+        }
+    }
+}
+
+#[test]
+fn the_language_assembles() {
+    for (_, module) in language_files() {
+        for name in module.kernels() {
+            let code = wavefit::compile(&module, name, "sm_80".parse().unwrap(), &Options::default(), &Known::new());
+            assemble(&code.unwrap(), "sm_80", name);
+        }
+    }
+}
+
+#[test]
+fn every_architecture_assembles_tasks_that_share_a_library_table() {
+    let module = parse(
+        "kernel k(x: mut [f64; n]) { parallel for i in 0..n { x[i] = sin(x[i]); } parallel for i in 0..n { x[i] = cos(x[i]); } }",
+    );
+    for target in Target::nvidia_gpus().map(|target| target.name()) {
+        assemble(&compile(&module, target, &Options::default(), &Known::new()).unwrap(), target, "two tasks");
+    }
+}
+
+#[test]
+fn an_access_is_wide_only_where_it_is_aligned() {
+    let is_wide = |kernel: &wavefit::Module, known: Known| {
+        let code = compile(kernel, "sm_90", &Options::default(), &known).unwrap();
+        let task = code.tasks().next().unwrap().0;
+        assert_eq!(task.width(), 4);
+        task.assembly().unwrap().contains(".v4.")
+    };
+    let rows = parse("kernel k(x: mut [f32; h, w]) { parallel for (i, j) in (0..h, 0..w) { x[i, j] *= 2; } }");
+    let shape = |h, w| Known::new().size("h", h).size("w", w);
+    assert!(is_wide(&rows, shape(100, 1000)) && !is_wide(&rows, shape(100, 1001)));
+    assert!(!is_wide(&example("jacobi"), shape(1024, 1024)));
+}
