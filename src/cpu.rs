@@ -4,8 +4,14 @@ use std::sync::Arc;
 
 use wavefit_runtime::driver::Driver;
 
-use crate::{Error, Result};
+use crate::Result;
 
+#[cfg(feature = "cpu")]
 pub(crate) fn open() -> Result<Arc<dyn Driver>> {
-    Err(Error::Unavailable { what: "cpu".into(), feature: "cpu" })
+    Ok(Arc::new(wavefit_cpu::Cpu::open()?))
+}
+
+#[cfg(not(feature = "cpu"))]
+pub(crate) fn open() -> Result<Arc<dyn Driver>> {
+    Err(crate::Error::Unavailable { what: "cpu".into(), feature: "cpu" })
 }

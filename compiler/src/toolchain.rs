@@ -20,7 +20,7 @@ pub const PIPELINE: &str = "always-inline,globaldce,function(\
 /// What the target-neutral passes must know of a target.
 #[derive(Clone, Copy, Debug)]
 pub struct Profile {
-    /// The threads that a typical part runs at once.
+    /// The threads that a typical part runs at once, or 1 for a processor.
     pub lanes: u64,
     /// The shared memory that a block may have.
     pub shared_bytes: u32,
@@ -28,6 +28,13 @@ pub struct Profile {
     pub short_blocks: bool,
     /// What [`Backend::aligns_accesses`] says.
     pub aligns_accesses: bool,
+}
+
+impl Profile {
+    /// Whether a thread takes spans of a range, of any length, and not the place of one thread in a block.
+    pub fn claims_spans(&self) -> bool {
+        self.lanes == 1
+    }
 }
 
 pub trait Toolchain: Backend + Debug + Send + Sync {

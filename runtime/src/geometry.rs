@@ -18,6 +18,8 @@ const ROW_THREADS: u64 = 64;
 const LEAST_WIDE_RANGE: u64 = 1024;
 /// The threads that a row must still have when each takes several iterations.
 const LEAST_WIDE_ROW: u64 = 16;
+/// The width of a range whose threads claim spans of any length.
+const ANY_WIDTH: u32 = u32::MAX;
 
 type PerAxis = SmallVec<[u64; 4]>;
 
@@ -65,6 +67,9 @@ impl Geometry {
 
     /// A loop on every axis, for bounds that the host does not know.
     pub fn general(range: &Range, cap: i64, facts: &TaskFacts) -> Geometry {
+        if range.width == ANY_WIDTH {
+            return Geometry::spans(range, cap, facts.small && range.axes.is_empty(), facts);
+        }
         let rank = range.axes.len().max(1);
         // Any grid is right. Most ranges index an array, so none needs more threads than the largest has elements.
         let likely = facts.most_elements.max(BLOCK_THREADS * ROW_THREADS);
@@ -98,9 +103,28 @@ impl Geometry {
         if range.needs_whole_blocks {
             ErrorKind::check_whole_blocks(&extents, &range.block)?;
         }
-        let Geometry { mut variant, .. } = Geometry::for_extents(range, &extents, true, facts);
-        variant.small &= bounds.as_flattened().iter().all(|bound| bound.unsigned_abs() < SMALL_LENGTH);
+        let small = facts.small && bounds.as_flattened().iter().all(|bound| bound.unsigned_abs() < SMALL_LENGTH);
+        if range.width == ANY_WIDTH {
+            return Ok(Some(Geometry::spans(range, cap, small, facts)));
+        }
+        let variant = Variant { small, ..Geometry::for_extents(range, &extents, true, facts).variant };
         Geometry::fitting(range, extents, cap, policy, variant).map(Some)
+    }
+
+    /// For a processor, whose code divides the range up itself. Its grid is the most threads that may run it.
+    fn spans(range: &Range, cap: i64, small: bool, facts: &TaskFacts) -> Geometry {
+        let serial = Geometry::serial(facts);
+        let has_dense_tables = facts.table_elements.is_some() || facts.layout == Layout::Dense;
+        let variant = Variant {
+            block: stated_block(range),
+            shapes: [Shape::Loop; 3],
+            small,
+            coarse: false,
+            reduces: range.can_reduce && facts.apart,
+            tabulates: !range.tables.is_empty() && facts.apart && has_dense_tables,
+            ..serial.variant
+        };
+        Geometry { variant, grid: [cap.clamp(1, MAX_GRID[0].into()) as u32, 1, 1], is_free: true, ..serial }
     }
 
     /// The leanest shapes, and their grid, for a variant's block and width.
@@ -185,12 +209,17 @@ pub(crate) fn share(needed: [u64; 3], mut budget: u64, block: [u32; 3]) -> [u32;
     })
 }
 
+fn stated_block(range: &Range) -> [u32; 3] {
+    let mut block = [1; 3];
+    range.block.iter().rev().enumerate().for_each(|(axis, &threads)| block[axis.min(2)] *= threads);
+    block
+}
+
 /// `extents` count threads.
 fn choose_block(range: &Range, extents: &[u64], most: u64, is_constant: impl Fn(usize) -> bool) -> [u32; 3] {
-    let (rank, mut block) = (extents.len(), [1; 3]);
+    let rank = extents.len();
     if !range.block.is_empty() {
-        range.block.iter().rev().enumerate().for_each(|(axis, &threads)| block[axis.min(2)] *= threads);
-        return block;
+        return stated_block(range);
     }
     // The threads for an axis, of at most `room`. A constant extent is met exactly where it can be. Any other is
     // rounded up to a power of four, so that changing sizes share a few blocks.

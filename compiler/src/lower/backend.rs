@@ -54,6 +54,21 @@ pub trait Backend {
     /// Makes a function the entry point of a variant.
     fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, variant: Variant);
 
+    /// On a processor: the first and the end of the next span of a range's `units` that this thread is to run, all
+    /// `i64`. It is empty when none is left.
+    fn claim<'c>(&self, _emit: &Emitter<'_, 'c>, _units: Val<'c>) -> [Val<'c>; 2] {
+        unreachable!("only a processor claims spans")
+    }
+    /// On a processor, after its first claim: memory for this thread's copy of an array with elements of these `bytes`,
+    /// which each unit updates about `unit_updates` times. It is null if a copy does not pay.
+    fn own_table<'c>(&self, _emit: &Emitter<'_, 'c>, _elements: Val<'c>, _bytes: u64, _unit_updates: u64) -> Val<'c> {
+        unreachable!("only a processor claims spans")
+    }
+    /// On a processor: the iterations that go through an inner loop together.
+    fn vector_lanes(&self) -> u32 {
+        1
+    }
+
     /// The thread's place in its block along x, y or z, an `i32`.
     fn thread_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c>;
     /// The block's place in the grid along x, y or z, an `i32`.

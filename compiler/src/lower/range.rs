@@ -9,6 +9,16 @@
 //! The loop strides over blocks, not threads. So it is uniform, barriers in it are safe, and `block_id` means the same
 //! under any grid. No axis needs a division; where several share z, a block divides once to find its place. Along x,
 //! a block covers as many times its threads as each takes iterations.
+//!
+//! A processor has none of these shapes: see [`spans`].
+
+mod gathering;
+mod lanes;
+mod lockstep;
+mod meetings;
+mod schedule;
+mod slots;
+mod spans;
 
 use inkwell::IntPredicate;
 use wavefit_ir::function::{InstId, RegionId, Space, ValueId};
@@ -41,6 +51,9 @@ struct Axis<'c> {
 
 impl<'c> Lowering<'_, 'c> {
     pub(super) fn parallel(&mut self, inst: InstId, body: RegionId) {
+        if self.claims_spans() {
+            return self.spans(inst, body);
+        }
         let (function, variant) = (self.function, self.job.variant);
         let operands = function.parallel(inst, body);
         let (stated, indices) = (function.block(operands), function.regions[body].params.to_vec());
@@ -110,6 +123,10 @@ impl<'c> Lowering<'_, 'c> {
         self.emit.enter(done);
         self.close(&strides);
         self.end_reductions();
+    }
+
+    pub(super) fn claims_spans(&self) -> bool {
+        self.job.task.range.as_ref().is_some_and(|range| range.width == u32::MAX)
     }
 
     fn index(&self, axis: &Axis<'c>, offset: Val<'c>) -> Val<'c> {

@@ -14,7 +14,7 @@ use crate::analysis::Reduction;
 use crate::llvm::Val;
 
 /// The pure operation that an atomic applies.
-fn plain(atomic: Op) -> Op {
+pub(super) fn plain(atomic: Op) -> Op {
     match atomic {
         Op::AtomicMin => Op::Min,
         Op::AtomicMax => Op::Max,
@@ -37,7 +37,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
             .filter_map(|(reduction, storage)| Some((reduction, (*storage)?)))
     }
 
-    fn identity_of(&self, reduction: &Reduction) -> Val<'c> {
+    pub(super) fn identity_of(&self, reduction: &Reduction) -> Val<'c> {
         self.identity(plain(reduction.op), self.function.ty(reduction.array))
     }
 
@@ -80,7 +80,9 @@ impl<'a, 'c> Lowering<'a, 'c> {
         if self.function.kind(inst) == InstKind::Op(Op::AtomicSub) {
             value = self.negate(ty, value);
         }
-        if reduction.indices.is_some() {
+        if self.claims_spans() {
+            self.gather_alone(inst, reduction, storage, value);
+        } else if reduction.indices.is_some() {
             emit.store(storage, self.combine(plain(reduction.op), ty, emit.load(value.get_type(), storage), value));
         } else {
             let pointer = emit.offset(value.get_type(), storage, self.row_major_offset(array, indices, 32));
@@ -133,7 +135,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
         }
     }
 
-    fn publish(&self, reduction: &Reduction, pointer: Val<'c>, value: Val<'c>) {
+    pub(super) fn publish(&self, reduction: &Reduction, pointer: Val<'c>, value: Val<'c>) {
         let (emit, ty) = (&self.emit, self.function.ty(reduction.array));
         let [bits, identity] = [value, self.identity_of(reduction)].map(|value| emit.encode(value, ty.bits()));
         emit.when(emit.icmp(IntPredicate::NE, bits, identity), || {

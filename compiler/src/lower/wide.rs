@@ -63,7 +63,7 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     /// The body from one of its instructions on.
-    fn finish_iteration(&mut self, body: RegionId, from: usize) {
+    pub(super) fn finish_iteration(&mut self, body: RegionId, from: usize) {
         let done = self.new_exit(&[]);
         self.loops.insert(body, [done.clone(), done.clone()]);
         self.function.regions[body].insts[from..].iter().for_each(|&inst| self.inst(inst, None));

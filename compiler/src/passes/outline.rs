@@ -61,6 +61,14 @@ impl TaskCode {
         if options.runs(Pass::Reduce) {
             self.reductions = Reductions::find(task, body);
         }
+        range.can_reduce = self.reductions.all.iter().any(|reduction| reduction.indices.is_some());
+        let place =
+            |array: ValueId| if let ArgumentSource::Address(place) = self.sources[&array] { Some(place) } else { None };
+        range.tables = self.reductions.tables().filter_map(place).collect();
+        if profile.claims_spans() {
+            range.width = u32::MAX;
+            return lead_with_shared_arrays(&mut self.function, body);
+        }
         // A stated block is one thread an iteration, in whole blocks.
         let is_free = range.block.is_empty();
         self.widening = Widening::find(task, body, &self.reductions, if is_free { options.width } else { 1 });
@@ -68,14 +76,18 @@ impl TaskCode {
         range.may_shorten = is_free && profile.short_blocks && options.runs(Pass::ShortBlocks);
         let start = task.parallel(parallel, body).bounds.last().and_then(|bounds| task.constant(bounds[0]));
         range.wants_alignment = profile.aligns_accesses && self.widening.stays_aligned(task, body, start);
-        range.can_reduce = self.reductions.all.iter().any(|reduction| reduction.indices.is_some());
-        let place =
-            |array: ValueId| if let ArgumentSource::Address(place) = self.sources[&array] { Some(place) } else { None };
-        range.tables = self.reductions.tables().filter_map(place).collect();
         let is_long =
             task.walk(&[parallel]).any(|inst| matches!(task.kind(inst), InstKind::For(_) | InstKind::Loop(_)));
         range.spread_below = if is_long && self.reductions.all.is_empty() { profile.lanes } else { 0 };
     }
+}
+
+/// Moves the declarations of shared arrays to the start of a parallel loop's body. They have no effect of their own.
+fn lead_with_shared_arrays(task: &mut Function, body: RegionId) {
+    let is_shared = |&value: &ValueId| task.array(value).is_some_and(|array| array.space == Space::Shared);
+    let shared: Vec<_> = task.all_insts().filter(|&inst| task.results(inst).iter().any(is_shared)).collect();
+    task.regions.values_mut().for_each(|region| region.insts.retain(|inst| !shared.contains(inst)));
+    task.regions[body].insts.splice(0..0, shared);
 }
 
 /// The values, other than constants, that instructions use and do not define, in the order of their first use.

@@ -1,0 +1,191 @@
+//! A gang is the iterations that a processor's thread takes at once, as its lanes. This is the loop over them, with
+//! what LLVM's vectoriser must be told of it.
+
+use inkwell::IntPredicate;
+use inkwell::basic_block::BasicBlock;
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::values::{BasicValue, InstructionOpcode, InstructionValue, MetadataValue, PhiValue};
+use wavefit_ir::function::{InstId, Space, ValueId};
+
+use super::schedule::Schedule;
+use crate::llvm::{Emitter, Val};
+use crate::lower::Lowering;
+
+/// Past this many instructions, vectorising takes longer than it can be worth.
+const MOST_VECTORISED: usize = 4000;
+
+pub struct GangAxis<'c> {
+    pub index: ValueId,
+    /// The index of its first lane.
+    pub first: Val<'c>,
+    /// Its lanes, an `i32` above zero.
+    pub count: Val<'c>,
+    /// The most lanes that it can have.
+    pub threads: u32,
+}
+
+pub struct Gang<'c> {
+    pub axes: Vec<GangAxis<'c>>,
+    /// Whether one vector, however wide, is to hold all lanes, so that their slots can become registers.
+    pub is_one_vector: bool,
+}
+
+impl Gang<'_> {
+    pub fn lanes(&self) -> u32 {
+        self.axes.iter().map(|axis| axis.threads).product()
+    }
+}
+
+/// An open loop that runs at least once, with an `i32` counter from zero.
+pub struct Counted<'c> {
+    counter: PhiValue<'c>,
+    head: BasicBlock<'c>,
+    count: Val<'c>,
+}
+
+impl<'c> Counted<'c> {
+    pub fn open(emit: &Emitter<'_, 'c>, count: Val<'c>) -> Self {
+        let head = emit.new_block();
+        let counter = emit.phi(head, emit.int_type(32));
+        counter.add_incoming(&[(&emit.int(32, 0), emit.block())]);
+        emit.jump(head);
+        emit.enter(head);
+        Counted { counter, head, count }
+    }
+
+    pub fn counter(&self) -> Val<'c> {
+        self.counter.as_basic_value()
+    }
+
+    /// Gives the branch back to its head.
+    pub fn close(self, emit: &Emitter<'_, 'c>) -> InstructionValue<'c> {
+        let (latch, after) = (emit.block(), emit.new_block());
+        let next = emit.never_wrapping(emit.add(self.counter(), emit.int(32, 1)), true);
+        self.counter.add_incoming(&[(&next, latch)]);
+        emit.branch(emit.icmp(IntPredicate::ULT, next, self.count), self.head, after);
+        emit.enter(after);
+        latch.get_terminator().expect("the branch was just built")
+    }
+}
+
+impl<'c> Lowering<'_, 'c> {
+    /// Opens a loop for each axis that has several lanes, and defines the indices and the ids.
+    pub(super) fn open_lanes(&mut self, gang: &Gang<'c>) -> Vec<Counted<'c>> {
+        let (mut loops, mut ids, mut number) = (Vec::new(), Vec::new(), self.emit.int(32, 0));
+        for axis in &gang.axes {
+            let emit = &self.emit;
+            let counted = (axis.threads > 1).then(|| Counted::open(emit, axis.count));
+            let lane = counted.as_ref().map_or(emit.int(32, 0), Counted::counter);
+            loops.extend(counted);
+            ids.push(emit.resize(lane, 64, false));
+            number = emit.mul_add_exactly(number, emit.int(32, axis.threads.into()), lane);
+            if axis.threads > 1 {
+                self.values[axis.index] = Some(self.lane_index(axis, lane));
+            }
+        }
+        let position = self.position.as_mut().expect("a gang has a position");
+        position.thread_ids = ids.split_off(ids.len() - position.block_ids.len());
+        position.thread.number = number;
+        loops
+    }
+
+    fn lane_index(&self, axis: &GangAxis<'c>, lane: Val<'c>) -> Val<'c> {
+        let emit = &self.emit;
+        match self.narrow_type([axis.index]) {
+            Some(narrow) => {
+                let sum = emit.add(emit.resize(axis.first, 32, false), lane);
+                self.widen_as(axis.index, emit.never_wrapping(sum, !narrow.is_signed()))
+            }
+            None => emit.never_wrapping(emit.add(axis.first, emit.resize(lane, 64, false)), false),
+        }
+    }
+
+    /// Closes the loops, in which `insts` were lowered. `slots` are arrays of which each lane has its own element.
+    pub(super) fn close_lanes(
+        &self,
+        mut loops: Vec<Counted<'c>>,
+        gang: &Gang<'c>,
+        (schedule, insts): (&Schedule<'_>, &[InstId]),
+        slots: &[Val<'c>],
+    ) {
+        let Some(innermost) = loops.pop() else { return };
+        let (function, head, count) = (self.function, innermost.head, innermost.count);
+        let (branch, after) = (innermost.close(&self.emit), self.emit.block());
+        let mut hints = lane_hints(gang, count);
+        if function.walk(insts).count() > MOST_VECTORISED {
+            hints = vec![r#"!"llvm.loop.vectorize.width", i32 1"#.into(), ROLLED.into()];
+        }
+        let group = self.describe_loop(branch, &hints);
+        if self.job.variant.apart && schedule.may_promise_independence(insts) {
+            let is_common = |value: ValueId| function.array(value).is_some_and(|array| array.space != Space::Private);
+            let arrays = function.walk(insts).filter_map(|inst| function.operands(inst).first().copied());
+            let mut bases: Vec<_> = slots.to_vec();
+            for base in arrays.filter(|&value| is_common(value)).map(|array| self.value(array)) {
+                bases.extend((!bases.contains(&base)).then_some(base));
+            }
+            let blocks = std::iter::successors(Some(head), |block| block.get_next_basic_block());
+            for access in blocks.take_while(|&block| block != after).flat_map(|block| block.get_instructions()) {
+                if accessed_base(access).is_some_and(|base| bases.contains(&base)) {
+                    self.attach(access, "llvm.access.group", group);
+                }
+            }
+        }
+        loops.into_iter().rev().for_each(|outer| _ = self.describe_loop(outer.close(&self.emit), &[ROLLED.into()]));
+    }
+
+    /// A loop over the numbers of all lanes of a gang.
+    pub(super) fn for_each_lane(&self, gang: &Gang<'c>, visit: impl FnOnce(Val<'c>)) {
+        let count = self.emit.int(32, gang.lanes().into());
+        let counted = Counted::open(&self.emit, count);
+        visit(counted.counter());
+        self.describe_loop(counted.close(&self.emit), &lane_hints(gang, count));
+    }
+
+    /// Gives a loop its hints. The accesses that join the group that this returns are independent between iterations.
+    pub(super) fn describe_loop(&self, branch: InstructionValue<'c>, hints: &[String]) -> MetadataValue<'c> {
+        // LLVM's C interface cannot make distinct nodes, but its parser can.
+        let hints: String = hints.iter().map(|hint| format!(", !{{{hint}}}")).collect();
+        let text = format!(
+            "!nodes = !{{!0, !1}}\n!0 = distinct !{{!0, !{{!\"llvm.loop.parallel_accesses\", !1}}{hints}}}\n\
+             !1 = distinct !{{}}\n\0"
+        );
+        let buffer = MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "hints");
+        let parsed = self.emit.context.create_module_from_ir(buffer).expect("the hints are valid metadata");
+        let nodes = parsed.get_global_metadata("nodes");
+        self.attach(branch, "llvm.loop", nodes[0]);
+        nodes[1]
+    }
+
+    fn attach(&self, inst: InstructionValue<'c>, kind: &str, node: MetadataValue<'c>) {
+        inst.set_metadata(node, self.emit.context.get_kind_id(kind)).expect("the metadata is a node");
+    }
+}
+
+/// Unrolled first, a loop would never reach the vectoriser.
+pub const ROLLED: &str = r#"!"llvm.loop.unroll.disable""#;
+
+fn lane_hints(gang: &Gang<'_>, count: Val<'_>) -> Vec<String> {
+    match count.into_int_value().get_zero_extended_constant() {
+        Some(count) if gang.is_one_vector => {
+            vec![ROLLED.into(), format!(r#"!"llvm.loop.vectorize.width", i32 {count}"#)]
+        }
+        Some(_) => vec![ROLLED.into()],
+        None => Vec::new(),
+    }
+}
+
+/// The array that a load or a store reaches into.
+fn accessed_base(access: InstructionValue<'_>) -> Option<Val<'_>> {
+    let place = match access.get_opcode() {
+        InstructionOpcode::Load => 0,
+        InstructionOpcode::Store => 1,
+        _ => return None,
+    };
+    let mut pointer = access.get_operand(place)?.value()?;
+    while let Some(offset) =
+        pointer.as_instruction_value().filter(|inst| inst.get_opcode() == InstructionOpcode::GetElementPtr)
+    {
+        pointer = offset.get_operand(0)?.value()?;
+    }
+    Some(pointer)
+}

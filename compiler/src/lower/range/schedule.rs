@@ -1,0 +1,255 @@
+//! Decides what the lanes of a gang do together, and how each value gets from one loop over them to the next.
+
+use cranelift_entity::SecondaryMap;
+use hashbrown::{HashMap, HashSet};
+use wavefit_ir::function::{Function, InstId, InstKind, RegionId, Space, ValueId};
+use wavefit_ir::op::{Effect, Op};
+
+use crate::passes::escapes;
+
+/// A loop of at most this many iterations is better unrolled within each lane.
+const MOST_UNROLLED: u64 = 16;
+/// A body that runs in lockstep by choice is compiled twice, so it must not have more instructions.
+const MOST_TWICE: usize = 600;
+/// The most operations that are done again in place of a load.
+const MOST_RECOMPUTED: u32 = 8;
+/// The lanes that share one update of a counter.
+const COUNTING_LANES: u32 = 256;
+
+/// How an integer changes from one lane to the next along the last axis.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Change {
+    #[default]
+    Never,
+    ByOne,
+    Unknown,
+}
+
+/// Where a later loop over the lanes finds a value.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Home {
+    /// It is the same in all lanes, and is worked out once, outside those loops.
+    #[default]
+    Uniform,
+    /// It follows from the lane by this many operations. Worked out again, an index stays one that LLVM can vectorise.
+    Recomputed(u32),
+    /// In an array with an element for each lane.
+    Slot,
+}
+
+pub struct Schedule<'a> {
+    function: &'a Function,
+    changes: SecondaryMap<ValueId, Change>,
+    homes: SecondaryMap<ValueId, Home>,
+    definitions: HashMap<ValueId, InstId>,
+    uses: SecondaryMap<ValueId, usize>,
+    /// The instructions at which the lanes meet, and all that hold one.
+    joint: HashSet<InstId>,
+}
+
+impl<'a> Schedule<'a> {
+    /// `spread` says for each axis whether a gang has several lanes along it.
+    pub fn new(function: &'a Function, body: RegionId, spread: &[bool]) -> Self {
+        let (changes, homes, definitions, uses, joint) = Default::default();
+        let mut schedule = Schedule { function, changes, homes, definitions, uses, joint };
+        let indices = &function.regions[body].params;
+        schedule.changes[indices[indices.len() - 1]] = Change::ByOne;
+        for (&index, _) in indices.iter().zip(spread).filter(|(_, is_spread)| **is_spread) {
+            schedule.homes[index] = Home::Recomputed(0);
+        }
+        function.walk(&function.regions[body].insts).for_each(|inst| schedule.classify(inst));
+        schedule.join(body, &|inst| function.kind(inst).effect().is_some_and(Effect::is_cooperative));
+        schedule
+    }
+
+    fn classify(&mut self, inst: InstId) {
+        let function = self.function;
+        let (kind, operands) = (function.kind(inst), function.operands(inst));
+        operands.iter().for_each(|&operand| self.uses[operand] += 1);
+        for (place, &param) in kind.regions().flat_map(|region| &function.regions[region].params).enumerate() {
+            let is_counter = place == 0 && matches!(kind, InstKind::For(_));
+            self.changes[param] = if is_counter { self.change(kind, &operands[..1]) } else { Change::Unknown };
+            self.homes[param] = if is_counter && self.are_uniform(&operands[..2]) { Home::Uniform } else { Home::Slot };
+        }
+        for &result in function.results(inst) {
+            let change = if kind.effect().is_some() { self.change(kind, operands) } else { Change::Unknown };
+            (self.changes[result], self.homes[result]) = (change, self.home_of(kind, operands, result));
+            self.definitions.insert(result, inst);
+        }
+    }
+
+    fn change(&self, kind: InstKind, operands: &[ValueId]) -> Change {
+        let changes: Vec<_> = operands.iter().map(|&operand| self.changes[operand]).collect();
+        let is_fixed = changes.iter().all(|&change| change == Change::Never);
+        match (kind, &changes[..]) {
+            (InstKind::Op(Op::Add | Op::Sub), [Change::ByOne, Change::Never])
+            | (InstKind::Op(Op::Add), [Change::Never, Change::ByOne])
+            | (InstKind::For(_), [Change::ByOne]) => Change::ByOne,
+            (InstKind::Op(Op::Cast), [Change::ByOne]) if self.function.ty(operands[0]).is_integer() => Change::ByOne,
+            (InstKind::For(_), _) if is_fixed => Change::Never,
+            _ if is_fixed && matches!(kind.effect(), Some(Effect::Pure | Effect::Read)) => Change::Never,
+            _ => Change::Unknown,
+        }
+    }
+
+    fn home_of(&self, kind: InstKind, operands: &[ValueId], result: ValueId) -> Home {
+        if let Some(array) = self.function.array(result) {
+            return if array.space == Space::Shared { Home::Uniform } else { Home::Slot };
+        }
+        if !matches!(kind.effect(), Some(Effect::Pure | Effect::Id)) {
+            return Home::Slot;
+        }
+        if self.are_uniform(operands) && !matches!(kind, InstKind::Op(Op::ThreadId | Op::LaneId)) {
+            return Home::Uniform;
+        }
+        let cost = |&operand: &ValueId| match self.homes[operand] {
+            Home::Uniform => Some(0),
+            Home::Recomputed(cost) => Some(cost),
+            Home::Slot => None,
+        };
+        let is_cheap = self.function.ty(result).is_integer() && !matches!(kind, InstKind::Op(Op::Div | Op::Rem));
+        match operands.iter().map(cost).sum::<Option<u32>>() {
+            Some(cost) if is_cheap && cost < MOST_RECOMPUTED => Home::Recomputed(cost + 1),
+            _ => Home::Slot,
+        }
+    }
+
+    /// Makes the wanted instructions joint, with all that hold one, and says whether there is any.
+    fn join(&mut self, region: RegionId, is_wanted: &dyn Fn(InstId) -> bool) -> bool {
+        let (function, mut found) = (self.function, false);
+        for &inst in &function.regions[region].insts {
+            let mut is_joint = is_wanted(inst);
+            function.kind(inst).regions().for_each(|nested| is_joint |= self.join(nested, is_wanted));
+            self.joint.extend(is_joint.then_some(inst));
+            found |= is_joint;
+        }
+        found
+    }
+
+    /// For a loop with no block of its own: joins what gains from it, and gives the lanes of a gang if anything does.
+    ///
+    /// LLVM vectorises only innermost loops, so a loop in the body must go outside the one over the lanes. And lanes
+    /// that all add to one counter can do so with one atomic.
+    pub fn join_where_it_pays(&mut self, body: RegionId, vector_lanes: Option<u32>) -> Option<u32> {
+        let function = self.function;
+        let insts: Vec<_> = function.walk(&function.regions[body].insts).collect();
+        if insts.len() > MOST_TWICE || insts.iter().any(|&inst| function.kind(inst) == InstKind::Local) {
+            return None;
+        }
+        let loops: HashSet<_> = insts.iter().copied().filter(|&inst| self.is_long_loop(inst)).collect();
+        if !loops.is_empty() {
+            let lanes = vector_lanes.filter(|_| self.vectorises(body, false, false))?;
+            return self.join(body, &|inst| loops.contains(&inst)).then_some(lanes);
+        }
+        let counters: HashSet<_> = insts.iter().copied().filter(|&inst| self.is_counter(inst)).collect();
+        self.join(body, &|inst| counters.contains(&inst)).then_some(COUNTING_LANES)
+    }
+
+    fn is_long_loop(&self, inst: InstId) -> bool {
+        let function = self.function;
+        match function.kind(inst) {
+            InstKind::For(_) => {
+                let bounds = [0, 1].map(|place| function.operands(inst)[place]);
+                function.constant_extent(bounds).is_none_or(|extent| extent > MOST_UNROLLED)
+            }
+            // An inlined function's loop runs once.
+            InstKind::Loop(body) => {
+                function.walk(&[inst]).any(|nested| function.kind(nested) == InstKind::Continue(body))
+            }
+            _ => false,
+        }
+    }
+
+    fn is_counter(&self, inst: InstId) -> bool {
+        let function = self.function;
+        function.kind(inst) == InstKind::Op(Op::AtomicAdd) && {
+            let (array, indices, _) = function.place(inst);
+            function.ty(array).is_integer() && self.are_uniform(indices) && self.uses[function.results(inst)[0]] > 0
+        }
+    }
+
+    /// Whether the long loops of a region have only accesses that vector code makes well.
+    fn vectorises(&self, region: RegionId, is_in_loop: bool, mut is_masked: bool) -> bool {
+        let function = self.function;
+        function.regions[region].insts.iter().all(|&inst| {
+            let (kind, was_masked) = (function.kind(inst), is_masked);
+            is_masked |= !escapes(function, inst).is_empty();
+            let is_regular = || function.place(inst).1.iter().all(|&index| self.changes[index] != Change::Unknown);
+            match (kind, kind.effect()) {
+                (InstKind::For(body), _) => {
+                    let is_even = self.are_uniform(&function.operands(inst)[..2]) && !self.loses_lanes(inst, body);
+                    self.vectorises(body, is_in_loop || self.is_long_loop(inst), was_masked || !is_even)
+                }
+                (InstKind::If(..) | InstKind::Loop(_), _) => {
+                    kind.regions().all(|nested| self.vectorises(nested, is_in_loop || self.is_long_loop(inst), true))
+                }
+                _ if !is_in_loop => true,
+                (_, Some(Effect::Read)) => self.is_consecutive(inst) || (!was_masked && is_regular()),
+                (_, Some(Effect::Write)) => self.is_consecutive(inst),
+                (_, effect) => effect == Some(Effect::Pure) || kind.is_terminator(),
+            }
+        })
+    }
+
+    /// Whether a lane can leave a loop before its end.
+    pub fn loses_lanes(&self, inst: InstId, body: RegionId) -> bool {
+        let function = self.function;
+        !escapes(function, inst).is_empty()
+            || function.walk(&[inst]).any(|nested| function.kind(nested) == InstKind::Break(body))
+    }
+
+    fn is_consecutive(&self, access: InstId) -> bool {
+        self.function.place(access).1.split_last().is_some_and(|(&last, others)| {
+            self.changes[last] == Change::ByOne && others.iter().all(|&index| self.changes[index] == Change::Never)
+        })
+    }
+
+    /// Whether LLVM may be told that lanes are independent. It then also takes it that one lane's strided accesses
+    /// are, and may reorder them. So a written array must have only one access, or only consecutive ones.
+    pub fn may_promise_independence(&self, insts: &[InstId]) -> bool {
+        let function = self.function;
+        let mut arrays: HashMap<ValueId, (usize, bool, bool)> = HashMap::new();
+        for inst in function.walk(insts) {
+            let Some(effect) = function.kind(inst).effect().filter(|effect| effect.has_place()) else { continue };
+            let array = function.operands(inst)[0];
+            if !effect.is_atomic() && function.array(array).is_some_and(|array| array.space != Space::Private) {
+                let (accesses, is_written, is_strided) = arrays.entry(array).or_default();
+                *accesses += 1;
+                *is_written |= effect.writes();
+                *is_strided |= !self.is_consecutive(inst);
+            }
+        }
+        arrays.values().all(|&(accesses, is_written, is_strided)| accesses == 1 || !is_written || !is_strided)
+    }
+
+    pub fn is_joint(&self, inst: InstId) -> bool {
+        self.joint.contains(&inst)
+    }
+
+    pub fn has_joint(&self) -> bool {
+        !self.joint.is_empty()
+    }
+
+    pub fn home(&self, value: ValueId) -> Home {
+        self.homes[value]
+    }
+
+    pub fn are_uniform(&self, values: &[ValueId]) -> bool {
+        values.iter().all(|&value| self.homes[value] == Home::Uniform)
+    }
+
+    pub fn definition(&self, value: ValueId) -> Option<InstId> {
+        self.definitions.get(&value).copied()
+    }
+
+    /// The results of these instructions that need a slot, because others use them.
+    pub fn outliving(&self, insts: &[InstId]) -> Vec<ValueId> {
+        let (function, mut own_uses) = (self.function, HashMap::<ValueId, usize>::new());
+        for &operand in function.walk(insts).flat_map(|inst| function.operands(inst)) {
+            *own_uses.entry(operand).or_default() += 1;
+        }
+        let outlives = |value: &ValueId| self.uses[*value] > own_uses.get(value).copied().unwrap_or(0);
+        let results = insts.iter().flat_map(|&inst| function.results(inst)).copied();
+        results.filter(|&value| self.homes[value] == Home::Slot).filter(outlives).collect()
+    }
+}
