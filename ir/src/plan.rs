@@ -113,7 +113,8 @@ pub struct Range {
     pub needs_whole_blocks: bool,
     /// Whether its last blocks may be short, on a device that can launch such.
     pub may_shorten: bool,
-    /// The iterations that a thread may take together: a power of two.
+    /// The iterations that a thread may take together: a power of two, or `u32::MAX` where the code claims spans of
+    /// the range itself, as on the CPU.
     pub width: u32,
     /// Whether its wide accesses gain from arrays that are [`aligned`](Variant::aligned).
     pub wants_alignment: bool,

@@ -37,7 +37,7 @@ pub fn parse(choice: &KernelChoice) -> Outcome<Parsed> {
 }
 
 /// UTF-8, or UTF-16 with its mark. Bytes of another encoding do no harm in comments, and are refused in code.
-fn read_text(path: &Path) -> io::Result<String> {
+pub fn read_text(path: &Path) -> io::Result<String> {
     let (mut bytes, limit) = (Vec::new(), wavefit_ir::limits::SOURCE_BYTES);
     if File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
         return Err(io::Error::other(format!("its size exceeds the limit of {limit} bytes")));
