@@ -3,10 +3,14 @@
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use wavefit_amdgpu::CodeObjectError;
-use wavefit_targets::{Target, TargetError};
+use wavefit_ir::plan::KernelArgument;
+use wavefit_targets::Target;
 
+pub use crate::device_error::{DeviceError, FaultKind};
 use crate::queues::{Handle, Queues};
+
+/// The most blocks along x, y and z that every device can launch.
+pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, u16::MAX as u32, u16::MAX as u32];
 
 /// What a device is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +32,8 @@ pub struct DeviceInfo {
     pub simds: u32,
     /// Whether its addresses are the host's own, so that an array can borrow any host memory with no copy.
     pub host_memory: bool,
+    /// The library that drives a GPU, for people: its version and its file.
+    pub library: Option<String>,
 }
 
 impl DeviceInfo {
@@ -42,6 +48,7 @@ impl DeviceInfo {
             emulated,
             short_blocks: false,
             host_memory: false,
+            library: None,
             simds: target.amd().map_or(1, |amd| amd.processor().typical_simds()),
         }
     }
@@ -71,85 +78,6 @@ impl AddAssign for Executed {
         self.memory += other.memory;
         self.atomics += other.atomics;
     }
-}
-
-/// Why a device did not do what was asked.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "the messages say what the fields are")]
-pub enum DeviceError {
-    #[error("the HIP library was not found; tried {}", tried.join("; "))]
-    LibraryNotFound { tried: Vec<String> },
-    #[error("{library} is no HIP library that can be used: it lacks `{symbol}`")]
-    MissingSymbol { library: String, symbol: &'static str },
-    #[error("no AMD GPU was found by {library}")]
-    NoGpu { library: String },
-    #[error("there is no GPU {index}; HIP found {count}")]
-    NoSuchDevice { index: u32, count: u32 },
-    #[error("{call} failed with {name} ({code})")]
-    Hip { call: &'static str, code: i32, name: String },
-    #[error(transparent)]
-    Target(#[from] TargetError),
-    #[error("the emulator cannot be {target}: {reason}")]
-    NotEmulated { target: Target, reason: String },
-    #[error("the device has no room for {bytes} bytes")]
-    OutOfMemory { bytes: u64 },
-    #[error("{bytes} bytes at {address:#x} are not within one allocation")]
-    BadAddress { address: u64, bytes: u64 },
-    #[error(transparent)]
-    CodeObject(#[from] CodeObjectError),
-    #[error("code for {code} does not run on {device}")]
-    WrongTarget { code: Target, device: Target },
-    #[error("the code object has no kernel `{symbol}`")]
-    NoSuchFunction { symbol: String },
-    #[error("`{symbol}` cannot be launched: {reason}")]
-    BadLaunch { symbol: String, reason: String },
-    #[error("`{symbol}` stopped: {detail}")]
-    Fault { symbol: String, kind: FaultKind, detail: String },
-    #[error("the {what} belongs to another device")]
-    OtherDevice { what: &'static str },
-    #[error("{what} is not possible while the stream is being captured")]
-    Capturing { what: String },
-    #[error("the stream is not being captured")]
-    NotCapturing,
-    #[error("{device} is no GPU, so it has no raw stream but 0")]
-    NoRawStreams { device: String },
-    #[error("the emulator has no clock: how long it takes says nothing of a GPU")]
-    Untimed,
-}
-
-impl DeviceError {
-    /// Whether the GPU is lost to this process, as after a kernel's fault. After any other error it can still be used.
-    pub fn is_fatal(&self) -> bool {
-        matches!(self, DeviceError::Hip { code, .. } if is_fatal(*code))
-    }
-}
-
-/// HIP took CUDA's numbers: a memory error that ECC cannot mend, and the ways in which a kernel can fault or hang.
-fn is_fatal(code: i32) -> bool {
-    matches!(code, 214 | 700 | 702 | 709 | 710 | 714..=719)
-}
-
-/// What made the emulator stop a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FaultKind {
-    /// An access outside a buffer, the block's LDS or the thread's scratch, or a misaligned atomic.
-    BadAccess,
-    /// An instruction that the emulator does not know.
-    UnknownInstruction,
-    /// A wave ran past the instruction limit.
-    Runaway,
-    /// A value from a register that was never written took effect.
-    UndefinedRegister,
-    /// A value from LDS that was never written took effect.
-    UndefinedLds,
-    /// Two waves touched the same LDS with no barrier between, and one wrote.
-    LdsRace,
-    /// A barrier that only some waves of the block reached.
-    DivergentBarrier,
-    /// The kernel executed a trap.
-    Trap,
 }
 
 /// One launch of device code.
@@ -236,12 +164,8 @@ pub trait Driver: Send + Sync {
     /// # Safety
     /// The bytes at `address` are live device memory.
     unsafe fn zero(&self, address: u64, bytes: u64) -> Result<(), DeviceError> {
-        const CHUNK: u64 = 4 << 20;
-        let zeros = vec![0; bytes.min(CHUNK) as usize];
-        let mut starts = (0..bytes).step_by(CHUNK as usize);
-        // SAFETY: each chunk is within the bytes that the caller vouches for.
-        starts
-            .try_for_each(|start| unsafe { self.write(address + start, &zeros[..(bytes - start).min(CHUNK) as usize]) })
+        // SAFETY: the contracts are the same.
+        unsafe { zero_by_writing(self, address, bytes) }
     }
 
     /// Its streams, unless each of its operations has ended when the call returns.
@@ -250,10 +174,34 @@ pub trait Driver: Send + Sync {
     }
 }
 
+/// # Safety
+/// The bytes at `address` are live device memory.
+pub(crate) unsafe fn zero_by_writing(
+    driver: &(impl Driver + ?Sized),
+    address: u64,
+    bytes: u64,
+) -> Result<(), DeviceError> {
+    const CHUNK: u64 = 4 << 20;
+    let zeros = vec![0; bytes.min(CHUNK) as usize];
+    let mut starts = (0..bytes).step_by(CHUNK as usize);
+    // SAFETY: each chunk is within the bytes that the caller vouches for.
+    starts.try_for_each(|start| unsafe { driver.write(address + start, &zeros[..(bytes - start).min(CHUNK) as usize]) })
+}
+
 /// A code object on a device.
 pub trait LoadedModule: Send + Sync {
     /// Looks an entry point up. The function keeps the module loaded.
     fn function(self: Arc<Self>, symbol: &str) -> Result<Box<dyn LoadedFunction>, DeviceError>;
+
+    /// As [`LoadedModule::function`], and says where each argument will lie in [`Dispatch::arguments`]. Code that is
+    /// finished when it is loaded may expect them elsewhere.
+    fn function_taking(
+        self: Arc<Self>,
+        symbol: &str,
+        _arguments: &[KernelArgument],
+    ) -> Result<Box<dyn LoadedFunction>, DeviceError> {
+        self.function(symbol)
+    }
 }
 
 /// An entry point on a device.

@@ -44,6 +44,8 @@ struct TaskState<T> {
 pub struct Launcher<T> {
     /// The steps after which the host's program is stopped as one that never ends.
     pub step_limit: u64,
+    /// Whether its code may have short last blocks, where the device and the stream allow them.
+    pub short_blocks: bool,
     print_bytes: u64,
     driver: Arc<dyn Driver>,
     policy: Policy,
@@ -90,6 +92,7 @@ impl<T> Launcher<T> {
     pub fn new(driver: &Arc<dyn Driver>, plan: &Plan) -> Result<Self, RunError> {
         Ok(Launcher {
             step_limit: u64::MAX,
+            short_blocks: true,
             print_bytes: PRINT_BYTES,
             driver: Arc::clone(driver),
             policy: Policy { leanest: plan.leanest, short_blocks: driver.info().short_blocks },
@@ -147,7 +150,7 @@ impl<T> Launcher<T> {
         stream.check_device(&self.driver)?;
         (self.prepared_for, self.captured) = (None, None);
         self.state = Some(self.states.of(&self.driver, stream, capture)?);
-        let short_blocks = stream.allows_short_blocks();
+        let short_blocks = self.short_blocks && stream.allows_short_blocks();
         if std::mem::replace(&mut self.policy.short_blocks, short_blocks) != short_blocks {
             self.tasks.iter_mut().for_each(|task| task.launch = None);
         }
@@ -420,7 +423,8 @@ impl<T> Launcher<T> {
         };
         self.module = Some((code.image, Arc::clone(&module)));
         for (&(task, variant), entry) in variants.iter().zip(code.entries) {
-            let function: Arc<dyn LoadedFunction> = Arc::clone(&module).function(&entry.symbol)?.into();
+            let function: Arc<dyn LoadedFunction> =
+                Arc::clone(&module).function_taking(&entry.symbol, &entry.arguments)?.into();
             let resident_blocks = function.resident_blocks(variant.threads());
             self.tasks[task].loaded.push(Loaded { variant, function, resident_blocks, entry });
         }

@@ -4,11 +4,15 @@
 
 mod array;
 mod buffer;
+#[cfg(feature = "cuda")]
+pub mod cuda;
+mod device_error;
 pub mod driver;
 mod element;
 mod error;
 mod facts;
 mod geometry;
+mod gpu;
 pub mod hip;
 mod host;
 mod launcher;

@@ -125,5 +125,5 @@ fn an_absent_library_is_named_with_the_reason() {
 #[test]
 fn a_foreign_library_is_named_with_what_it_lacks() {
     let error = Hip::open_library(Path::new("libm.so.6"), 0).unwrap_err();
-    assert_eq!(error, DeviceError::MissingSymbol { library: "libm.so.6".into(), symbol: "hipInit" });
+    assert_eq!(error, DeviceError::MissingSymbol { api: "HIP", library: "libm.so.6".into(), symbol: "hipInit" });
 }

@@ -8,7 +8,7 @@ use wavefit_ir::plan::Variant;
 use wavefit_runtime::{Launched, Launcher, Session};
 
 use crate::supply::Supply;
-use crate::{Array, Constant, Device, Error, Executed, Result, Signature, Stream, TaskCode};
+use crate::{Array, Constant, Device, Error, Executed, Result, Signature, Stream, Target, TaskCode};
 
 /// An argument of a launch: a number, a [`Constant`] or an `&`[`Array`], by `into()`.
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +77,8 @@ impl Kernel {
     pub(crate) fn supplied(device: &Device, supply: Box<dyn Supply>) -> Result<Kernel> {
         let mut launcher = Launcher::new(&device.driver, supply.plan())?;
         launcher.step_limit = device.step_limit;
+        // ROCm may mark what it makes of SPIR-V as uniform.
+        launcher.short_blocks = supply.target() != Target::SPIRV;
         Ok(Kernel { device: device.clone(), supply, launcher: Mutex::new(launcher) })
     }
 

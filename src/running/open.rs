@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+#[cfg(feature = "cuda")]
+use wavefit_runtime::cuda::Cuda;
 use wavefit_runtime::hip::Hip;
 
 use crate::{Device, DeviceError, Error, Result};
@@ -21,6 +23,9 @@ impl Device {
         match name.split_once(':').map_or((name, None), |(kind, detail)| (kind, Some(detail))) {
             ("auto", None) => Device::open_first(),
             ("hip", detail) => Ok(Device::new(Arc::new(Hip::open(index(detail)?)?))),
+            #[cfg(feature = "cuda")]
+            ("cuda", detail) => Ok(Device::new(Arc::new(Cuda::open(index(detail)?)?))),
+            #[cfg(not(feature = "cuda"))]
             ("cuda", _) => left_out("cuda"),
             ("cpu", None) => Ok(Device::new(crate::cpu::open()?)),
             #[cfg(feature = "emulator")]
@@ -40,7 +45,7 @@ impl Device {
                 match Device::open(&format!("{kind}:{index}")) {
                     Ok(device) => devices.push(device),
                     // A GPU that is too old to compile for must not hide the others.
-                    Err(Error::Device { error: DeviceError::Target(_), .. }) => {}
+                    Err(error) if is_unsupported(&error) => {}
                     Err(error) if is_absence(kind, &error) => break,
                     Err(error) => return Err(error),
                 }
@@ -68,20 +73,30 @@ impl Device {
         Ok(Device::new(Arc::new(Hip::open_library(library, index)?)))
     }
 
+    /// Opens a GPU through this CUDA driver library, in place of the system's.
+    #[cfg(feature = "cuda")]
+    pub fn open_cuda_library(library: &Path, index: u32) -> Result<Device> {
+        Ok(Device::new(Arc::new(Cuda::open_library(library, index)?)))
+    }
+
     /// With no device at all, the error is HIP's, which says where it was looked for.
     fn open_first() -> Result<Device> {
         let no_amd_gpu = match Device::open("hip") {
-            Err(error) if is_absence("hip", &error) => error,
+            Err(error) if is_absence("hip", &error) || is_unsupported(&error) => error,
             opened => return opened,
         };
         for kind in ["cuda", "cpu", "emu"] {
             match Device::open(kind) {
-                Err(error) if is_absence(kind, &error) => {}
+                Err(error) if is_absence(kind, &error) || is_unsupported(&error) => {}
                 opened => return opened,
             }
         }
         Err(no_amd_gpu)
     }
+}
+
+fn is_unsupported(error: &Error) -> bool {
+    matches!(error, Error::Device { error: DeviceError::Target(_) | DeviceError::TooOld { .. }, .. })
 }
 
 /// Whether an error says only that there is no such device, and not that one is broken.

@@ -8,7 +8,7 @@ use wavefit_amdgpu::{Kernel, Processor};
 use crate::driver::{DeviceInfo, Dispatch};
 
 /// The most blocks that HIP launches along x, y and z. Blocks times threads must also fit 32 bits on each axis.
-pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 1 << 16, 1 << 16];
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 1 << 16, 1 << 16];
 
 /// What one kernel allows.
 pub(super) struct Limits {
@@ -31,8 +31,20 @@ impl Limits {
         }
     }
 
+    /// For SPIR-V, of which nothing is known until ROCm has finished it. That may mark it as uniform.
+    pub fn of_unknown(argument_bytes: usize) -> Limits {
+        Limits {
+            block_threads: 1024,
+            dynamic_lds_bytes: u32::MAX,
+            argument_bytes,
+            needs_whole_blocks: true,
+            device_has_short_blocks: false,
+        }
+    }
+
     /// The dispatch as HIP is to see it, or the reason to refuse it. It has no padding after its arguments, and has
     /// `items` only if a block is short.
+    #[inline]
     pub fn admit<'a>(&self, dispatch: &Dispatch<'a>) -> Result<Dispatch<'a>, String> {
         let Dispatch { grid, block, dynamic_lds_bytes, arguments, .. } = *dispatch;
         if grid.contains(&0) || block.contains(&0) {

@@ -1,14 +1,12 @@
 //! The HIP loader: a [`Driver`](crate::driver::Driver) for AMD GPUs.
 //!
 //! `libamdhip64` is opened at run time, so a program builds and starts without ROCm, and one build serves HIP 5, 6
-//! and 7. There are three layers: `raw` lists the entry points, `checked` turns their statuses into errors, and
-//! `device` and `module` own what they return.
+//! and 7. What HIP shares with CUDA is in `gpu`.
 //!
-//! All work goes to the device's null stream, which keeps it in order. Each call makes its device the thread's
-//! current one and then restores the host's choice, so a program may use HIP itself beside this loader. What HIP
-//! would misread instead of refusing, such as a truncated image or a grid that wraps, is refused before it gets there.
+//! Each call makes its device the thread's current one and then restores the host's choice, so a program may use HIP
+//! itself beside this loader. What HIP would misread instead of refusing, such as a truncated image or a grid that
+//! wraps, is refused before it gets there.
 
-mod checked;
 mod device;
 mod launch;
 mod module;
@@ -17,4 +15,3 @@ mod raw;
 mod search;
 
 pub use device::Hip;
-pub use launch::MAX_GRID;

@@ -9,7 +9,7 @@ use std::ffi::{c_int, c_void};
 use libloading::Library;
 use wavefit_amdgpu::Processor;
 
-use super::raw::Status;
+use crate::gpu::Status;
 
 /// Of the name, which starts the structure, and of `gcnArchName`.
 const TEXT_BYTES: usize = 256;
@@ -41,7 +41,7 @@ pub(super) struct Properties {
     /// Such as `gfx90a:sramecc+:xnack-`.
     pub target_id: String,
     pub memory_bytes: u64,
-    multiprocessors: i32,
+    pub multiprocessors: i32,
 }
 
 impl Properties {

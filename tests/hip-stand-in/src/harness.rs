@@ -72,7 +72,8 @@ impl StandIn {
         let original = library_path();
         // Beside the original, since the system's temporary directory may forbid running code.
         let directory = original.parent().map_or_else(TempDir::new, TempDir::new_in).expect("a temporary directory");
-        let path = directory.path().join("libamdhip64.so");
+        // Not HIP's name, or the search would take the copy for the process's own HIP in other tests.
+        let path = directory.path().join("stand-in.so");
         fs::copy(original, &path).expect("the library can be copied");
         prefixes.iter().for_each(|prefix| hide_exports(&path, prefix));
         // SAFETY: it is this crate's library, which has no initialisers of its own.

@@ -157,8 +157,8 @@ fn linking_the_crate_exports_no_hip_function() {
 fn absent_devices_are_named() {
     let error = |targets, index| Hip::open_library(StandIn::new(targets).path(), index).unwrap_err();
     assert!(matches!(error("", 0), DeviceError::NoGpu { .. }));
-    assert_eq!(error("gfx942,gfx942", 2), DeviceError::NoSuchDevice { index: 2, count: 2 });
-    assert_eq!(error("gfx942", u32::MAX), DeviceError::NoSuchDevice { index: u32::MAX, count: 1 });
+    assert_eq!(error("gfx942,gfx942", 2), DeviceError::NoSuchDevice { api: "HIP", index: 2, count: 2 });
+    assert_eq!(error("gfx942", u32::MAX), DeviceError::NoSuchDevice { api: "HIP", index: u32::MAX, count: 1 });
     assert_eq!(error("gfx1", 0), hip_error("hipInit", 1, "hipErrorInvalidValue"));
 }
 
