@@ -23,8 +23,8 @@ pub enum DeviceError {
     Cuda { call: &'static str, code: i32, name: String, log: String },
     #[error("{what} needs {needs} or later, and this is {found}")]
     TooOld { what: String, needs: String, found: String },
-    #[error("the image cannot be loaded: {reason}")]
-    BadImage { reason: &'static str },
+    #[error("the code cannot be loaded: {reason}")]
+    Unloadable { reason: String },
     #[error(transparent)]
     Target(#[from] TargetError),
     #[error("the emulator cannot be {target}: {reason}")]

@@ -20,7 +20,8 @@ impl Loaded {
     pub fn new(context: &Arc<Context<Nvidia>>, ptx: &[u8]) -> Result<Loaded, DeviceError> {
         // The driver would take a binary image for a cubin, and trust the sizes in its headers.
         let ptx = CString::new(ptx).ok().filter(|ptx| ptx.to_str().is_ok_and(|ptx| ptx.contains(".version")));
-        let ptx = ptx.ok_or(DeviceError::BadImage { reason: "an NVIDIA GPU takes PTX text, and this is none" })?;
+        let ptx =
+            ptx.ok_or(DeviceError::Unloadable { reason: "an NVIDIA GPU takes PTX text, and this is none".into() })?;
         let mut log = vec![0u8; LOG_BYTES];
         let mut options = [raw::JIT_ERROR_LOG_BUFFER, raw::JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];

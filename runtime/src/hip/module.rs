@@ -47,7 +47,7 @@ impl Loaded {
 
 fn check_spirv(rocm: &Rocm, image: &[u8]) -> Result<(), DeviceError> {
     if image.len() <= SPIRV_HEADER_BYTES || !image.len().is_multiple_of(4) {
-        return Err(DeviceError::BadImage { reason: "the SPIR-V module is cut short" });
+        return Err(DeviceError::Unloadable { reason: "the SPIR-V module is cut short".into() });
     }
     if rocm.version < FIRST_WITH_SPIRV {
         let (needs, found) = (FIRST_WITH_SPIRV.to_string(), rocm.version.to_string());
@@ -59,7 +59,9 @@ fn check_spirv(rocm: &Rocm, image: &[u8]) -> Result<(), DeviceError> {
 impl LoadedModule for Loaded {
     fn function(self: Arc<Self>, symbol: &str) -> Result<Box<dyn LoadedFunction>, DeviceError> {
         if self.kernels.is_none() {
-            return Err(DeviceError::BadImage { reason: "a kernel in SPIR-V needs the list of its arguments" });
+            return Err(DeviceError::Unloadable {
+                reason: "a kernel in SPIR-V needs the list of its arguments".into(),
+            });
         }
         self.function_taking(symbol, &[])
     }

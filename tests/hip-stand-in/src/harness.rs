@@ -88,6 +88,15 @@ impl StandIn {
         stand_in
     }
 
+    /// Makes it this version of HIP, for the devices that are opened later.
+    pub fn version(self, major: i32, minor: i32) -> StandIn {
+        // SAFETY: this is the function's type.
+        unsafe {
+            self.function::<extern "C" fn(i32)>("wavefitStandInSetVersion")(major * 10_000_000 + minor * 100_000)
+        };
+        self
+    }
+
     /// What to open as the HIP library.
     pub fn path(&self) -> &Path {
         &self.path
@@ -108,14 +117,58 @@ impl StandIn {
 
     /// The allocations that have not been freed, on all devices.
     pub fn live_allocations(&self) -> usize {
-        // SAFETY: this is the function's type.
-        unsafe { self.function::<extern "C" fn() -> usize>("wavefitStandInLiveAllocations")() }
+        self.count("wavefitStandInLiveAllocations")
     }
 
     /// The modules that have not been unloaded, on all devices.
     pub fn live_modules(&self) -> usize {
+        self.count("wavefitStandInLiveModules")
+    }
+
+    /// The calls of all entry points, but those that name and clear errors.
+    pub fn all_calls(&self) -> usize {
+        // SAFETY: this is the function's type, and it is given a C string.
+        unsafe { self.function::<unsafe extern "C" fn(*const c_char) -> usize>("wavefitStandInCalls")(c"".as_ptr()) }
+    }
+
+    /// All that has not been given back: memory, modules, streams, events and graphs.
+    pub fn live_objects(&self) -> usize {
+        self.live_allocations() + self.live_modules() + self.count("wavefitStandInLiveOthers")
+    }
+
+    /// The launches, copies and events that have not run, since nothing has waited for them.
+    pub fn pending(&self) -> usize {
+        self.count("wavefitStandInPending")
+    }
+
+    /// The last launch, as `symbol [grid] [block] on stream: arguments`, with the stream and the arguments in hex.
+    pub fn last_launch(&self) -> String {
+        self.text("wavefitStandInLastLaunch")
+    }
+
+    /// Lets this many calls pass, and has the next fail with the unknown error, 999, and no effect.
+    pub fn fail_after(&self, passing: usize) {
         // SAFETY: this is the function's type.
-        unsafe { self.function::<extern "C" fn() -> usize>("wavefitStandInLiveModules")() }
+        unsafe { self.function::<extern "C" fn(usize)>("wavefitStandInFailAfter")(passing) };
+    }
+
+    /// Undoes [`StandIn::fail_after`], and names the call that failed, if it came to that.
+    pub fn stop_failing(&self) -> Option<String> {
+        Some(self.text("wavefitStandInStopFailing")).filter(|name| !name.is_empty())
+    }
+
+    fn count(&self, name: &str) -> usize {
+        // SAFETY: only functions of this type are named.
+        unsafe { self.function::<extern "C" fn() -> usize>(name)() }
+    }
+
+    fn text(&self, name: &str) -> String {
+        let mut text = [0; 8192];
+        // SAFETY: only functions of this type are named, and the buffer has the room that they are told of.
+        let length = unsafe {
+            self.function::<unsafe extern "C" fn(*mut u8, usize) -> usize>(name)(text.as_mut_ptr(), text.len())
+        };
+        String::from_utf8_lossy(&text[..length]).into_owned()
     }
 
     /// An entry point, for a test that plays a host with HIP calls of its own.

@@ -28,6 +28,8 @@ pub(crate) fn absorbs(call: Call) -> bool {
     is_idle
 }
 
+/// The empty name counts all.
 pub(crate) fn calls(name: &str) -> usize {
-    NAMES.iter().position(|&known| known == name).map_or(0, |index| CALLS[index].load(Relaxed))
+    let named = NAMES.iter().zip(&CALLS).filter(|(known, _)| name.is_empty() || **known == name);
+    named.map(|(_, calls)| calls.load(Relaxed)).sum()
 }

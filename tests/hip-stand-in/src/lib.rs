@@ -8,17 +8,24 @@
 //! a launch that nothing has waited for. Each refusal is explained on standard error. A kernel's fault is reported by
 //! the next call that waits, and by every one after it, since a faulted GPU context does not recover.
 //!
-//! It has only the null stream and no events, takes only bare code objects, and gives each device an address space of its own.
+//! Work runs only when the host waits for it, so a missing wait always shows. Each device has an address space of its own.
+//! `WAVEFIT_STAND_IN_VERSION` is what `hipRuntimeGetVersion` gives, by default that of 6.3.
+//!
+//! The same library stands in for `libcuda`. It checks the launches of PTX, and of SPIR-V under HIP, and runs neither.
 //!
 //! As a Rust library it offers [`library_path`], for a program that a test starts, and [`StandIn`], for a test that
 //! opens HIP itself.
 
+mod device;
 mod exports;
+mod foreign;
 mod harness;
 mod idle;
 mod image;
 mod launch;
+mod queue;
 mod state;
 mod status;
+mod streams;
 
 pub use harness::{StandIn, library_path};

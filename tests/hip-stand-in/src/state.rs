@@ -1,15 +1,24 @@
-//! The devices, and the memory, modules and functions that HIP hands out.
+//! The library's devices, and the memory, modules and functions that it hands out.
 
 use std::cell::Cell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use wavefit_amdgpu::{CodeObject, Kernel};
-use wavefit_emulator::{Emulator, EmulatorOptions};
-use wavefit_runtime::driver::{DeviceError, DeviceInfo, Dispatch, Driver, LoadedFunction, LoadedModule};
+use wavefit_runtime::driver::{DeviceError, Driver, LoadedFunction, LoadedModule};
+use wavefit_runtime::queues::Transfer;
 
-use crate::launch::Launch;
-use crate::status::{Refusal, Result, Status};
+use crate::device::Device;
+use crate::foreign::{self, Signatures};
+use crate::image::Image;
+use crate::launch::{Launch, Limits};
+use crate::queue::Work;
+use crate::status::{Result, Status};
+use crate::streams::{Event, Graph, Stream};
+
+/// The first versions that load SPIR-V, and whose graphs keep a short last block.
+const FIRST_WITH_SPIRV: i32 = 60_400_000;
+const FIRST_TO_CAPTURE_SHORT_BLOCKS: i32 = 70_100_000;
 
 thread_local! {
     static CURRENT_DEVICE: Cell<usize> = const { Cell::new(0) };
@@ -19,74 +28,75 @@ pub(crate) fn current_device() -> usize {
     CURRENT_DEVICE.get()
 }
 
+#[derive(Default)]
 pub(crate) struct State {
-    devices: Vec<Device>,
-    modules: HashMap<usize, Module>,
+    /// As `hipRuntimeGetVersion` gives it.
+    pub version: i32,
+    pub devices: Vec<Device>,
+    pub modules: HashMap<usize, Module>,
     functions: HashMap<usize, Function>,
-    /// Handles are never used twice, so that a stale one is always noticed.
-    last_handle: usize,
+    pub streams: HashMap<usize, Stream>,
+    pub events: HashMap<usize, Event>,
+    pub graphs: HashMap<usize, Graph>,
+    /// By exposed address.
+    pub pinned: BTreeMap<usize, Vec<u64>>,
+    /// The last launch that was accepted, for people and tests.
+    pub last_launch: String,
+    /// How often the null stream has been asked whether it is idle.
+    pub null_queries: u32,
+    handles: usize,
 }
 
-struct Device {
-    emulator: Emulator,
-    allocations: HashSet<u64>,
-    /// The modules with a launch that, on a GPU, might still be running.
-    busy_modules: HashSet<usize>,
-    fault: Option<Refusal>,
-}
-
-struct Module {
+pub(crate) struct Module {
     device: usize,
-    loaded: Arc<dyn LoadedModule>,
-    object: CodeObject,
+    code: Code,
+}
+
+enum Code {
+    Native(Arc<dyn LoadedModule>, CodeObject),
+    /// SPIR-V or PTX, whose launches are checked and not run.
+    Foreign(Signatures),
 }
 
 struct Function {
     module: usize,
-    loaded: Box<dyn LoadedFunction>,
-    kernel: Kernel,
+    symbol: String,
+    limits: Limits,
+    loaded: Option<Arc<dyn LoadedFunction>>,
 }
 
 impl State {
     /// `targets` has a target ID for each device, with commas between.
-    pub fn new(targets: &str) -> Result<State> {
-        let mut devices = Vec::new();
-        for id in targets.split(',').map(str::trim).filter(|id| !id.is_empty()) {
-            let emulator = Emulator::new(id.parse().map_err(DeviceError::Target)?, EmulatorOptions::default())?;
-            devices.push(Device { emulator, allocations: HashSet::new(), busy_modules: HashSet::new(), fault: None });
-        }
+    pub fn new(targets: &str, version: i32) -> Result<State> {
+        let devices = targets.split(',').map(str::trim).filter(|id| !id.is_empty()).map(Device::new);
+        let devices = devices.collect::<Result<Vec<_>>>()?;
         Status::NoDevice.unless(!devices.is_empty(), "no targets are given")?;
-        Ok(State { devices, modules: HashMap::new(), functions: HashMap::new(), last_handle: 0 })
+        Ok(State { version, devices, ..State::default() })
     }
 
-    pub fn device_count(&self) -> usize {
-        self.devices.len()
+    /// Handles are never used twice, so that a stale one is always noticed. The lowest stand for default streams.
+    pub fn new_handle(&mut self) -> usize {
+        self.handles += 1;
+        0x100 + self.handles
     }
 
-    pub fn live_allocations(&self) -> usize {
-        self.devices.iter().map(|device| device.allocations.len()).sum()
-    }
-
-    pub fn live_modules(&self) -> usize {
-        self.modules.len()
-    }
-
-    pub fn info(&self, index: i32) -> Result<&DeviceInfo> {
+    pub fn device_at(&self, index: i32) -> Result<&Device> {
         let device = usize::try_from(index).ok().and_then(|index| self.devices.get(index));
-        Ok(device.ok_or_else(|| Status::InvalidDevice.because("there is no such device"))?.emulator.info())
+        device.ok_or_else(|| Status::InvalidDevice.because("there is no such device"))
     }
 
     pub fn select(&self, index: i32) -> Result {
-        self.info(index).map(|_| CURRENT_DEVICE.set(index as usize))
+        self.device_at(index).map(|_| CURRENT_DEVICE.set(index as usize))
     }
 
-    fn device(&mut self) -> &mut Device {
+    pub fn device(&mut self) -> &mut Device {
         &mut self.devices[CURRENT_DEVICE.get()]
     }
 
     pub fn synchronize(&mut self) -> Result {
-        self.device().busy_modules.clear();
-        self.device().fault.clone().map_or(Ok(()), Err)
+        self.refuse_under_any_capture()?;
+        let all = self.device().queue.numbers();
+        self.device().finish(all)
     }
 
     pub fn allocate(&mut self, bytes: usize) -> Result<u64> {
@@ -98,47 +108,76 @@ impl State {
         Ok(address)
     }
 
-    pub fn free(&mut self, address: u64) -> Result {
+    /// HIP waits for the device, and CUDA does not promise to.
+    pub fn free(&mut self, address: u64, waits: bool) -> Result {
         if address == 0 {
             return Ok(());
         }
-        let known = self.device().allocations.remove(&address);
+        let known = self.device().allocations.contains(&address);
         Status::InvalidValue.unless(known, "the pointer starts no allocation of the current device")?;
+        self.refuse_under_any_capture()?;
+        Status::IllegalState.unless(waits || self.device().queue.len() == 0, "nothing has waited for the device")?;
+        let waited = self.synchronize();
+        self.device().allocations.remove(&address);
         // SAFETY: the emulator checks every address.
         unsafe { self.device().emulator.free(address) }?;
-        self.synchronize()
+        waited
     }
 
-    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result {
-        self.synchronize()?;
-        // SAFETY: the emulator checks every address.
-        Ok(unsafe { self.device().emulator.write(address, bytes) }?)
+    pub fn allocate_pinned(&mut self, bytes: usize) -> Result<usize> {
+        Status::OutOfMemory.unless(bytes < 1 << 32, "the stand-in pins less than 4 GiB")?;
+        let mut words = vec![0xa5a5_a5a5_a5a5_a5a5u64; bytes.div_ceil(8).max(1)];
+        let address = words.as_mut_ptr().expose_provenance();
+        self.pinned.insert(address, words);
+        Ok(address)
     }
 
-    pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result {
-        self.synchronize()?;
-        // SAFETY: the emulator checks every address.
-        Ok(unsafe { self.device().emulator.read(address, bytes) }?)
+    pub fn free_pinned(&mut self, address: usize) -> Result {
+        let is_in_use =
+            |work: &Work| matches!(work, Work::Transfer(transfer) if self.pinned_of(transfer) == Some(address));
+        let is_idle = !self.devices.iter().any(|device| device.queue.any(is_in_use));
+        Status::IllegalState.unless(is_idle, "nothing has waited for the memory's last copy")?;
+        Status::InvalidValue.unless(self.pinned.remove(&address).is_some(), "the pointer starts no pinned memory")
     }
 
-    pub fn load(&mut self, image: &[u8]) -> Result<usize> {
-        let loaded = self.device().emulator.load(image)?;
-        let object = CodeObject::parse(image).map_err(DeviceError::CodeObject)?;
-        self.last_handle += 1;
-        self.modules.insert(self.last_handle, Module { device: current_device(), loaded, object });
-        Ok(self.last_handle)
+    /// The start of the pinned allocation that holds all of a transfer's host bytes.
+    pub fn pinned_of(&self, transfer: &Transfer) -> Option<usize> {
+        let (Transfer::Upload { from: host, bytes, .. } | Transfer::Download { to: host, bytes, .. }) = *transfer
+        else {
+            return None;
+        };
+        let (&start, words) = self.pinned.range(..=host).next_back()?;
+        (host + bytes <= start + 8 * words.len()).then_some(start)
+    }
+
+    pub fn load(&mut self, image: Image<'_>) -> Result<usize> {
+        let code = match image {
+            Image::CodeObject(image) => {
+                let object = CodeObject::parse(image).map_err(DeviceError::CodeObject)?;
+                Code::Native(self.device().emulator.load(image)?, object)
+            }
+            Image::Spirv(module) => {
+                Status::NoBinaryForGpu.unless(self.version >= FIRST_WITH_SPIRV, "SPIR-V needs HIP 6.4")?;
+                Code::Foreign(foreign::of_spirv(module)?)
+            }
+            Image::Ptx(text) => Code::Foreign(foreign::of_ptx(text)?),
+        };
+        let handle = self.new_handle();
+        self.modules.insert(handle, Module { device: current_device(), code });
+        Ok(handle)
     }
 
     pub fn unload(&mut self, module: usize) -> Result {
         self.module(module)?;
-        let idle = !self.device().busy_modules.contains(&module);
-        Status::IllegalState.unless(idle, "nothing has waited for the module's last launch")?;
+        let is_busy =
+            self.device().queue.any(|work| matches!(work, Work::Launch { module: own, .. } if *own == module));
+        Status::IllegalState.unless(!is_busy, "nothing has waited for the module's last launch")?;
         self.modules.remove(&module);
         self.functions.retain(|_, function| function.module != module);
         Ok(())
     }
 
-    fn module(&self, handle: usize) -> Result<&Module> {
+    pub fn module(&self, handle: usize) -> Result<&Module> {
         let module =
             self.modules.get(&handle).ok_or_else(|| Status::InvalidHandle.because("there is no such module"))?;
         Status::InvalidDevice.unless(module.device == current_device(), "the module is another device's")?;
@@ -146,36 +185,43 @@ impl State {
     }
 
     pub fn function(&mut self, module: usize, symbol: &str) -> Result<usize> {
-        let Module { loaded, object, .. } = self.module(module)?;
-        let kernel = object.kernel(symbol).ok_or_else(|| DeviceError::NoSuchFunction { symbol: symbol.into() })?;
-        let function = Function { module, loaded: loaded.clone().function(symbol)?, kernel: kernel.clone() };
-        self.last_handle += 1;
-        self.functions.insert(self.last_handle, function);
-        Ok(self.last_handle)
+        let absent = || DeviceError::NoSuchFunction { symbol: symbol.into() };
+        let (limits, loaded) = match &self.module(module)?.code {
+            Code::Native(loaded, object) => {
+                let kernel: &Kernel = object.kernel(symbol).ok_or_else(absent)?;
+                let processor = self.devices[current_device()].emulator.target().processor();
+                (Limits::of(kernel, processor), Some(loaded.clone().function(symbol)?.into()))
+            }
+            Code::Foreign(signatures) => (signatures.get(symbol).ok_or_else(absent)?.clone(), None),
+        };
+        let handle = self.new_handle();
+        self.functions.insert(handle, Function { module, symbol: symbol.into(), limits, loaded });
+        Ok(handle)
     }
 
-    /// Runs the kernel at once, and keeps a fault for the next call that waits.
-    ///
+    pub fn check_function(&self, function: usize) -> Result {
+        let function = self.functions.get(&function);
+        self.module(function.ok_or_else(|| Status::InvalidHandle.because("there is no such function"))?.module)
+            .map(drop)
+    }
+
     /// # Safety
     /// As for [`Launch::arguments`].
     pub unsafe fn launch(&mut self, function: usize, launch: &Launch) -> Result {
-        let function = self.functions.get(&function);
-        let function = function.ok_or_else(|| Status::InvalidHandle.because("there is no such function"))?;
-        self.module(function.module)?;
-        let device = &mut self.devices[CURRENT_DEVICE.get()];
-        let dispatch = launch.check(&function.kernel, device.emulator.target().processor())?;
+        self.check_function(function)?;
+        let Function { module, symbol, limits, loaded } = &self.functions[&function];
+        let dispatch = launch.check(limits)?;
         // SAFETY: the contracts are the same.
-        let arguments = &unsafe { launch.arguments(&function.kernel) }?;
+        let arguments = unsafe { launch.arguments(limits) }?;
+        let is_short = dispatch.short_items(false).is_ok_and(|items| items.is_some()) || dispatch.block != launch.block;
+        let loses_tail = is_short && self.is_capturing(launch.stream)? && self.version < FIRST_TO_CAPTURE_SHORT_BLOCKS;
+        Status::IllegalState.unless(!loses_tail, "this HIP's graphs silently drop a short last block")?;
 
-        if device.fault.is_none() {
-            // SAFETY: the emulator checks every access.
-            match unsafe { function.loaded.launch(&Dispatch { arguments, ..dispatch }) } {
-                Ok(_) => {}
-                Err(fault @ DeviceError::Fault { .. }) => device.fault = Some(fault.into()),
-                Err(error) => return Err(error.into()),
-            }
-        }
-        device.busy_modules.insert(function.module);
+        let bytes = String::from_iter(arguments.iter().map(|byte| format!("{byte:02x}")));
+        let note = format!("{symbol} {:?} {:?} on {:#x}: {bytes}", dispatch.grid, dispatch.block, launch.stream);
+        let work = Work::Launch { module: *module, function: loaded.clone(), dispatch, arguments };
+        self.enqueue(launch.stream, Vec::new(), work)?;
+        self.last_launch = note;
         Ok(())
     }
 }
