@@ -11,7 +11,7 @@ use inkwell::values::FunctionValue;
 use wavefit_ir::op::Op;
 use wavefit_ir::plan::Variant;
 
-use super::{entry, math, rounding};
+use super::{entry, guard, math, rounding};
 use crate::CompileError;
 use crate::llvm::{Emitter, Machine, MachineKey, Val};
 use crate::lower::{Backend, Scope, Thread};
@@ -61,7 +61,8 @@ impl Toolchain for Host {
     }
 
     fn optimize(&self, machine: &Machine, module: &Module<'_>) -> Result<(), CompileError> {
-        machine.optimize(module, PIPELINE)
+        machine.optimize(module, PIPELINE)?;
+        guard::call_only_when_needed(machine, module)
     }
 
     fn complete_kernel<'c>(

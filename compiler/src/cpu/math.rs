@@ -1,6 +1,6 @@
 //! Math. The commonest functions are series with no branches, which LLVM can vectorise; the others are calls.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
 
 use inkwell::FloatPredicate as Float;
 use inkwell::attributes::{Attribute, AttributeLoc};
@@ -11,6 +11,10 @@ use crate::llvm::{Emitter, Val};
 
 /// What `LN_2` lacks of the logarithm of two.
 const LN_2_REST: f64 = 2.319_046_813_846_299_6e-17;
+/// What `FRAC_PI_2` lacks of a right angle.
+const RIGHT_ANGLE_REST: [f64; 2] = [6.123_233_995_736_766e-17, -1.497_384_904_859_169_8e-33];
+/// Below this, the number of right angles in an angle has at most 20 bits.
+pub const LARGE_ANGLE: f64 = 1_048_576.0;
 
 pub fn call<'c>(emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c> {
     let x = arguments[0];
@@ -19,11 +23,10 @@ pub fn call<'c>(emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c
         Op::Rsqrt => emit.binary(Opcode::FDiv, series.float(1.0), emit.intrinsic("sqrt", arguments)),
         Op::Exp | Op::Exp2 => series.exponential(x, op == Op::Exp2),
         Op::Log | Op::Log2 => series.logarithm(x, op == Op::Log2),
+        Op::Sin | Op::Cos => series.periodic(x, op),
         Op::Rem => emit.binary(Opcode::FRem, x, arguments[1]),
         // As intrinsics, these become calls only after the loop around them is vectorised.
-        Op::Sin | Op::Cos | Op::Tan | Op::Asin | Op::Acos | Op::Atan | Op::Atan2 => {
-            emit.intrinsic(op.spelling(), arguments)
-        }
+        Op::Tan | Op::Asin | Op::Acos | Op::Atan | Op::Atan2 => emit.intrinsic(op.spelling(), arguments),
         Op::Sinh | Op::Cosh | Op::Tanh | Op::Log10 | Op::Pow => emit.intrinsic(op.spelling(), arguments),
         _ => {
             let name = format!("wavefit_{}_{}", op.spelling(), emit.suffix(x.get_type()));
@@ -76,8 +79,7 @@ impl<'c> Series<'_, '_, 'c> {
 
     /// The logarithm of two as a sum, whose first part is so short that its product with an exponent is exact.
     fn ln_2(&self) -> [f64; 2] {
-        let scale = 2f64.powi(self.either(12, 32));
-        let high = (LN_2 * scale).floor() / scale;
+        let high = cut(LN_2, self.either(12, 32));
         [high, LN_2 - high + LN_2_REST]
     }
 
@@ -131,6 +133,42 @@ impl<'c> Series<'_, '_, 'c> {
         let high = emit.select(emit.fcmp(Float::OEQ, x, infinity), infinity, result);
         emit.select(emit.fcmp(Float::OGT, x, zero), high, low)
     }
+
+    /// The sine or the cosine, for `x` as `n` right angles and a small `r`.
+    fn periodic(&self, x: Val<'c>, op: Op) -> Val<'c> {
+        let emit = self.emit;
+        let wide = emit.cast(Opcode::FPExt, x, emit.f64_type());
+        let double = |value: f64| emit.float_like(wide, value);
+        let anchor = double(1.5 * 2f64.powi(52));
+        let shifted = self.mul_add(wide, double(FRAC_2_PI), anchor);
+        let n = emit.fsub(shifted, anchor);
+        // Parts of 33 bits, whose products with `n` are exact.
+        let [rest, last_rest] = RIGHT_ANGLE_REST;
+        let first = cut(FRAC_PI_2, 32);
+        let second = cut(FRAC_PI_2 - first + rest, 65);
+        let third = FRAC_PI_2 - first - second + rest + last_rest;
+        let parts = self.either(vec![first, second + third], vec![first, second, third]);
+        let r = parts.into_iter().fold(wide, |rest, part| self.mul_add(n, double(-part), rest));
+        let r = emit.cast(Opcode::FPTrunc, r, x.get_type());
+
+        let z = emit.fmul(r, r);
+        let alternating = |lowest: u32, terms: u32| {
+            self.polynomial(z, (0..terms).map(|term| (-1f64).powi(term as i32) * inverse_factorial(lowest + 2 * term)))
+        };
+        let (sine, cosine) = (emit.fmul(r, alternating(1, self.either(5, 9))), alternating(0, self.either(6, 9)));
+        let quadrant = emit.add(self.bits(shifted), self.int((op == Op::Cos).into()));
+        let unsigned = emit.select(emit.equals(emit.and(quadrant, self.int(1)), 0), sine, cosine);
+        let sign = emit.shl(emit.and(quadrant, self.int(2)), self.int(self.either(30, 62)));
+        let result = emit.decode(emit.binary(Opcode::Xor, self.bits(unsigned), sign), x.get_type());
+
+        let is_large = emit.fcmp(Float::OGE, emit.intrinsic("fabs", &[x]), self.float(LARGE_ANGLE));
+        emit.select(is_large, emit.intrinsic(op.spelling(), &[x]), result)
+    }
+}
+
+/// A number without what is past this many bits after the point.
+fn cut(number: f64, bits: i32) -> f64 {
+    (number * 2f64.powi(bits)).floor() / 2f64.powi(bits)
 }
 
 fn inverse_factorial(n: u32) -> f64 {

@@ -3,6 +3,8 @@
 #[cfg(feature = "cpu")]
 mod entry;
 #[cfg(feature = "cpu")]
+mod guard;
+#[cfg(feature = "cpu")]
 mod host;
 #[cfg(feature = "cpu")]
 mod math;

@@ -13,7 +13,7 @@ use wavefit_ir::op::Effect;
 use wavefit_ir::plan::{ArgumentSource, Layout};
 
 use super::Position;
-use super::lanes::{Gang, GangAxis};
+use super::lanes::{Gang, GangAxis, ROLLED};
 use super::schedule::Schedule;
 use crate::llvm::Val;
 use crate::lower::{Lowering, Thread};
@@ -121,15 +121,23 @@ impl<'c> Lowering<'_, 'c> {
         let nexts = self.advance(&axes, digits, taken).into_iter().chain([left]);
         phis.iter().zip(nexts).for_each(|(phi, value)| phi.add_incoming(&[(&value, emit.block())]));
         emit.branch(emit.equals(left, 0), next_span, gang);
+        self.keep_single();
 
         emit.enter(next_span);
         let claimed = backend.claim(emit, units);
         span_phis.iter().zip(claimed).for_each(|(phi, value)| phi.add_incoming(&[(&value, emit.block())]));
         emit.branch(emit.icmp(ULT, claimed[0], claimed[1]), span, finish);
+        self.keep_single();
         emit.enter(finish);
         self.end_own_reductions(&totals);
         self.emit.jump(done);
         self.emit.enter(done);
+    }
+
+    /// Tells LLVM that copies of the loop that was just closed would gain nothing.
+    fn keep_single(&self) {
+        let branch = self.emit.block().get_terminator().expect("the loop was just closed");
+        self.describe_loop(branch, &[ROLLED.into(), r#"!"llvm.loop.unswitch.nontrivial.disable""#.into()]);
     }
 
     /// A 32-bit offset saves a processor nothing, and hides from the vectoriser that accesses are consecutive.
