@@ -12,6 +12,7 @@ pub mod llvm;
 mod offload;
 mod processor;
 mod resources;
+mod spirv;
 mod target;
 
 pub use code_object::{Argument, CodeObject, CodeObjectError, Function, Kernel, Segment};
@@ -20,8 +21,10 @@ pub use link::{LinkError, link};
 #[cfg(feature = "llvm")]
 pub use listing::Listing;
 pub use offload::{
-    OffloadEntry, OffloadError, is_offload_bundle, read_offload_bundle, wrap_spirv, write_offload_bundle,
+    OffloadEntry, OffloadError, embedded_offload_bundles, is_offload_bundle, read_offload_bundle, wrap_spirv,
+    write_offload_bundle,
 };
 pub use processor::{Family, Fp8, Processor};
 pub use resources::Resources;
+pub use spirv::spirv_entry_points;
 pub use target::{Target, TargetError};

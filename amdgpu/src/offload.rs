@@ -2,6 +2,9 @@
 //!
 //! It is little-endian: the magic text, a `u64` count, and for each entry a `u64` offset, size and ID length, then the ID.
 
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection};
+
 use crate::Target;
 
 const MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
@@ -110,6 +113,14 @@ pub fn read_offload_bundle(bundle: &[u8]) -> Result<Vec<OffloadEntry<'_>>, Offlo
         entries.push(OffloadEntry { id: id.into(), image });
     }
     Ok(entries)
+}
+
+/// Where each offload bundle of a HIP program, library or host object starts. `None` if the bytes are no such file.
+pub fn embedded_offload_bundles(file: &[u8]) -> Option<Vec<&[u8]>> {
+    let section = ElfFile64::<Endianness>::parse(file).ok()?.section_by_name(".hip_fatbin")?.data().ok()?;
+    // There is one for each source file, aligned to a page.
+    let starts = (0..section.len()).step_by(PAGE).map(|offset| &section[offset..]);
+    Some(starts.filter(|start| is_offload_bundle(start)).collect())
 }
 
 #[cfg(test)]
