@@ -1,10 +1,11 @@
 //! The one error type of the library.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use wavefit_runtime::RunError;
 
-use crate::{ArrayError, DeviceError, KernelError, Location, TargetError};
+use crate::{ArrayError, BundleError, DeviceError, KernelError, Location, TargetError};
 
 /// The result of any call of the library.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -22,6 +23,14 @@ pub enum Error {
     Array(ArrayError),
     /// A target ID is wrong.
     Target(TargetError),
+    /// A bundle cannot be made, read or used.
+    #[non_exhaustive]
+    Bundle {
+        /// Why.
+        error: BundleError,
+        /// The file or the folder that is at fault, if one is.
+        path: Option<PathBuf>,
+    },
     /// A text names no device.
     UnknownDevice(String),
     /// Something was asked for that was left out of this build.
@@ -72,6 +81,8 @@ impl Error {
             Error::Compile(error) => error.to_string(),
             Error::Array(error) => error.to_string(),
             Error::Target(error) => error.to_string(),
+            Error::Bundle { error, path: None } => error.to_string(),
+            Error::Bundle { error, path: Some(path) } => format!("{}: {error}", path.display()),
             Error::UnknownDevice(name) => {
                 format!(
                     "unknown device `{name}`; the devices are `auto`, `hip[:N]`, `cuda[:N]`, `cpu` and `emu[:TARGET]`"
@@ -109,6 +120,7 @@ conversions! {
     KernelError => Error::Kernel;
     ArrayError => Error::Array;
     TargetError => Error::Target;
+    BundleError => |error| Error::Bundle { error, path: None };
     DeviceError => |error| Error::Device { error, location: None };
     RunError => |error| match error {
         RunError::Kernel(error) => Error::Kernel(error),

@@ -1,0 +1,42 @@
+//! What stands for the compiler in a build without it, so that one program links against either library.
+
+use std::ffi::c_void;
+
+use crate::pointers::NewHandle;
+use crate::status::{Failure, Outcome, Status, guard};
+
+/// There never is one.
+pub type Module = ();
+pub type Options = ();
+
+type Unread = *const c_void;
+
+fn left_out<T>() -> Outcome<T> {
+    let message = "the compiler is not in this build, which was made without the feature `jit`; load a bundle instead";
+    Err(Failure(Status::Unavailable, message.into()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_module_parse(_: Unread, _: Unread, module: NewHandle<'_, Module>) -> Status {
+    module.make(left_out)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_module_kernel(_: Unread, _: Unread, _: Unread, _: Unread, kernel: NewHandle<'_, ()>) -> Status {
+    kernel.make(left_out)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_options_create(options: NewHandle<'_, Options>) -> Status {
+    options.make(left_out)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_options_set(_: Unread, _: Unread, _: i64) -> Status {
+    guard(left_out)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_options_pin(_: Unread, _: Unread, _: Unread) -> Status {
+    guard(left_out)
+}

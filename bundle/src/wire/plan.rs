@@ -1,0 +1,183 @@
+//! The stored form of a launch plan. Files in users' hands hold these names: add to them, and never change one.
+
+use wavefit_ir::op::Op;
+use wavefit_ir::plan::{
+    self, ArgumentSource, ArrayUse, Axis, KernelArgument, Layout, Plan, Range, Report, Shape, Step, Task, Variant,
+};
+use wavefit_ir::{Constant, Dim, Location, Message, Parameter, Scalar, Signature, Source};
+
+use super::{Mismatch, Read, Stored, Value, choice, record, text};
+
+// Stored code relies on these. To change one, the launcher must keep the old value for the old versions of the format.
+const _: () = {
+    use plan::reports::{CAPACITY, DROPPED, FAILURE, PRINTS, REQUESTED};
+    assert!(plan::SMALL_LENGTH == 1 << 30 && plan::TABLE_ELEMENTS == 1024 && plan::ROW_ALIGNMENT == 16);
+    assert!(REQUESTED == 0 && CAPACITY == 1 && DROPPED == 2 && FAILURE == 3 && PRINTS == 124);
+};
+
+record!(Signature { "kernel" kernel, "parameters" parameters, "sizes" sizes, "results" results }
+    => Signature::new(kernel, parameters, sizes, results));
+
+record!(Parameter { "name" name, "type" ty, "dims" dims, "mutable" mutable } => Parameter::new(name, ty, dims, mutable));
+
+choice!(Dim "dimension" {
+    "constant" Constant(length),
+    "size" Size(place),
+    else _
+});
+
+record!(Plan {
+    "signature" signature,
+    "registers" registers,
+    "pinned" pinned,
+    "leanest" leanest,
+    "narrows" narrows,
+    "steps" steps,
+    "tasks" tasks,
+    "state_slots" state_slots,
+    "state_bytes" state_bytes,
+});
+
+choice!(Step "step" {
+    "compute" Compute { op, operands, result },
+    "move" Move { from, to },
+    "jump" Jump(step),
+    "jump_unless" JumpUnless(condition, step),
+    "launch" Launch(task),
+    "launch_merged" LaunchMerged { merged, otherwise },
+    "fetch" Fetch(slots),
+    "return" Return(registers),
+});
+
+record!(Task {
+    "symbol" symbol,
+    "location" location,
+    "range" range,
+    "arrays" arrays,
+    "reports" reports,
+    "variants" variants,
+});
+
+record!(Range {
+    "axes" axes,
+    "block" block,
+    "cap" cap,
+    "needs_whole_blocks" needs_whole_blocks,
+    "may_shorten" may_shorten,
+    "width" width,
+    "wants_alignment" wants_alignment,
+    "spread_below" spread_below,
+    "can_reduce" can_reduce,
+    "tables" tables,
+});
+
+record!(Axis { "start" start, "end" end, "constant" is_constant });
+
+record!(ArrayUse { "parameter" parameter, "written" written, "atomic" atomic });
+
+record!(Report { "message" message, "types" types, "location" location });
+
+record!(Variant {
+    "block" block,
+    "shapes" shapes,
+    "layout" layout,
+    "small" small,
+    "apart" apart,
+    "coarse" coarse,
+    "aligned" aligned,
+    "width" width,
+    "ragged" ragged,
+    "short" short,
+    "reduces" reduces,
+    "tabulates" tabulates,
+});
+
+choice!(Shape "shape" {
+    "loop" Loop,
+    "guard" Guard,
+    "exact" Exact,
+    "serial" Serial,
+    else _
+});
+
+choice!(Layout "layout" {
+    "strided" Strided,
+    "rows" Rows,
+    "dense" Dense,
+});
+
+record!(KernelArgument { "source" source, "offset" offset, "size" size });
+
+choice!(ArgumentSource "argument source" {
+    "register" Register(register),
+    "multiplier" Multiplier(register, ty),
+    "shift" Shift(register, ty),
+    "address" Address(parameter),
+    "stride" Stride(parameter, axis),
+    "state" State(offset),
+    "reports" Reports,
+    "extent" Extent(axis),
+    "blocks" Blocks(axis),
+    "grid" Grid(axis),
+});
+
+/// Its name in the kernel language.
+impl Stored for Scalar {
+    fn write(&self) -> Value {
+        self.name().into()
+    }
+
+    fn read(value: &Value) -> Read<Self> {
+        text(value).and_then(|name| Scalar::named(name).ok_or_else(|| Mismatch::unknown("type", name)))
+    }
+}
+
+/// The name of its builder method, which is public and so cannot change.
+impl Stored for Op {
+    fn write(&self) -> Value {
+        self.facts().name.into()
+    }
+
+    fn read(value: &Value) -> Read<Self> {
+        let name = text(value)?;
+        Op::ALL.iter().copied().find(|op| op.facts().name == name).ok_or_else(|| Mismatch::unknown("operation", name))
+    }
+}
+
+/// Its type and its bits.
+impl Stored for Constant {
+    fn write(&self) -> Value {
+        (self.ty(), self.bits()).write()
+    }
+
+    fn read(value: &Value) -> Read<Self> {
+        let (ty, bits) = Stored::read(value)?;
+        let constant = Some(Constant::from_bits(ty, bits)).filter(|constant| constant.bits() == bits);
+        constant.ok_or_else(|| Mismatch::new(format_args!("{bits:#x} does not fit `{ty}`")))
+    }
+}
+
+/// Its template, in which `{}` is a hole.
+impl Stored for Message {
+    fn write(&self) -> Value {
+        let escaped = self.pieces().iter().map(|piece| piece.replace('{', "{{").replace('}', "}}"));
+        escaped.collect::<Vec<_>>().join("{}").into()
+    }
+
+    fn read(value: &Value) -> Read<Self> {
+        Message::parse(text(value)?).map_err(Mismatch::new)
+    }
+}
+
+/// The file's name without its folder, which would differ between machines, and the line and column. No text is kept.
+impl Stored for Location {
+    fn write(&self) -> Value {
+        let file = self.source().name().rsplit(['/', '\\']).next().unwrap_or_default();
+        (file.to_owned(), [self.line(), self.column()]).write()
+    }
+
+    fn read(value: &Value) -> Read<Self> {
+        let (file, [line, column]): (String, _) = Stored::read(value)?;
+        Ok(Source::new(file, "").location(line, column, 0))
+    }
+}

@@ -1,0 +1,3 @@
+module precession
+
+go 1.18
