@@ -270,12 +270,12 @@ int main(int count, char **arguments) {
     graphs();
     threads_share_a_kernel_but_not_their_errors();
     if (wavefit_has_feature("jit")) compiling(); else what_is_left_out_says_so();
-    printf("%s\n", wavefit_has_feature("jit") ? "full" : "small");
 
     CHECK(live("wavefitStandInLiveModules") > 0);
     wavefit_device_free(device);
     wavefit_kernel_free(saxpy);
     wavefit_kernel_free(NULL);
     CHECK(live("wavefitStandInLiveAllocations") == 0 && live("wavefitStandInLiveModules") == 0);
+    printf("%s\n", wavefit_has_feature("jit") ? "full" : "small");
     return 0;
 }
