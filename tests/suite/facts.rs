@@ -2,7 +2,7 @@
 
 use wavefit::{Array, Device, Kernel, Known, Options, Pass, Scalar, Shape};
 
-use crate::support::{compile, emulator, example, hardware, kernel, options, parse, trace};
+use crate::support::{compile, cpu, emulator, example, hardware, kernel, options, parse, trace};
 
 fn counting(device: &Device, length: usize) -> Array {
     device.upload(&Vec::from_iter(0..length as i32), &[length]).unwrap()
@@ -97,6 +97,11 @@ fn break_each_fact(device: &Device) {
 #[test]
 fn on_the_emulator() {
     ["gfx803", "gfx942", "gfx1100"].map(emulator).iter().for_each(break_each_fact);
+}
+
+#[test]
+fn on_the_cpu() {
+    break_each_fact(&cpu());
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use wavefit::{Device, Dim, EmulatorOptions, Kernel, Module, Parameter, Shape};
 use wavefit_ir::interpret::{Argument, Interpreter, View};
 
-use crate::support::{hardware, language_files, options, parse, trace};
+use crate::support::{cpu, hardware, language_files, options, parse, trace};
 
 fn shape(parameter: &Parameter) -> Vec<usize> {
     parameter.dims.iter().map(|dim| if let Dim::Constant(length) = dim { *length as usize } else { 5 }).collect()
@@ -92,6 +92,11 @@ fn on_the_emulator() {
     ] {
         run_on(&Device::emulator(target.parse().unwrap(), &shuffled).unwrap(), shape, checked, wave_size);
     }
+}
+
+#[test]
+fn on_the_cpu() {
+    run_in_every_shape(&cpu());
 }
 
 #[test]

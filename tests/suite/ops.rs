@@ -7,7 +7,7 @@ use wavefit::{Constant, Device, Grain, Kernel, Known, Module, Options, Scalar, T
 use wavefit_ir::interpret::{Argument, Interpreter, View};
 use wavefit_ir::op::{Effect, Op, Operand, Outcome, Syntax};
 
-use crate::support::{FAMILIES, emulator, hardware, options, parse};
+use crate::support::{FAMILIES, cpu, emulator, hardware, options, parse};
 
 const BLOCK: usize = 128;
 
@@ -325,6 +325,11 @@ fn fine_grained_memory() {
 #[test]
 fn fast_math() {
     walk(families(), Mode::Divergent, &options(|options| options.fast_math = true));
+}
+
+#[test]
+fn on_the_cpu() {
+    walk_in_every_mode(&cpu());
 }
 
 #[test]

@@ -44,6 +44,10 @@ pub fn emulator(target: &str) -> Device {
     Device::open(&format!("emu:{target}")).unwrap()
 }
 
+pub fn cpu() -> Device {
+    Device::open("cpu").unwrap()
+}
+
 /// The device that the ignored tests run on.
 pub fn hardware() -> Device {
     Device::open(&std::env::var("WAVEFIT_TEST_DEVICE").expect("WAVEFIT_TEST_DEVICE names a device")).unwrap()

@@ -4,6 +4,7 @@ mod attributes;
 mod conversions;
 mod defects;
 mod ocml;
+mod packing;
 mod spirv;
 mod wave;
 
@@ -98,7 +99,7 @@ impl Toolchain for Amdgpu {
 
     fn complete_kernel<'c>(
         &self,
-        _: &Machine,
+        machine: &Machine,
         context: &'c Context,
         module: &Module<'c>,
         kernel: FunctionValue<'c>,
@@ -106,6 +107,10 @@ impl Toolchain for Amdgpu {
         let emit = Emitter::new(context, module, kernel);
         conversions::use_native(&emit, kernel);
         defects::avoid(&emit, kernel, self.processor.generation(), self.wave_size);
+        // After the workarounds, which know only scalars.
+        if matches!(self.processor.family, Family::Cdna2 | Family::Cdna3 | Family::Cdna4 | Family::Cdna5) {
+            packing::pair_operations(machine, module, kernel)?;
+        }
         if self.preload {
             // LLVM preloads as many of these as there are user SGPRs for.
             let inreg = context.create_enum_attribute(Attribute::get_named_enum_kind_id("inreg"), 0);

@@ -356,6 +356,18 @@ impl<'m, 'c> Emitter<'m, 'c> {
         self.enter(after);
     }
 
+    /// `if condition { then } else { otherwise }`, as a value.
+    pub fn choose(&self, condition: Val<'c>, then: impl FnOnce() -> Val<'c>, otherwise: Val<'c>) -> Val<'c> {
+        let (before, mut taken) = (self.block(), None);
+        self.when(condition, || taken = Some((then(), self.block())));
+        let chosen = self.phi(self.block(), otherwise.get_type());
+        taken
+            .into_iter()
+            .chain([(otherwise, before)])
+            .for_each(|(value, block)| chosen.add_incoming(&[(&value, block)]));
+        chosen.as_basic_value()
+    }
+
     pub fn return_void(&self) {
         built(self.builder.build_return(None));
     }

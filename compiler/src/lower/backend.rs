@@ -46,6 +46,10 @@ pub trait Backend {
     fn is_portable(&self) -> bool {
         false
     }
+    /// Whether a float's atomic minimum or maximum is a loop of swaps, and so worth a look at whether it changes anything.
+    fn looks_before_extremes(&self) -> bool {
+        false
+    }
     /// Whether a wide access must be aligned to its whole size.
     fn aligns_accesses(&self) -> bool {
         false

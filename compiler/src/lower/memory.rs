@@ -1,5 +1,6 @@
 //! Arrays: their storage, their elements' addresses, and plain, wide and atomic accesses.
 
+use inkwell::IntPredicate;
 use wavefit_ir::Scalar;
 use wavefit_ir::function::{InstId, Space, ValueId};
 use wavefit_ir::op::Op;
@@ -210,9 +211,17 @@ impl<'c> Lowering<'_, 'c> {
             Op::AtomicExchange | Op::AtomicStore => (Update::LLVMAtomicRMWBinOpXchg, value),
             _ => unreachable!("`{}` is no read-modify-write", op.spelling()),
         };
-        let old = emit.atomic_update(update, pointer, value, self.job.backend.scope_name(scope));
+        let (backend, name) = (self.job.backend, self.job.backend.scope_name(scope));
+        if matches!(op, Op::AtomicMin | Op::AtomicMax) && ty.is_float() && backend.looks_before_extremes() {
+            let seen = emit.load(self.ty(ty), pointer);
+            emit.make_atomic(seen, name);
+            let wanted = self.combine(if op == Op::AtomicMin { Op::Min } else { Op::Max }, ty, seen, value);
+            let changes = emit.icmp(IntPredicate::NE, emit.encode(wanted, ty.bits()), emit.encode(seen, ty.bits()));
+            return emit.choose(changes, || emit.atomic_update(update, pointer, value, name), seen);
+        }
+        let old = emit.atomic_update(update, pointer, value, name);
         if self.job.variant.coarse && scope == Scope::Device {
-            self.job.backend.promise_coarse_memory(emit, old);
+            backend.promise_coarse_memory(emit, old);
         }
         old
     }

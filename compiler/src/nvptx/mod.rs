@@ -149,6 +149,10 @@ impl Backend for Nvptx {
         Some(LANES)
     }
 
+    fn looks_before_extremes(&self) -> bool {
+        true
+    }
+
     fn aligns_accesses(&self) -> bool {
         true
     }

@@ -42,6 +42,15 @@ fn the_emulator_agrees_with_the_interpreter() {
 }
 
 #[test]
+fn the_cpu_agrees_with_the_interpreter() {
+    let (cpu, findings) = (wavefit::Device::open("cpu").unwrap(), Mutex::new(Vec::new()));
+    run_seeds(0..200, Some(&cpu), 2, 200, |outcome| findings.lock().unwrap().push(outcome.err()));
+    let findings = findings.into_inner().unwrap();
+    assert_eq!(findings.len(), 200);
+    assert_eq!(String::from_iter(findings.iter().flatten().map(ToString::to_string)), "");
+}
+
+#[test]
 fn the_seeds_cover_every_feature() {
     let cases = cases();
     let count = |feature: &Feature| cases.iter().filter(|case| case.features.contains(feature)).count();

@@ -1,0 +1,24 @@
+//! CDNA 2 and later do two `f32` operations in one instruction. LLVM's SLP vectoriser finds the pairs.
+
+use inkwell::module::Module;
+use inkwell::values::{FunctionValue, InstructionOpcode};
+
+use crate::CompileError;
+use crate::llvm::Machine;
+
+/// With fewer `f32` operations there is nothing to gain.
+const LEAST_OPERATIONS: usize = 8;
+/// The vectoriser's time grows faster than the kernel.
+const MOST_INSTRUCTIONS: usize = 1500;
+
+pub fn pair_operations(machine: &Machine, module: &Module<'_>, kernel: FunctionValue<'_>) -> Result<(), CompileError> {
+    use InstructionOpcode::{FAdd, FMul, FSub};
+    let insts = || kernel.get_basic_block_iter().flat_map(|block| block.get_instructions());
+    let f32_type = module.get_context().f32_type().into();
+    let operations =
+        insts().filter(|inst| matches!(inst.get_opcode(), FAdd | FSub | FMul) && inst.get_type() == f32_type);
+    if operations.count() < LEAST_OPERATIONS || insts().count() > MOST_INSTRUCTIONS {
+        return Ok(());
+    }
+    machine.optimize(module, "function(slp-vectorizer)")
+}
