@@ -64,6 +64,11 @@ impl Location {
         self.column
     }
 
+    /// How many characters it marks.
+    pub fn length(&self) -> u32 {
+        self.length
+    }
+
     /// The line's text and the marked bytes in it, if the source has such a place.
     fn excerpt(&self) -> Option<(&str, Range<usize>)> {
         let text = Some(self.source.text()).filter(|text| !text.is_empty())?;
@@ -71,6 +76,19 @@ impl Location {
         let byte = |characters: usize| line.char_indices().map(|(byte, _)| byte).chain([line.len()]).nth(characters);
         let first = self.column.checked_sub(1)? as usize;
         Some((line, byte(first)?..byte(first + self.length as usize).unwrap_or(line.len())))
+    }
+}
+
+impl From<&Location> for Location {
+    fn from(location: &Location) -> Location {
+        location.clone()
+    }
+}
+
+/// A place in Rust code. Messages name it, but show no line.
+impl From<&std::panic::Location<'_>> for Location {
+    fn from(caller: &std::panic::Location<'_>) -> Location {
+        Source::new(caller.file(), "").location(caller.line(), caller.column(), 1)
     }
 }
 

@@ -66,6 +66,26 @@ fn an_error_names_the_dsls_own_place_and_the_builder_goes_on() -> Result<()> {
 }
 
 #[test]
+fn a_place_can_be_borrowed_taken_from_rust_or_held_for_a_while() {
+    let outer = Source::new("model.py", "").location(3, 1, 1);
+    let mut module = Module::new();
+    let mut b = module.build_kernel("f");
+    let place = |error: wavefit_ir::Error| error.location().unwrap().source().name().to_owned();
+    let inner = b.at(&outer).within(std::panic::Location::caller(), |b| b.not(1.5f32));
+    assert_eq!(place(inner.unwrap_err()), file!());
+    assert_eq!(place(b.not(1.5f32).unwrap_err()), "model.py");
+}
+
+#[test]
+fn operators_can_be_applied_by_name() -> Result<()> {
+    let mut module = Module::new();
+    let mut b = module.build_kernel("f");
+    assert_eq!(b.operation("sub", &[7.into(), 2.into()])?, Some(5.into()));
+    assert_eq!(b.operation("cast", &[7.into()]).unwrap_err().to_string(), "unknown operation `cast`");
+    Ok(())
+}
+
+#[test]
 fn misuse_is_an_error() -> Result<()> {
     let mut other = Module::new();
     let mut stranger = other.build_function("stranger");

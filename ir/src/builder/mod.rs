@@ -79,10 +79,21 @@ impl<'m> Builder<'m> {
 
     /// Says where in the DSL's source the next calls come from. Every message about them names that place, when
     /// building, compiling or running. The first place given is also the function's own.
-    pub fn at(&mut self, location: Location) -> &mut Self {
+    ///
+    /// A DSL in Rust can pass `std::panic::Location::caller()`.
+    pub fn at(&mut self, location: impl Into<Location>) -> &mut Self {
+        let location = location.into();
         self.function.location.get_or_insert_with(|| location.clone());
         self.location = Some(location);
         self
+    }
+
+    /// Makes the calls of `build` come from a place, and then goes back to the place before.
+    pub fn within<T>(&mut self, location: impl Into<Location>, build: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.location.clone();
+        let built = build(self.at(location));
+        self.location = before;
+        built
     }
 
     /// Adds a scalar parameter.

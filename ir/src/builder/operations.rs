@@ -2,7 +2,7 @@
 
 use super::{Builder, Value};
 use crate::function::{InstKind, ValueId, Values};
-use crate::op::{Op, op_table};
+use crate::op::{Op, Outcome, op_table};
 use crate::rules::{self, Checked};
 use crate::{Callee, ErrorKind, Message, Result, Scalar};
 
@@ -62,6 +62,15 @@ impl Builder<'_> {
     pub fn builtin(&mut self, name: &str, arguments: &[Value]) -> Result<Option<Value>> {
         let op =
             self.checked(|_| Op::builtin(name).ok_or_else(|| ErrorKind::unknown("function", name, Op::builtins())))?;
+        self.operate(op, arguments, None)
+    }
+
+    /// As [`Builder::builtin`], for operators too, by the names of their methods: `add`, `lt`, `load` and so on.
+    /// The conversions are left out, since they take a type.
+    pub fn operation(&mut self, name: &str, arguments: &[Value]) -> Result<Option<Value>> {
+        let all = || Op::ALL.iter().copied().filter(|op| op.facts().result != Outcome::Given);
+        let unknown = || ErrorKind::unknown("operation", name, all().map(|op| op.facts().name));
+        let op = self.checked(|_| all().find(|op| op.facts().name == name).ok_or_else(unknown))?;
         self.operate(op, arguments, None)
     }
 
