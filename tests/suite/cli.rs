@@ -63,8 +63,10 @@ fn each_kind_is_emitted_with_no_tools_and_no_temporary_file() {
 
 #[test]
 fn the_main_job_runs_checks_and_compares() {
-    let out = Folder::new().output("compare saxpy.wf --device emu a=2 x=random:4096 y=random:4096");
-    insta::assert_snapshot!(out);
+    let ran = Folder::new()
+        .run_with(&[("HIP_VISIBLE_DEVICES", "-1".as_ref())], "compare saxpy.wf a=2 x=random:4096 y=random:4096");
+    assert_eq!(ran.status, Some(0), "{}", ran.errors);
+    insta::assert_snapshot!(ran.out);
 }
 
 #[test]
@@ -82,6 +84,18 @@ fn auto_takes_a_gpu_and_says_which() {
         Folder::new().run_with(&[("WAVEFIT_HIP_LIBRARY", library.as_os_str())], "run saxpy.wf a=1 x=ones:4 y=ones:4");
     assert!(
         ran.out.contains("(hip:0, gfx942:sramecc+:xnack-)") && !ran.out.contains("executed"),
+        "{}{}",
+        ran.out,
+        ran.errors
+    );
+}
+
+#[test]
+fn auto_takes_the_cpu_where_there_is_no_gpu() {
+    let hidden = [("HIP_VISIBLE_DEVICES", "-1".as_ref()), ("CUDA_VISIBLE_DEVICES", "-1".as_ref())];
+    let ran = Folder::new().run_with(&hidden, "run saxpy.wf a=1 x=ones:4 y=ones:4");
+    assert!(
+        ran.out.contains("ran on the CPU (") && ran.out.contains("as no GPU was found"),
         "{}{}",
         ran.out,
         ran.errors

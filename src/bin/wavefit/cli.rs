@@ -178,24 +178,34 @@ pub enum Emit {
     Ptx,
 }
 
-fn binding(text: &str) -> Result<(String, String), &'static str> {
+pub fn binding(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
     Ok((name.into(), value.into()))
 }
 
 impl DeviceChoice {
     pub fn open(&self) -> wavefit::Result<Device> {
+        self.open_named(&self.device)
+    }
+
+    fn open_named(&self, name: &str) -> wavefit::Result<Device> {
         let mut options = EmulatorOptions::default();
         (options.shuffle_seed, options.instruction_limit) = (self.shuffle, self.instruction_limit);
-        let device = Device::open(&self.device)?;
+        let device = Device::open(name)?;
         if device.info().emulated { Device::emulator(device.info().target, &options) } else { Ok(device) }
+    }
+
+    /// As `open`, for a command that reads AMD code: `auto` falls back to the emulator.
+    pub fn open_amd(&self) -> wavefit::Result<Device> {
+        let device = self.open()?;
+        if self.device == "auto" && device.info().target.amd().is_none() { self.open_named("emu") } else { Ok(device) }
     }
 
     /// Where a kernel ran, in words.
     pub fn describe(&self, device: &Device) -> String {
         let info = device.info();
         match (info.emulated, self.device == "auto") {
-            (true, true) => format!("the emulator ({}), as no GPU was found", info.id),
+            (true, true) => format!("the emulator ({}), as no AMD GPU was found", info.id),
             (true, false) => format!("the emulator ({})", info.id),
             (false, true) if info.target == Target::CPU => format!("the CPU ({}), as no GPU was found", info.name),
             (false, _) if info.target == Target::CPU => format!("the CPU ({})", info.name),

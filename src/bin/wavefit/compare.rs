@@ -15,7 +15,7 @@ const SHAPES: [Shape; 3] = [Shape::Loop, Shape::Guard, Shape::Exact];
 type Effects = Vec<(String, Scalar, Vec<u8>)>;
 
 pub fn compare(call: &Compare) -> Outcome {
-    let device = call.device.open()?;
+    let device = call.device.open_amd()?;
     let parsed = files::parse(&call.kernel)?;
     let (signature, target) = (&parsed.signature, device.info().target);
     let (given, _) = inputs::for_launch(signature, &call.kernel.bindings)?;
