@@ -25,6 +25,5 @@ pub(crate) struct Supplied {
     /// The symbol and the arguments of each variant asked for.
     pub entries: Vec<(String, Vec<KernelArgument>)>,
     /// Whether the compiler had to run for any of them.
-    #[allow(dead_code)]
     pub compiled: bool,
 }

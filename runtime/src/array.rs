@@ -225,7 +225,7 @@ impl Array {
     /// Sets its elements from values in row-major order.
     pub fn write<T: Element>(&self, values: &[T]) -> Result<(), RunError> {
         self.check_type(T::TYPE)?;
-        self.write_bytes(&element::to_bytes(values))
+        self.write_bytes(element::as_bytes(values))
     }
 
     /// Zeroes the whole of its memory.

@@ -49,6 +49,8 @@ pub enum DeviceError {
     Capturing { what: String },
     #[error("the stream is not being captured")]
     NotCapturing,
+    #[error("no profile was started on this device")]
+    NotProfiling,
     #[error("{device} is no GPU, so it has no raw stream but 0")]
     NoRawStreams { device: String },
     #[error("the emulator has no clock: how long it takes says nothing of a GPU")]

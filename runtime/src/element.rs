@@ -40,8 +40,11 @@ impl Element for bool {
     const TYPE: Scalar = Scalar::Bool;
 }
 
-pub(crate) fn to_bytes<T: Element>(values: &[T]) -> Vec<u8> {
-    values.iter().flat_map(|&value| value.into().bits().to_le_bytes().into_iter().take(size_of::<T>())).collect()
+/// Every device, and every host that Wavefit runs on, is little-endian.
+pub(crate) fn as_bytes<T: Element>(values: &[T]) -> &[u8] {
+    const { assert!(cfg!(target_endian = "little")) };
+    // SAFETY: an element has no padding, so all its bytes are initialised.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 
 pub(crate) fn from_bytes<T: Element>(bytes: &[u8]) -> Vec<T> {

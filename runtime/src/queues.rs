@@ -78,6 +78,11 @@ pub trait Queues: Send + Sync {
     /// Allocates page-locked host memory, and gives its exposed address.
     fn allocate_pinned(&self, bytes: usize) -> Result<usize, DeviceError>;
 
+    /// Keeps a failure that nobody can be told of now for the next call that waits.
+    fn defer(&self, error: DeviceError);
+    /// Waits for the whole device, and says whether nothing can be running any more. A failure is deferred.
+    fn drain(&self) -> bool;
+
     /// Gives something back, once the work that uses it has ended. A later call that waits reports a failure.
     unsafe fn release(&self, resource: Resource);
 }

@@ -9,9 +9,10 @@ use std::{env, fs};
 use wavefit_runtime::driver::{DeviceError, Driver};
 use wavefit_runtime::hip::Hip;
 
-const VARIABLES: [&str; 4] = ["WAVEFIT_HIP_LIBRARY", "ROCM_PATH", "HIP_PATH", "ROCM_HOME"];
+const VARIABLES: [&str; 6] =
+    ["WAVEFIT_HIP_LIBRARY", "ROCM_PATH", "HIP_PATH", "ROCM_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"];
 
-/// Builds `hip_5.c` at a path under the build directory, as a library whose one GPU has this name and target.
+/// Builds `opening.c` at a path under the build directory, as a library whose one GPU has this name and target.
 fn build_hip_5(path: &str, name: &str, target: &str) -> PathBuf {
     build_version(50_221_153, path, name, target)
 }
@@ -22,7 +23,7 @@ fn build_version(version: u32, path: &str, name: &str, target: &str) -> PathBuf 
     let status = Command::new("cc")
         .arg(format!("-DVERSION={version}"))
         .args(["-shared", "-fPIC", &format!("-DNAME={name:?}"), &format!("-DTARGET={target:?}"), "-o"])
-        .args([&library, &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/hip_5.c")])
+        .args([&library, &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/opening.c")])
         .status();
     assert!(status.expect("this test needs a C compiler, `cc`").success());
     library
@@ -74,6 +75,27 @@ fn the_search_takes_the_override_then_each_root_and_there_the_newest_library() {
     open_with(&[("ROCM_PATH", &nowhere), ("ROCM_HOME", second)], "second").unwrap();
     let error = open_with(&[("WAVEFIT_HIP_LIBRARY", &nowhere), ("ROCM_PATH", first)], "first").unwrap_err();
     assert!(error.contains("nowhere: cannot open") && error.contains("(from WAVEFIT_HIP_LIBRARY)"), "{error}");
+}
+
+#[test]
+fn a_copy_in_the_process_comes_before_any_other() {
+    let loaded = build_hip_5("torch/libamdhip64-1a2b3c.so", "loaded", "gfx906");
+    let other = build_hip_5("other/lib/libamdhip64.so.7", "other", "gfx906");
+    open_with(&[("LD_PRELOAD", &loaded), ("ROCM_PATH", other.ancestors().nth(2).unwrap())], "loaded").unwrap();
+}
+
+#[test]
+fn one_build_opens_each_version_in_its_own_layout() {
+    for (variable, path, version) in [
+        ("HIP_PATH", "v5/lib/libamdhip64.so.5", 50_731_921),
+        ("ROCM_HOME", "v6/lib64/libamdhip64.so.6", 60_241_134),
+        ("CONDA_PREFIX", "conda/lib/libamdhip64.so.6", 60_342_134),
+        ("VIRTUAL_ENV", "venv/lib/python3.12/site-packages/_rocm_sdk_core/lib/libamdhip64.so.7", 70_125_424),
+    ] {
+        let library = build_version(version, path, variable, "gfx90a");
+        let root = library.ancestors().nth(path.matches('/').count()).unwrap();
+        open_with(&[(variable, root), ("EXPECTED_SIMDS", "168".as_ref())], variable).unwrap();
+    }
 }
 
 #[test]

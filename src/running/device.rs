@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use wavefit_runtime::driver::Driver;
 
-use crate::{Array, DeviceInfo, Element, Grain, PinnedArray, Result, Scalar, Stream};
+use super::profile::Profiler;
+use crate::{Array, DeviceInfo, Element, Grain, PinnedArray, Profile, Result, Scalar, Stream};
 
 /// A GPU, the CPU or the emulator. Cloning it is cheap, and it can be used from many threads.
 #[derive(Clone)]
@@ -16,11 +17,18 @@ pub struct Device {
     pub(crate) step_limit: u64,
     /// Only launches that name no stream see this one, so nobody can capture it.
     pub(crate) default_stream: Stream,
+    pub(crate) profiler: Arc<Profiler>,
 }
 
 impl Device {
     pub(crate) fn new(driver: Arc<dyn Driver>) -> Device {
-        Device { default_stream: Stream(wavefit_runtime::Stream::default_of(&driver)), driver, step_limit: u64::MAX }
+        let profiler = Arc::default();
+        let default_stream = Stream(wavefit_runtime::Stream::default_of(&driver), Arc::clone(&profiler));
+        Device { driver, step_limit: u64::MAX, default_stream, profiler }
+    }
+
+    fn stream(&self, stream: wavefit_runtime::Stream) -> Stream {
+        Stream(stream, Arc::clone(&self.profiler))
     }
 
     /// What it is.
@@ -31,7 +39,7 @@ impl Device {
     /// Waits for the work of all its streams, and reports what failed.
     pub fn synchronize(&self) -> Result<()> {
         let waited = self.driver.synchronize();
-        wavefit_runtime::return_loans();
+        wavefit_runtime::return_loans(&self.driver);
         Ok(waited?)
     }
 
@@ -39,12 +47,12 @@ impl Device {
     ///
     /// Capturing the result records only the work that is given to it or to its clones.
     pub fn default_stream(&self) -> Stream {
-        Stream(wavefit_runtime::Stream::default_of(&self.driver))
+        self.stream(wavefit_runtime::Stream::default_of(&self.driver))
     }
 
     /// A new stream. Its work may run beside that of other new streams, and takes turns with the default stream's.
     pub fn create_stream(&self) -> Result<Stream> {
-        Ok(Stream(wavefit_runtime::Stream::create(&self.driver)?))
+        Ok(self.stream(wavefit_runtime::Stream::create(&self.driver)?))
     }
 
     /// A `hipStream_t` or `CUstream` that the caller owns. 0 is the default stream, and the only one on a device that is
@@ -56,7 +64,19 @@ impl Device {
     #[allow(unsafe_code, reason = "it only hands the caller's promise on")]
     pub unsafe fn borrow_stream(&self, raw: usize) -> Result<Stream> {
         // SAFETY: the caller makes the same promise.
-        Ok(Stream(unsafe { wavefit_runtime::Stream::borrow(&self.driver, raw) }?))
+        Ok(self.stream(unsafe { wavefit_runtime::Stream::borrow(&self.driver, raw) }?))
+    }
+
+    /// Begins a profile of the kernels and graphs of this device and its clones, in place of any that is under way.
+    ///
+    /// Each task is then timed by two events, which makes its launch dearer.
+    pub fn start_profile(&self) -> Result<()> {
+        self.profiler.start(self.info(), &self.default_stream.0)
+    }
+
+    /// Ends the profile, and waits for the launches in it.
+    pub fn finish_profile(&self) -> Result<Profile> {
+        self.profiler.finish()
     }
 
     /// A row-major array of zeros in host memory, for [`Stream::upload`] and [`Stream::download`].

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use wavefit_ir::plan::Variant;
 use wavefit_runtime::{Launched, Launcher, Session};
 
+use super::profile::Stopwatch;
 use crate::supply::Supply;
 use crate::{Array, Constant, Device, Error, Executed, Result, Signature, Stream, Target, TaskCode};
 
@@ -122,7 +124,9 @@ impl Kernel {
         arguments: &[Argument<'_>],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Constant>> {
-        self.launcher().run(self.supply.plan(), arguments, &stream.0, &mut Run { supply: self.supply(), observer })
+        let plan = self.supply.plan();
+        let stopwatch = self.device.profiler.stopwatch(&plan.signature.kernel, &stream.0);
+        self.launcher().run(plan, arguments, &stream.0, &mut Run { supply: self.supply(), observer, stopwatch })
     }
 
     /// Sets the room for what one launch of a task prints, 4 MiB by default. A print takes 8 bytes, and 8 a value.
@@ -145,13 +149,18 @@ impl fmt::Debug for Kernel {
 struct Run<'a> {
     supply: &'a dyn Supply,
     observer: &'a mut dyn Observer,
+    stopwatch: Option<Stopwatch<'a>>,
 }
 
 impl Session<TaskCode> for Run<'_> {
     type Error = Error;
 
     fn code(&mut self, variants: &[(usize, Variant)]) -> Result<wavefit_runtime::Code<TaskCode>> {
+        let start = Instant::now();
         let (supplied, target) = (self.supply.code(variants)?, self.supply.target());
+        if let Some(stopwatch) = &self.stopwatch {
+            stopwatch.supplied(start, supplied.compiled);
+        }
         let image = supplied.image;
         let entries = supplied.entries.into_iter().zip(variants).map(|((symbol, arguments), &(_, variant))| {
             let tag = TaskCode { image: Arc::clone(&image), target, symbol: symbol.clone(), variant };
@@ -160,7 +169,16 @@ impl Session<TaskCode> for Run<'_> {
         Ok(wavefit_runtime::Code { entries: entries.collect(), image })
     }
 
+    fn launching(&mut self) {
+        if let Some(stopwatch) = &mut self.stopwatch {
+            stopwatch.start();
+        }
+    }
+
     fn launched(&mut self, launch: Launched<'_, TaskCode>) {
+        if let Some(stopwatch) = &mut self.stopwatch {
+            stopwatch.stop(Some(launch.tag), launch.executed);
+        }
         self.observer.launched(&TaskLaunch { code: launch.tag, grid: launch.grid, executed: launch.executed });
     }
 

@@ -5,12 +5,14 @@ mod device;
 mod kernel;
 mod open;
 mod pinned;
+mod profile;
 mod stream;
 
 pub use array::Array;
 pub use device::Device;
 pub use kernel::{Argument, Kernel, Observer, TaskLaunch};
 pub use pinned::PinnedArray;
+pub use profile::{KernelProfile, Profile, TaskProfile};
 pub use stream::{Event, Graph, Stream};
 
 #[cfg(feature = "emulator")]

@@ -1,8 +1,10 @@
 //! Streams, events and graphs.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::profile::Profiler;
 use crate::{Array, PinnedArray, Result};
 
 /// A queue of a device's work, which runs in the order in which it is given. A [`crate::Device`] makes one.
@@ -10,7 +12,7 @@ use crate::{Array, PinnedArray, Result};
 /// On the CPU and the emulator, work has ended when its call returns. Clones are the same stream, and dropping the last
 /// of a created one waits for its work.
 #[derive(Clone)]
-pub struct Stream(pub(crate) wavefit_runtime::Stream);
+pub struct Stream(pub(crate) wavefit_runtime::Stream, pub(crate) Arc<Profiler>);
 
 impl Stream {
     /// Its `hipStream_t` or `CUstream`. It is 0 for the default stream, and on a device that is no GPU.
@@ -126,7 +128,11 @@ pub struct Graph(wavefit_runtime::Graph);
 impl Graph {
     /// Starts its work on any stream of its device.
     pub fn launch(&self, stream: &Stream) -> Result<()> {
-        Ok(self.0.launch(&stream.0)?)
+        let mut stopwatch = stream.1.stopwatch("(graphs)", &stream.0);
+        stopwatch.iter_mut().for_each(|stopwatch| stopwatch.start());
+        self.0.launch(&stream.0)?;
+        stopwatch.iter_mut().for_each(|stopwatch| stopwatch.stop(None, None));
+        Ok(())
     }
 }
 

@@ -95,7 +95,7 @@ impl<V: Vendor> Context<V> {
         self.on_device(work)
     }
 
-    fn defer(&self, error: DeviceError) {
+    pub(super) fn defer(&self, error: DeviceError) {
         lock(&self.trouble).deferred.get_or_insert(error);
     }
 
@@ -203,6 +203,9 @@ impl<V: Vendor> Context<V> {
         let mut blocks = 0;
         // SAFETY: the caller vouches for the function, and the count is ours to write.
         let asked = self.on_device(|| unsafe { call!(self, occupancy(&mut blocks, function, threads as c_int, 0)) });
+        if let Err(error @ (DeviceError::Hip { .. } | DeviceError::Cuda { .. })) = &asked {
+            self.defer(error.clone());
+        }
         let blocks = asked.map_or(GUESSED_THREADS / threads.max(1), |()| blocks.max(0) as u32);
         u64::from(blocks.max(1)) * u64::from(multiprocessors)
     }

@@ -144,6 +144,17 @@ impl<V: Vendor> Queues for Context<V> {
         Ok(memory.expose_provenance())
     }
 
+    fn defer(&self, error: DeviceError) {
+        self.defer(error);
+    }
+
+    fn drain(&self) -> bool {
+        // SAFETY: the call takes no arguments.
+        let Err(error) = self.blocking(|| unsafe { call!(self, synchronize()) }) else { return true };
+        self.defer(error.clone());
+        error.is_fatal()
+    }
+
     unsafe fn release(&self, resource: Resource) {
         // SAFETY: the contracts are the same.
         unsafe { self.release(Owned::Queued(resource)) }

@@ -10,14 +10,16 @@ use std::sync::{Arc, Mutex};
 use smallvec::SmallVec;
 
 use super::{Event, Order, Stream};
-use crate::driver::{DeviceError, Driver};
+use crate::driver::{DeviceError, Driver, is_same_device};
 use crate::lock;
 use crate::queues::Handle;
 
 type Owner = Box<dyn Any + Send>;
 
 /// The owners whose arrays are gone, oldest first, each with the events that it must outlive.
-static SET_ASIDE: Mutex<VecDeque<(Vec<Event>, Owner)>> = Mutex::new(VecDeque::new());
+type Owners = VecDeque<(Vec<Event>, Owner)>;
+
+static SET_ASIDE: Mutex<Vec<(Arc<dyn Driver>, Owners)>> = Mutex::new(Vec::new());
 
 /// The way to the end of a stream's work, which outlasts the stream.
 pub(super) struct Trail {
@@ -72,7 +74,7 @@ impl Trail {
                 End::At(Event::record(&self.driver, self.stream)?)
             })
         };
-        find().unwrap_or(End::Unknown)
+        find().map_err(|error| queues.defer(error)).unwrap_or(End::Unknown)
     }
 }
 
@@ -110,7 +112,7 @@ impl Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         let state = self.state.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let Some(owner) = state.owner.take() else { return };
+        let Some((owner, queues)) = state.owner.take().zip(self.driver.queues()) else { return };
         let (mut events, mut is_unknown) = (Vec::new(), state.is_untraceable);
         for (_, trail) in &state.trails {
             match trail.end() {
@@ -122,30 +124,40 @@ impl Drop for Loan {
                 End::Unknown => is_unknown = true,
             }
         }
-        if is_unknown && self.driver.synchronize().is_err_and(|error| !error.is_fatal()) {
+        if is_unknown && !queues.drain() {
             // The device may still be using the memory, so losing it is the lesser harm.
             return std::mem::forget(owner);
         }
         if !events.is_empty() {
-            lock(&SET_ASIDE).push_back((events, owner));
+            let mut devices = lock(&SET_ASIDE);
+            match devices.iter_mut().find(|(driver, _)| is_same_device(driver, &self.driver)) {
+                Some((_, owners)) => owners.push_back((events, owner)),
+                None => devices.push((Arc::clone(&self.driver), [(events, owner)].into())),
+            }
         }
-        return_loans();
+        return_loans(&self.driver);
     }
 }
 
-/// Drops the owners whose memory is no longer in use.
-pub fn return_loans() {
+/// Drops the owners whose memory this device no longer uses.
+pub fn return_loans(driver: &Arc<dyn Driver>) {
     /// A busy stream may have thousands waiting, and asking about each at every call would cost their square.
     const MOST_BUSY: usize = 4;
-    let is_over = |event: &Event| event.is_done().unwrap_or_else(|error| error.is_fatal());
-    let (mut returned, mut busy, mut set_aside) = (Vec::new(), 0, lock(&SET_ASIDE));
-    while busy < MOST_BUSY.min(set_aside.len()) {
-        if set_aside[busy].0.iter().all(is_over) {
-            returned.extend(set_aside.remove(busy));
-        } else {
-            busy += 1;
+    let Some(queues) = driver.queues() else { return };
+    let is_over = |event: &Event| {
+        event.is_done().inspect_err(|error| queues.defer(error.clone())).unwrap_or_else(|error| error.is_fatal())
+    };
+    let (mut returned, mut busy, mut devices) = (Vec::new(), 0, lock(&SET_ASIDE));
+    if let Some((_, owners)) = devices.iter_mut().find(|(own, _)| is_same_device(own, driver)) {
+        while busy < MOST_BUSY.min(owners.len()) {
+            if owners[busy].0.iter().all(is_over) {
+                returned.extend(owners.remove(busy));
+            } else {
+                busy += 1;
+            }
         }
     }
+    devices.retain(|(_, owners)| !owners.is_empty());
     // An owner's drop may do anything, such as drop another loan.
-    drop(set_aside);
+    drop(devices);
 }

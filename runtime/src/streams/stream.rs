@@ -95,7 +95,7 @@ impl Stream {
     /// Waits for its work.
     pub fn synchronize(&self) -> Result<(), DeviceError> {
         self.refuse_under_capture("waiting for the stream")?;
-        self.finish().map(|()| return_loans())
+        self.finish().map(|()| return_loans(&self.0.driver))
     }
 
     /// Whether all its work has ended.

@@ -1,4 +1,4 @@
-/* As much of HIP 5 as opening a device needs. The build defines its VERSION, and its one GPU's NAME and TARGET. */
+/* As much of HIP as opening a device needs. The build defines its VERSION, and its one GPU's NAME and TARGET. */
 
 #include <stddef.h>
 #include <string.h>
@@ -26,6 +26,19 @@ int hipGetDeviceCount(int *count) {
     return 0;
 }
 
+#if VERSION >= 60000000
+/* From HIP 6 on there is a new layout under a new name. */
+int hipGetDevicePropertiesR0600(char *properties, int device) {
+    size_t memory = (size_t)64 << 30;
+    int multiprocessors = 42;
+    memset(properties, 0xff, 1472);
+    strcpy(properties, NAME);
+    memcpy(properties + 288, &memory, sizeof memory);
+    memcpy(properties + 388, &multiprocessors, sizeof multiprocessors);
+    strcpy(properties + 1160, TARGET);
+    return device != 0;
+}
+#else
 int hipGetDeviceProperties(struct properties *properties, int device) {
     memset(properties, 0xff, sizeof *properties);
     strcpy(properties->name, NAME);
@@ -34,6 +47,7 @@ int hipGetDeviceProperties(struct properties *properties, int device) {
     properties->multiProcessorCount = 42;
     return device != 0;
 }
+#endif
 
 const char *hipGetErrorName(int status) { return status ? "hipErrorNotSupported" : "hipSuccess"; }
 
