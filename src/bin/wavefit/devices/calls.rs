@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use wavefit::{Constant, Device, Kernel, Observer};
 
 use super::workloads::{Owned, Share, WORKLOADS, Workload};
-use crate::cli::{CodeChoice, DeviceChoice, KernelChoice};
+use crate::cli::{CodeChoice, DeviceChoice, KernelChoice, binding};
 use crate::failure::{Failure, Outcome};
 use crate::files;
 use crate::inputs::{self, Input};
@@ -15,9 +15,7 @@ pub struct Calls {
     /// A file in the kernel language.
     file: Option<PathBuf>,
     /// A parameter: a number, a .npy file, or zeros:SHAPE, ones:SHAPE or random:SHAPE with a shape such as 64x48.
-    #[arg(value_name = "NAME=VALUE", value_parser = |text: &str| {
-        text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
-    })]
+    #[arg(value_name = "NAME=VALUE", value_parser = binding)]
     bindings: Vec<(String, String)>,
     /// Which kernel of the file, or which of the sixteen, with commas between.
     #[arg(long)]
