@@ -25,6 +25,8 @@ pub enum DeviceError {
     TooOld { what: String, needs: String, found: String },
     #[error("the code cannot be loaded: {reason}")]
     Unloadable { reason: String },
+    #[error("{reason}")]
+    BadSetting { reason: String },
     #[error(transparent)]
     Target(#[from] TargetError),
     #[error("the emulator cannot be {target}: {reason}")]

@@ -31,6 +31,9 @@ struct Loaded<T> {
     entry: Entry<T>,
 }
 
+/// An image, and what the device made of it.
+type Module = (Arc<[u8]>, Arc<dyn LoadedModule>);
+
 struct TaskState<T> {
     loaded: Vec<Loaded<T>>,
     /// For the arrays of the last run.
@@ -51,7 +54,7 @@ pub struct Launcher<T> {
     policy: Policy,
     tasks: Vec<TaskState<T>>,
     /// The image that was loaded last. A bundle gives the same one for every variant.
-    module: Option<(Arc<[u8]>, Arc<dyn LoadedModule>)>,
+    module: Option<Module>,
     states: States,
     /// That of the current run.
     state: Option<Arc<Buffer>>,

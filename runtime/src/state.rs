@@ -16,6 +16,8 @@ pub(crate) struct States {
     bytes: u64,
     /// The last used is the last.
     by_order: Vec<(Order, Arc<Buffer>)>,
+    /// Those of the host's streams. None is given up, since it may be in a graph that the host has captured.
+    borrowed: Vec<(Order, Arc<Buffer>)>,
     /// That of the last capture, with its number. The graph owns it.
     captured: (u64, Weak<Buffer>),
 }
@@ -24,7 +26,7 @@ impl States {
     /// The buffer of the first stream is made now, so that a lack of memory shows early.
     pub fn new(driver: &Arc<dyn Driver>, bytes: u64, first: &Stream) -> Result<States, DeviceError> {
         let by_order = vec![(first.order(), Arc::new(Buffer::allocate(driver, bytes)?))];
-        Ok(States { bytes, by_order, captured: (0, Weak::new()) })
+        Ok(States { bytes, by_order, borrowed: Vec::new(), captured: (0, Weak::new()) })
     }
 
     pub fn of(
@@ -43,6 +45,12 @@ impl States {
             return Ok(buffer);
         }
         let order = stream.order();
+        if stream.is_borrowed() && !stream.is_per_thread() {
+            if let Some((_, buffer)) = self.borrowed.iter().find(|(own, _)| *own == order) {
+                return Ok(Arc::clone(buffer));
+            }
+            return allocate().inspect(|buffer| self.borrowed.push((order, Arc::clone(buffer))));
+        }
         let buffer = match self.by_order.iter().position(|(own, _)| *own == order) {
             Some(place) => self.by_order.remove(place).1,
             None => allocate()?,

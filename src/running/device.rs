@@ -60,7 +60,8 @@ impl Device {
     ///
     /// # Safety
     /// It is a stream of this device until the result and its clones are dropped. If the caller captures it into a graph
-    /// with HIP's or CUDA's own calls, the kernels and arrays of the captured launches outlive that graph's last replay.
+    /// with HIP's or CUDA's own calls, the kernels and arrays of the captured launches outlive that graph's last replay,
+    /// and no replay runs beside other work of the stream.
     #[allow(unsafe_code, reason = "it only hands the caller's promise on")]
     pub unsafe fn borrow_stream(&self, raw: usize) -> Result<Stream> {
         // SAFETY: the caller makes the same promise.

@@ -58,6 +58,15 @@ fn borrowing_for_one_launch_does_not_wait_and_the_owner_outlives_the_launch() {
 }
 
 #[test]
+fn a_copy_waits_for_a_stream_that_another_opening_of_the_gpu_borrowed() {
+    let hip = StandIn::new("gfx942");
+    let (x, again) = (upload(&open(&hip), &[1]), open(&hip));
+    // SAFETY: the stream is never destroyed.
+    unsafe { again.borrow_stream(hosts_stream(&hip)) }.unwrap().zero(&x).unwrap();
+    assert_eq!(values(&x), [0]);
+}
+
+#[test]
 fn an_owner_is_dropped_if_its_memory_is_refused() {
     let (device, owner) = (Device::open("emu").unwrap(), Arc::new(()));
     // SAFETY: it is refused, since it is not aligned.
@@ -82,19 +91,25 @@ fn the_host_can_capture_launches_on_its_own_stream() {
     let hip = StandIn::new("gfx942");
     let (device, raw, [mut template, mut graph]) = (open(&hip), hosts_stream(&hip), [0usize; 2]);
     let (scale, report, x) = (kernel(&device, SCALE), kernel(&device, REPORT), upload(&device, &[1; 1000]));
+    let (subtract, y) = (kernel(&device, SUBTRACT_FIRST), upload(&device, &[1, 5]));
     // SAFETY: these are the functions' types, and the stream is never destroyed.
     unsafe {
         let stream = device.borrow_stream(raw).unwrap();
         assert_eq!(hip.function::<extern "C" fn(usize, u32) -> i32>("hipStreamBeginCapture")(raw, 0), 0);
         scale.launch_on(&stream, &[2.into(), (&x).into()]).unwrap();
+        subtract.launch_on(&stream, &[(&y).into()]).unwrap();
         assert_fails(report.launch_on(&stream, &[(&x).into()]), "which makes the host wait");
         assert_eq!(
             hip.function::<extern "C" fn(usize, &mut usize) -> i32>("hipStreamEndCapture")(raw, &mut template),
             0
         );
+        // The state in the host's graph must outlast those of any number of later streams.
+        for _ in 0..40 {
+            subtract.launch_on(&device.create_stream().unwrap(), &[(&upload(&device, &[0])).into()]).unwrap();
+        }
         let instantiate: extern "C" fn(&mut usize, usize, u64) -> i32 = hip.function("hipGraphInstantiateWithFlags");
         assert_eq!(instantiate(&mut graph, template, 0), 0);
         assert_eq!(hip.function::<extern "C" fn(usize, usize) -> i32>("hipGraphLaunch")(graph, raw), 0);
     }
-    assert_eq!(values(&x), [2; 1000]);
+    assert_eq!((values(&x), values(&y)), (vec![2; 1000], vec![0, 4]));
 }

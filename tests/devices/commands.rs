@@ -32,8 +32,8 @@ fn devices_lists_what_opens_and_why_the_rest_does_not() {
     assert_eq!(found["devices"][0]["library"], format!("HIP 6.3 ({})", library_path().display()));
     assert!(found["absent"][0]["reason"].as_str().unwrap().starts_with("`gfx941` is not supported"));
 
-    for (variables, targets, auto) in [(&["HIP"][..], "gfx90a", "hip:0"), (&["HIP", "CUDA"], "", "cpu")] {
-        assert!(text(&wavefit("devices", variables, targets)).contains(&format!("`auto` is {auto}.")));
+    for (targets, auto) in [("gfx90a,sm_90=gfx942", "hip:0"), ("sm_90=gfx942", "cuda:0"), ("", "cpu")] {
+        assert!(text(&wavefit("devices", &["HIP", "CUDA"], targets)).contains(&format!("`auto` is {auto}.")));
     }
     let mut command = Command::new(env!("CARGO_BIN_EXE_wavefit"));
     let listing = text(&command.arg("devices").env("WAVEFIT_HIP_LIBRARY", "./absent.so").output().unwrap());

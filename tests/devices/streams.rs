@@ -178,3 +178,10 @@ fn each_of_several_gpus_has_its_own_streams() {
     scale.launch_on(&again, &[2.into(), (&x).into()]).unwrap();
     assert_eq!(values(&x), [12]);
 }
+
+#[test]
+fn the_list_of_devices_starts_with_the_one_that_auto_takes() {
+    let ids = Vec::from_iter(Device::all().unwrap().iter().map(|device| device.info().id.clone()));
+    assert_eq!(ids[0], Device::open("auto").unwrap().info().id);
+    assert_eq!(ids[ids.len() - 2..], ["cpu", "emu:gfx942"]);
+}

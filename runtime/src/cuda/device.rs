@@ -71,7 +71,7 @@ impl Cuda {
             library: Some(format!("CUDA {}.{} ({file})", version / 1000, version % 1000 / 10)),
             ..DeviceInfo::new(format!("cuda:{index}"), name, target, memory_bytes as u64, false)
         };
-        Ok(Gpu(Arc::new(Context::new(api, nvidia, info, file))))
+        Ok(Gpu(Context::shared(api, nvidia, info, file)))
     }
 }
 

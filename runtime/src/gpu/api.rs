@@ -51,6 +51,11 @@ macro_rules! shared_entry_points {
                     Entry { name, function }
                 },)*})
             }
+
+            #[cfg(test)]
+            pub fn missing(&self) -> Vec<&'static str> {
+                [$(self.$field.function.is_none().then_some(self.$field.name)),*].into_iter().flatten().collect()
+            }
         }
     };
 }

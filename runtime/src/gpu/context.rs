@@ -1,9 +1,10 @@
 //! One device of one library: calls made under the right current device, and giving back what they made.
 
+use std::any::Any;
 use std::ffi::{CString, c_int, c_void};
 use std::ptr;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 
 use smallvec::SmallVec;
 
@@ -13,9 +14,8 @@ use crate::driver::{DeviceError, DeviceInfo, Dispatch};
 use crate::lock;
 use crate::queues::{Handle, Resource};
 
-/// Written while a graph is built. A call that may wait for a whole device would spoil the vendor's capture, from
-/// whichever thread it came, so such calls read it.
-static CAPTURE: RwLock<()> = RwLock::new(());
+/// The contexts that are open.
+static CONTEXTS: Mutex<Vec<Weak<dyn Any + Send + Sync>>> = Mutex::new(Vec::new());
 
 pub struct Context<V: Vendor> {
     pub api: Api,
@@ -23,6 +23,9 @@ pub struct Context<V: Vendor> {
     pub info: DeviceInfo,
     /// Whether work may be on streams that do not take turns with the default one.
     pub(super) has_foreign_streams: AtomicBool,
+    /// Written while a graph is built. A call that may wait for the whole device would spoil the vendor's capture, from
+    /// whichever thread it came, so such calls read it.
+    capture: RwLock<()>,
     library: String,
     trouble: Mutex<Trouble>,
 }
@@ -57,8 +60,17 @@ pub enum Parameters<'a> {
 }
 
 impl<V: Vendor> Context<V> {
-    pub fn new(api: Api, vendor: V, info: DeviceInfo, library: String) -> Self {
-        Context { api, vendor, info, has_foreign_streams: AtomicBool::new(false), library, trouble: Mutex::default() }
+    /// A GPU that is opened twice has one context, so that each opening knows of the other's streams and captures.
+    pub fn shared(api: Api, vendor: V, info: DeviceInfo, library: String) -> Arc<Self> {
+        let mut contexts = lock(&CONTEXTS);
+        contexts.retain(|context| context.strong_count() > 0);
+        let mut open = contexts.iter().filter_map(|context| context.upgrade()?.downcast::<Self>().ok());
+        open.find(|context| context.info == info).unwrap_or_else(|| {
+            let (has_foreign_streams, capture, trouble) = Default::default();
+            let context = Arc::new(Context { api, vendor, info, has_foreign_streams, capture, library, trouble });
+            contexts.push(Arc::downgrade(&context) as _);
+            context
+        })
     }
 
     #[inline]
@@ -85,13 +97,13 @@ impl<V: Vendor> Context<V> {
 
     /// As [`Context::on_device`], for work that may wait for the whole device. It must not nest.
     pub fn blocking<T>(&self, work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
-        let _no_capture = CAPTURE.read().unwrap_or_else(PoisonError::into_inner);
+        let _no_capture = self.capture.read().unwrap_or_else(PoisonError::into_inner);
         self.on_device(work)
     }
 
     /// As [`Context::on_device`], for a capture. No [`Context::blocking`] work runs meanwhile.
     pub(super) fn capturing<T>(&self, work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
-        let _alone = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
+        let _alone = self.capture.write().unwrap_or_else(PoisonError::into_inner);
         self.on_device(work)
     }
 

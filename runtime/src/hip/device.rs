@@ -98,7 +98,7 @@ impl Hip {
             library: Some(format!("{} ({file})", rocm.version)),
             ..DeviceInfo::new(format!("hip:{index}"), name, target, properties.memory_bytes, false)
         };
-        Ok(Gpu(Arc::new(Context::new(api, rocm, info, file))))
+        Ok(Gpu(Context::shared(api, rocm, info, file)))
     }
 }
 

@@ -201,6 +201,13 @@ mod tests {
         assert_order(LINUX, &variables, "own/site-packages/wavefit/module.so", &files, &decoys);
     }
 
+    /// Opening a device passes without the optional ones, so a misspelt name would show only on a GPU.
+    #[test]
+    fn the_real_library_has_every_entry_point() {
+        let found = search().expect("this test needs AMD's HIP library; `scripts/setup --tests` installs it");
+        assert_eq!(crate::gpu::Api::resolve(found.library, true).unwrap().missing(), [""; 0]);
+    }
+
     #[test]
     fn windows_has_its_own_names_and_directories() {
         let files = [

@@ -202,6 +202,10 @@ impl Stream {
         self.handle() == PER_THREAD
     }
 
+    pub(crate) fn is_borrowed(&self) -> bool {
+        self.0.origin == Origin::Borrowed
+    }
+
     pub(crate) fn check_device(&self, driver: &Arc<dyn Driver>) -> Result<(), DeviceError> {
         if is_same_device(&self.0.driver, driver) { Ok(()) } else { Err(DeviceError::OtherDevice { what: "stream" }) }
     }
@@ -212,7 +216,7 @@ impl Stream {
 
     /// Whether a launch on it may have a short last block. The host may be capturing a stream of its own at any time.
     pub(crate) fn allows_short_blocks(&self) -> bool {
-        let may_be_captured = self.0.origin == Origin::Borrowed || self.capture().is_some();
+        let may_be_captured = self.is_borrowed() || self.capture().is_some();
         let driver = &self.0.driver;
         driver.info().short_blocks
             && (!may_be_captured || driver.queues().is_none_or(|gpu| gpu.captures_short_blocks()))
