@@ -1,0 +1,140 @@
+//! Arrays on a device. `wavefit.Array` is a subclass.
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use wavefit::{Array, Grain};
+
+use crate::dlpack;
+use crate::errors::{OrRaise, bad_argument, detached};
+use crate::ndarray::NdArray;
+use crate::numbers::scalar_type;
+use crate::stream::Stream;
+
+#[pyclass(frozen, subclass, module = "wavefit._native")]
+pub struct Buffer {
+    pub array: Array,
+    /// The default stream of its device.
+    #[pyo3(get, name = "_home")]
+    pub home: Py<Stream>,
+    /// Whether kernels may write it.
+    #[pyo3(get)]
+    pub writable: bool,
+}
+
+impl Buffer {
+    fn with(&self, py: Python<'_>, array: Array) -> Buffer {
+        Buffer { array, home: self.home.clone_ref(py), writable: self.writable }
+    }
+}
+
+/// A NumPy array's own memory, if the device can use that.
+pub fn borrow_host(stream: &Stream, host: &NdArray<'_>) -> PyResult<Option<Array>> {
+    let Some(strides) = host.strides().filter(|_| stream.device.info().host_memory) else { return Ok(None) };
+    let owner = host.object.clone().unbind();
+    // SAFETY: the device's memory is the host's, and NumPy keeps an array's elements while the array lives.
+    let array =
+        unsafe { stream.device.borrow_owned(host.address, host.ty, &host.shape, &strides, Grain::Coarse, owner) };
+    array.map(Some).or_raise()
+}
+
+fn dense_host<'py>(host: &Bound<'py, PyAny>) -> PyResult<(NdArray<'py>, usize)> {
+    let found = NdArray::of(host).and_then(|host| host.dense_bytes().map(|bytes| (host, bytes)));
+    found.ok_or_else(|| bad_argument("a copy needs a row-major NumPy array"))
+}
+
+#[pymethods]
+impl Buffer {
+    #[new]
+    fn new(py: Python<'_>, other: &Buffer) -> Buffer {
+        other.with(py, other.array.clone())
+    }
+
+    #[staticmethod]
+    fn _allocate(py: Python<'_>, home: Py<Stream>, ty: &str, shape: Vec<usize>, zeroed: bool) -> PyResult<Buffer> {
+        let (device, ty) = (&home.get().device, scalar_type(ty)?);
+        let array = detached(py, || if zeroed { device.zeros(ty, &shape) } else { device.allocate(ty, &shape) })?;
+        Ok(Buffer { array, home, writable: true })
+    }
+
+    #[staticmethod]
+    fn _borrow_host(home: Py<Stream>, host: &Bound<'_, PyAny>) -> PyResult<Option<Buffer>> {
+        let Some(host) = NdArray::of(host) else { return Ok(None) };
+        Ok(borrow_host(home.get(), &host)?.map(|array| Buffer { array, home, writable: host.is_writable() }))
+    }
+
+    #[staticmethod]
+    fn _from_capsule(home: Py<Stream>, capsule: &Bound<'_, PyAny>) -> PyResult<Buffer> {
+        let (array, writable) = dlpack::import(&home.get().device, capsule)?;
+        Ok(Buffer { array, home, writable })
+    }
+
+    fn _to_capsule<'py>(&self, py: Python<'py>, device: (i32, i32), versioned: bool) -> PyResult<Bound<'py, PyAny>> {
+        dlpack::export(py, &self.array, device, versioned, self.writable)
+    }
+
+    #[getter]
+    fn _type_name(&self) -> &'static str {
+        self.array.ty().name()
+    }
+
+    #[getter]
+    fn _address(&self) -> u64 {
+        self.array.address()
+    }
+
+    /// Its length along each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.array.shape())
+    }
+
+    /// The step along each axis, in elements.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.array.strides())
+    }
+
+    fn _view(&self, py: Python<'_>, offset: isize, shape: Vec<usize>, strides: Vec<isize>) -> PyResult<Buffer> {
+        Ok(self.with(py, self.array.view(offset, &shape, &strides).or_raise()?))
+    }
+
+    /// A view of another type, of an array of bytes. `offset` counts bytes, and the strides elements.
+    fn _view_as(
+        &self,
+        py: Python<'_>,
+        ty: &str,
+        offset: usize,
+        shape: Vec<usize>,
+        strides: Vec<isize>,
+    ) -> PyResult<Buffer> {
+        let (ty, array) = (scalar_type(ty)?, &self.array);
+        let in_bytes = strides.iter().map(|stride| stride.saturating_mul(ty.bytes() as isize));
+        let in_bytes: Vec<_> = in_bytes.chain([1]).collect();
+        let bytes = array.view(offset as isize, &[&shape[..], &[ty.bytes()]].concat(), &in_bytes).or_raise()?;
+        let device = &self.home.get().device;
+        // SAFETY: the view above has shown that every element is within the array, which becomes the owner.
+        let view = unsafe { device.borrow_owned(bytes.address(), ty, &shape, &strides, array.grain(), array.clone()) };
+        Ok(self.with(py, view.or_raise()?))
+    }
+
+    fn _read_into(&self, py: Python<'_>, host: &Bound<'_, PyAny>) -> PyResult<()> {
+        let ((host, length), bytes) = (dense_host(host)?, detached(py, || self.array.to_bytes())?);
+        if length != bytes.len() || !host.is_writable() {
+            return Err(bad_argument("a copy needs a writable NumPy array of the same size"));
+        }
+        // SAFETY: the NumPy array is alive, writable, and has exactly this many bytes from its address on.
+        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), host.address as *mut u8, length) };
+        Ok(())
+    }
+
+    fn _write(&self, py: Python<'_>, host: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (host, length) = dense_host(host)?;
+        // SAFETY: the NumPy array outlives this call, and has this many bytes from its address on, which is never null.
+        let bytes = unsafe { std::slice::from_raw_parts(host.address as *const u8, length) };
+        detached(py, || self.array.copy_from_bytes(bytes))
+    }
+
+    fn _copy(&self, py: Python<'_>, stream: &Stream, source: &Buffer) -> PyResult<()> {
+        detached(py, || stream.stream.copy(&self.array, &source.array))
+    }
+}

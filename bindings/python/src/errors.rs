@@ -1,0 +1,55 @@
+//! Wavefit's errors as the package's exceptions.
+
+use pyo3::prelude::*;
+use wavefit::{Error, KernelErrorKind, Location};
+
+/// Converts the error of a call of the `wavefit` crate.
+pub trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(|error| {
+            let error = error.into();
+            let (text, prefix) = (error.to_string(), error.location().map(|at| format!("{at}: ")).unwrap_or_default());
+            exception(class_of(&error), text.strip_prefix(&prefix).unwrap_or(&text), error.location())
+        })
+    }
+}
+
+fn class_of(error: &Error) -> &'static str {
+    use KernelErrorKind::{Argument, Failed, PartialBlock};
+    match error {
+        Error::Kernel(error) => match error.kind() {
+            Argument(_) | PartialBlock { .. } => "ArgumentError",
+            Failed { .. } => "KernelAssertionError",
+            _ => "CompileError",
+        },
+        Error::Compile(_) | Error::NotKnown { .. } => "CompileError",
+        Error::Array(_) | Error::Target(_) => "ArgumentError",
+        _ => "DeviceError",
+    }
+}
+
+pub fn bad_argument(message: impl AsRef<str>) -> PyErr {
+    exception("ArgumentError", message.as_ref(), None)
+}
+
+#[cold]
+fn exception(class: &str, message: &str, location: Option<&Location>) -> PyErr {
+    let place = location.map(|at| {
+        let text = at.source().text().split('\n').nth(at.line().saturating_sub(1) as usize).unwrap_or_default();
+        (at.source().name(), at.line(), at.column(), at.length(), text)
+    });
+    Python::attach(|py| {
+        let made = py.import("wavefit._errors")?.call_method1("from_native", (class, message, place))?;
+        Ok(PyErr::from_value(made))
+    })
+    .unwrap_or_else(|error: PyErr| error)
+}
+
+/// Runs what may compile or wait, while other Python threads go on.
+pub fn detached<T: Send>(py: Python<'_>, work: impl Send + FnOnce() -> wavefit::Result<T>) -> PyResult<T> {
+    py.detach(work).or_raise()
+}

@@ -1,0 +1,31 @@
+//! `wavefit._native`: the `wavefit` crate, for the Python package around it.
+//!
+//! It only translates, apart from the path of a repeated call, which must run no Python code. Whatever may compile or
+//! wait lets go of the interpreter meanwhile.
+
+mod buffer;
+mod building;
+mod code;
+mod dispatch;
+mod dlpack;
+mod errors;
+mod ndarray;
+mod numbers;
+mod program;
+mod stream;
+
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        buffer::Buffer,
+        building::Module,
+        code::Code,
+        dispatch::{Dispatcher, Specialization, set_default_stream},
+        program::Program,
+        stream::{Event, Graph, Stream, device_names},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

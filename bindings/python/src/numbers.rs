@@ -1,0 +1,33 @@
+//! Numbers and their types, between Python and Wavefit.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use wavefit::{Constant, Scalar};
+
+use crate::errors::bad_argument;
+
+pub fn scalar_type(name: &str) -> PyResult<Scalar> {
+    Scalar::named(name).ok_or_else(|| bad_argument(format!("`{name}` is no type")))
+}
+
+/// A Python number as a constant of this type, unless it would change by more than rounding.
+pub fn to_constant(number: &Bound<'_, PyAny>, ty: Scalar) -> Option<Constant> {
+    if ty.is_float() {
+        return number.extract::<f64>().ok().map(|value| Constant::from(value).cast(ty));
+    }
+    let whole = (number.extract::<i64>().map(i128::from))
+        .or_else(|_| number.extract::<u64>().map(i128::from))
+        .or_else(|_| number.extract::<bool>().map(i128::from))
+        .ok()?;
+    let (least, greatest) = ty.integer_range();
+    (least..=greatest).contains(&whole).then(|| Constant::from_bits(ty, whole as u64))
+}
+
+pub fn to_python(py: Python<'_>, constant: Constant) -> PyResult<Bound<'_, PyAny>> {
+    match constant.ty() {
+        Scalar::Bool => (constant.bits() != 0).into_bound_py_any(py),
+        ty if ty.is_float() => constant.to_f64().into_bound_py_any(py),
+        ty if ty.is_signed() => constant.to_i64().into_bound_py_any(py),
+        _ => constant.bits().into_bound_py_any(py),
+    }
+}

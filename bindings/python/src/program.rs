@@ -1,0 +1,120 @@
+//! A kernel with its options, on whatever devices it is launched on.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pyo3::prelude::*;
+use smallvec::SmallVec;
+use wavefit::{Argument, Array, Constant, Device, Kernel, Known, Observer, Options, Signature};
+
+use crate::building::Module;
+use crate::code::Code;
+use crate::errors::{OrRaise, bad_argument, detached};
+use crate::numbers::to_constant;
+use crate::stream::Stream;
+
+#[pyclass(frozen, module = "wavefit._native")]
+pub struct Program {
+    module: Arc<wavefit::Module>,
+    pub signature: Signature,
+    options: Options,
+    /// How many of the last parameters are arrays of constant shape that the caller does not pass.
+    scratch_count: usize,
+    loaded: Mutex<Vec<Loaded>>,
+}
+
+#[derive(Clone)]
+struct Loaded {
+    device: Arc<Device>,
+    kernel: Arc<Kernel>,
+    /// Launches on different streams may overlap, so each stream has scratch arrays of its own.
+    stream: usize,
+    scratch: Arc<[Array]>,
+}
+
+#[derive(Default)]
+struct Printed {
+    lines: Vec<String>,
+    dropped: u64,
+}
+
+impl Observer for Printed {
+    fn printed(&mut self, line: &str) {
+        self.lines.push(line.into());
+    }
+
+    fn dropped_prints(&mut self, count: u64) {
+        self.dropped += count;
+    }
+}
+
+impl Program {
+    pub fn launch(&self, py: Python<'_>, on: &Stream, arguments: &[Argument<'_>]) -> PyResult<Vec<Constant>> {
+        let mut printed = Printed::default();
+        let results = py.detach(|| {
+            let Loaded { kernel, scratch, .. } = self.loaded_on(on)?;
+            let all: SmallVec<[_; 12]> = arguments.iter().copied().chain(scratch.iter().map(Into::into)).collect();
+            kernel.launch_observed_on(&on.stream, &all, &mut printed)
+        });
+        if !printed.lines.is_empty() || printed.dropped > 0 {
+            py.import("wavefit._host.printing")?.call_method1("show", (printed.lines, printed.dropped))?;
+        }
+        results.or_raise()
+    }
+
+    fn loaded_on(&self, on: &Stream) -> wavefit::Result<Loaded> {
+        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let stream = if self.scratch_count == 0 { 0 } else { on.stream.raw() };
+        let on_device = || loaded.iter().filter(|own| Arc::ptr_eq(&own.device, &on.device));
+        if let Some(found) = on_device().find(|own| own.stream == stream) {
+            return Ok(found.clone());
+        }
+        let kernel = match on_device().next() {
+            Some(other) => Arc::clone(&other.kernel),
+            None => Arc::new(Kernel::new(&on.device, &self.module, &self.signature.kernel, &self.options)?),
+        };
+        let scratch = self.signature.parameters.iter().rev().take(self.scratch_count).rev().map(|parameter| {
+            let length =
+                |dim: &wavefit::Dim| if let wavefit::Dim::Constant(length) = dim { *length as usize } else { 0 };
+            on.device.allocate(parameter.ty, &parameter.dims.iter().map(length).collect::<Vec<_>>())
+        });
+        let new =
+            Loaded { device: Arc::clone(&on.device), kernel, stream, scratch: scratch.collect::<Result<_, _>>()? };
+        loaded.push(new.clone());
+        Ok(new)
+    }
+}
+
+#[pymethods]
+impl Program {
+    #[new]
+    fn new(module: &Module, kernel: &str, scratch_count: usize, settings: &Bound<'_, PyAny>) -> PyResult<Program> {
+        let mut options = Options::default();
+        options.fast_math = settings.getattr("fast_math")?.is_truthy()?;
+        options.fuse = settings.getattr("fuse")?.is_truthy()?;
+        options.checked = settings.getattr("checked")?.is_truthy()?;
+        options.cache = settings.getattr("cache")?.is_truthy()?;
+        options.wave_size = settings.getattr("wave_size")?.extract()?;
+        let signature = module.0.signature(kernel).or_raise()?;
+        Ok(Program { module: Arc::clone(&module.0), signature, options, scratch_count, loaded: Mutex::default() })
+    }
+
+    /// The code that a launch would pick. `given` has a number, a shape or `None` for each of the first parameters.
+    fn compile(&self, py: Python<'_>, target: &str, given: Vec<Bound<'_, PyAny>>) -> PyResult<Code> {
+        let mut known = Known::new();
+        for (parameter, value) in self.signature.parameters.iter().zip(given).filter(|(_, value)| !value.is_none()) {
+            if !parameter.is_array() {
+                let unfit =
+                    || bad_argument(format!("`{}` must be a number that fits {}", parameter.name, parameter.ty));
+                known = known.scalar(&parameter.name, to_constant(&value, parameter.ty).ok_or_else(unfit)?);
+                continue;
+            }
+            for (dim, length) in parameter.dims.iter().zip(value.extract::<Vec<usize>>()?) {
+                if let wavefit::Dim::Size(size) = dim {
+                    known = known.size(&self.signature.sizes[*size], length);
+                }
+            }
+        }
+        let compile = || wavefit::compile(&self.module, &self.signature.kernel, target.parse()?, &self.options, &known);
+        detached(py, compile).map(Code)
+    }
+}

@@ -1,0 +1,28 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import wavefit as wf
+
+sys.path.append(str(Path(__file__).parents[3] / "examples"))
+
+GPU = next((device.id for device in wf.devices() if device.id.startswith(("hip", "cuda"))), None)
+
+
+def pytest_report_header():
+    return f"wavefit {wf.__version__} from {Path(wf.__file__).parent}; GPU: {GPU or 'none'}"
+
+
+@pytest.fixture(params=[*os.environ.get("D", "cpu emu:gfx942").split(), *filter(None, [GPU])])
+def device(request):
+    with wf.device(request.param) as chosen:
+        yield chosen
+
+
+@pytest.fixture
+def gpu():
+    if GPU is None:
+        pytest.skip("this machine has no GPU")
+    return wf.device(GPU)

@@ -1,0 +1,28 @@
+import copy
+import subprocess
+import sys
+
+import numpy as np
+
+import wavefit as wf
+
+
+def like_python(function, *arguments, rtol=1e-12):
+    """Runs a function as a kernel and as plain Python, and compares the results and the arrays."""
+    ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
+    found, expected = wf.kernel(function, default_float=wf.f64)(*ours), function(*theirs)
+    for a, b in zip((found, *ours), (expected, *theirs), strict=True):
+        if isinstance(b, np.ndarray) and b.dtype.kind != "f":
+            np.testing.assert_array_equal(a, b)
+        elif isinstance(b, (np.ndarray, np.generic, int, float, tuple, list, wf.Matrix)):
+            np.testing.assert_allclose(np.array(a, float), np.array(b, float), rtol=rtol)
+        else:
+            assert (a is None) == (b is None)
+
+
+def run_python(*arguments, **options):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, check=False, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout

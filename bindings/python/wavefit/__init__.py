@@ -1,0 +1,325 @@
+"""Python kernels for AMD GPUs, NVIDIA GPUs and the CPU, compiled just in time.
+
+@wf.kernel
+def saxpy(a: wf.f32, x: wf.Array[wf.f32, 1], y: wf.Array[wf.f32, 1]):
+    for i in wf.parallel(x.shape[0]):
+        y[i] = a * x[i] + y[i]
+"""
+
+# ruff: noqa: PYI042
+
+from typing import TYPE_CHECKING, TypeAlias
+
+from . import _native
+from ._annotations import Const
+from ._dtypes import DType
+from ._errors import ArgumentError, CompileError, DeviceError, Error, KernelAssertionError
+from ._front.atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_load,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_store,
+    atomic_sub,
+    atomic_xor,
+)
+from ._front.calls import static
+from ._front.cooperation import (
+    barrier,
+    block_fence,
+    block_id,
+    block_max,
+    block_min,
+    block_scan_add,
+    block_sum,
+    device_fence,
+    lane_id,
+    local,
+    shared,
+    thread_id,
+    wave_all,
+    wave_any,
+    wave_ballot,
+    wave_max,
+    wave_min,
+    wave_shuffle,
+    wave_size,
+    wave_sum,
+)
+from ._front.functions import absolute as abs
+from ._front.functions import (
+    acos,
+    asin,
+    atan,
+    atan2,
+    bit_cast,
+    cast,
+    cbrt,
+    ceil,
+    clamp,
+    copysign,
+    cos,
+    cosh,
+    count_ones,
+    cross,
+    dot,
+    erf,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    fma,
+    fmod,
+    hypot,
+    isfinite,
+    isinf,
+    isnan,
+    leading_zeros,
+    log,
+    log1p,
+    log2,
+    log10,
+    norm,
+    normalized,
+    outer,
+    rsqrt,
+    select,
+    sign,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+    trailing_zeros,
+    trunc,
+)
+from ._front.functions import greatest as max
+from ._front.functions import least as min
+from ._front.functions import power as pow
+from ._front.functions import rint as round
+from ._front.loops import parallel
+from ._front.matrix import Matrix, Vector
+from ._front.randomness import random, random_below, random_bits, random_normal
+from ._host.arrays import Array, array, empty, from_dlpack, full, ones, zeros
+from ._host.devices import Device, Graph, Stream, capture, device, devices, set_default_device, synchronize
+from ._host.kernels import Kernel, func, kernel
+from ._host.text import Module, compile
+from ._native import Event
+
+if TYPE_CHECKING:
+    # To a type checker, a kernel's numbers are Python's.
+    bool_: TypeAlias = bool
+    i8: TypeAlias = int
+    i16: TypeAlias = int
+    i32: TypeAlias = int
+    i64: TypeAlias = int
+    u8: TypeAlias = int
+    u16: TypeAlias = int
+    u32: TypeAlias = int
+    u64: TypeAlias = int
+    f16: TypeAlias = float
+    bf16: TypeAlias = float
+    f32: TypeAlias = float
+    f64: TypeAlias = float
+    f8e4m3: TypeAlias = float
+    f8e5m2: TypeAlias = float
+    f8e4m3fnuz: TypeAlias = float
+    f8e5m2fnuz: TypeAlias = float
+    vec2: TypeAlias = Vector
+    vec3: TypeAlias = Vector
+    vec4: TypeAlias = Vector
+    dvec2: TypeAlias = Vector
+    dvec3: TypeAlias = Vector
+    dvec4: TypeAlias = Vector
+    ivec2: TypeAlias = Vector
+    ivec3: TypeAlias = Vector
+    ivec4: TypeAlias = Vector
+    mat2: TypeAlias = Matrix
+    mat3: TypeAlias = Matrix
+    mat4: TypeAlias = Matrix
+    dmat2: TypeAlias = Matrix
+    dmat3: TypeAlias = Matrix
+    dmat4: TypeAlias = Matrix
+else:
+    from ._dtypes import (
+        bf16,
+        bool_,
+        f8e4m3,
+        f8e4m3fnuz,
+        f8e5m2,
+        f8e5m2fnuz,
+        f16,
+        f32,
+        f64,
+        i8,
+        i16,
+        i32,
+        i64,
+        u8,
+        u16,
+        u32,
+        u64,
+    )
+
+    vec2, vec3, vec4 = (Vector[f32, n] for n in (2, 3, 4))
+    dvec2, dvec3, dvec4 = (Vector[f64, n] for n in (2, 3, 4))
+    ivec2, ivec3, ivec4 = (Vector[i32, n] for n in (2, 3, 4))
+    mat2, mat3, mat4 = (Matrix[f32, n, n] for n in (2, 3, 4))
+    dmat2, dmat3, dmat4 = (Matrix[f64, n, n] for n in (2, 3, 4))
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "ArgumentError",
+    "Array",
+    "CompileError",
+    "Const",
+    "DType",
+    "Device",
+    "DeviceError",
+    "Error",
+    "Event",
+    "Graph",
+    "Kernel",
+    "KernelAssertionError",
+    "Matrix",
+    "Module",
+    "Stream",
+    "Vector",
+    "abs",
+    "acos",
+    "array",
+    "asin",
+    "atan",
+    "atan2",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_load",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_store",
+    "atomic_sub",
+    "atomic_xor",
+    "barrier",
+    "bf16",
+    "bit_cast",
+    "block_fence",
+    "block_id",
+    "block_max",
+    "block_min",
+    "block_scan_add",
+    "block_sum",
+    "bool_",
+    "capture",
+    "cast",
+    "cbrt",
+    "ceil",
+    "clamp",
+    "compile",
+    "copysign",
+    "cos",
+    "cosh",
+    "count_ones",
+    "cross",
+    "device",
+    "device_fence",
+    "devices",
+    "dmat2",
+    "dmat3",
+    "dmat4",
+    "dot",
+    "dvec2",
+    "dvec3",
+    "dvec4",
+    "empty",
+    "erf",
+    "exp",
+    "exp2",
+    "expm1",
+    "f8e4m3",
+    "f8e4m3fnuz",
+    "f8e5m2",
+    "f8e5m2fnuz",
+    "f16",
+    "f32",
+    "f64",
+    "floor",
+    "fma",
+    "fmod",
+    "from_dlpack",
+    "full",
+    "func",
+    "hypot",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "ivec2",
+    "ivec3",
+    "ivec4",
+    "kernel",
+    "lane_id",
+    "leading_zeros",
+    "local",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "mat2",
+    "mat3",
+    "mat4",
+    "max",
+    "min",
+    "norm",
+    "normalized",
+    "ones",
+    "outer",
+    "parallel",
+    "pow",
+    "random",
+    "random_below",
+    "random_bits",
+    "random_normal",
+    "round",
+    "rsqrt",
+    "select",
+    "set_default_device",
+    "shared",
+    "sign",
+    "sin",
+    "sinh",
+    "sqrt",
+    "static",
+    "synchronize",
+    "tan",
+    "tanh",
+    "thread_id",
+    "trailing_zeros",
+    "trunc",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "vec2",
+    "vec3",
+    "vec4",
+    "wave_all",
+    "wave_any",
+    "wave_ballot",
+    "wave_max",
+    "wave_min",
+    "wave_shuffle",
+    "wave_size",
+    "wave_sum",
+    "zeros",
+]

@@ -1,0 +1,1 @@
+"""Turns the syntax of a Python function into calls of Wavefit's builder."""

@@ -1,0 +1,220 @@
+"""Python's operators on run-time numbers, with Python's meaning."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from .._dtypes import DType, bool_, i64, u64
+from .._errors import CompileError
+from .scalar import Scalar, common_type, constant, convert, is_number, known, magnitude_bits, operate, select
+from .trace import current
+
+# A float's greater powers are more accurate through `pow`.
+_MOST_MULTIPLIED_POWER = 16
+
+
+def number_type(*values: Any) -> DType:
+    """The type of arithmetic on these. Truth values count as integers."""
+    dtype = common_type(values)
+    if dtype.is_float and dtype.bits == 8:
+        raise CompileError(f"{dtype} has no arithmetic; convert it first, as with `wf.f32(...)`")
+    return i64 if dtype is bool_ else dtype
+
+
+def float_type(*values: Any) -> DType:
+    dtype = number_type(*values)
+    return dtype if dtype.is_float else number_type(*values, 1.0)
+
+
+def apply(name: str, dtype: DType, *values: Any) -> Any:
+    """An operation whose operands and result have one type."""
+    return operate(name, dtype, *(convert(value, dtype) for value in values))
+
+
+def _integer_type(symbol: str, *values: Any) -> DType:
+    dtype = common_type(values)
+    if dtype.is_float:
+        raise CompileError(f"`{symbol}` needs integers, not {dtype}")
+    return dtype
+
+
+def _ring(name: str, fold: Callable[[int, int], int], bits: Callable[[int, int], int] | None) -> Any:
+    def compute(a: Any, b: Any) -> Scalar:
+        dtype = number_type(a, b)
+        if dtype.is_float:
+            return apply(name, dtype, a, b)
+        if isinstance(known(a), int) and isinstance(known(b), int):
+            return constant(fold(known(a), known(b)), dtype)
+        a, b = convert(a, dtype), convert(b, dtype)
+        result = operate(name, dtype, a, b)
+        left, right = magnitude_bits(a), magnitude_bits(b)
+        if bits and left is not None and right is not None and bits(left, right) < dtype.bits:
+            result.magnitude_bits = bits(left, right)
+        if b.known is not None and name != "mul":
+            base, before = a.offset or (a, 0)
+            result.offset = base, fold(before, b.known)
+        result.affine = _affine(name, a, b, 0) or _affine(name, b, a, 1)
+        return result
+
+    return compute
+
+
+def _affine(name: str, index: Scalar, other: Scalar, side: int) -> tuple[Any, ...] | None:
+    loop = current().parallel
+    if not (index.affine and loop):
+        return None
+    if other.known is not None:
+        return (*index.affine, (name, side, other.known)) if other.known or name != "mul" else None
+    return (*index.affine, (name, side, "value", other.number)) if name != "mul" and loop.is_outer(other) else None
+
+
+def _divide(a: Any, b: Any) -> Scalar:
+    return apply("div", float_type(a, b), a, b)
+
+
+def _divide_whole(a: Any, b: Any, wants_remainder: bool) -> Any:
+    dtype = number_type(a, b)
+    a, b = convert(a, dtype), convert(b, dtype)
+    if dtype.is_float:
+        return _divide_floats(a, b, wants_remainder)
+    if b.known == 0:
+        raise CompileError("integer division or modulo by zero")
+    if b.known is None and current().checked:
+        current().emit("assert", (convert(b, bool_).number,), (), "integer division or modulo by zero")
+    if b.known and a.known is not None:
+        return constant(divmod(a.known, b.known)[wants_remainder], dtype)
+    if b.known and b.known > 0 and b.known & (b.known - 1) == 0:
+        return a & (b.known - 1) if wants_remainder else a >> (b.known.bit_length() - 1)
+    result: Any = operate("rem" if wants_remainder else "div", dtype, a, b)
+    if magnitude_bits(a) is None or magnitude_bits(b) is None:
+        # The IR rounds toward zero, and Python down.
+        remainder: Any = result if wants_remainder else operate("rem", dtype, a, b)
+        differs = remainder < 0 if magnitude_bits(b) is not None else (remainder != 0) & ((remainder ^ b) < 0)
+        result = select(differs & (b != 0), result + b if wants_remainder else result - 1, result)
+    result.magnitude_bits = magnitude_bits(b) if wants_remainder and b.known else _if_both(a, b)
+    return result
+
+
+def _if_both(a: Scalar, b: Scalar) -> int | None:
+    return None if magnitude_bits(b) is None else magnitude_bits(a)
+
+
+def _divide_floats(a: Any, b: Any, wants_remainder: bool) -> Any:
+    dtype = a.dtype
+    remainder = apply("rem", dtype, a, b)
+    differs = (remainder != 0) & ((remainder < 0) != (b < 0))
+    if wants_remainder:
+        return apply("copysign", dtype, select(differs, remainder + b, remainder), b)
+    # Not `floor(a / b)`, which makes 1.0 // 0.1 ten.
+    quotient = apply("round", dtype, (a - remainder) / b)
+    return select(b == 0, a / b, select(differs, quotient - 1, quotient))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    dtype, fixed = number_type(base, exponent), known(exponent)
+    if not isinstance(fixed, Scalar):
+        if fixed == 0.5:
+            return apply("sqrt", dtype, base)
+        if fixed < 0:
+            dtype = float_type(base, exponent)
+        if not dtype.is_float or (abs(fixed) <= _MOST_MULTIPLIED_POWER and fixed == int(fixed)):
+            power = _multiply_out(convert(base, dtype), int(abs(fixed)))
+            return 1 / power if fixed < 0 else power
+    if dtype.is_float:
+        return apply("pow", dtype, base, exponent)
+    # It is written in the language that this module helps to define.
+    from .calls import call
+    from .library import integer_power
+
+    return call(integer_power, convert(base, dtype if isinstance(base, Scalar) else i64), exponent)
+
+
+def _multiply_out(base: Any, exponent: int) -> Any:
+    if exponent < 2:
+        return base if exponent else constant(1, base.dtype)
+    half = _multiply_out(base * base, exponent // 2)
+    return half * base if exponent % 2 else half
+
+
+def _bitwise(name: str, symbol: str) -> Callable[[Any, Any], Scalar]:
+    def compute(a: Any, b: Any) -> Scalar:
+        dtype = _integer_type(symbol, a, b)
+        a, b = convert(a, dtype), convert(b, dtype)
+        result = operate(name, dtype, a, b)
+        bounds = [bits for bits in map(magnitude_bits, (a, b)) if bits is not None]
+        if bounds and (name == "and" or len(bounds) == 2):
+            result.magnitude_bits = min(bounds) if name == "and" else max(bounds)
+        return result
+
+    return compute
+
+
+def _shift(name: str, symbol: str) -> Callable[[Any, Any], Any]:
+    def compute(a: Any, count: Any) -> Any:
+        _integer_type(symbol, a, count)
+        dtype, count = number_type(a), known(count)
+        if not isinstance(count, Scalar) and count < 0:
+            raise CompileError("negative shift count")
+        a, count = convert(a, dtype), convert(count, u64)
+        # The IR takes the count modulo the width, and Python shifts everything out.
+        within = count.known < dtype.bits if count.known is not None else operator.lt(count, dtype.bits)
+        if name == "shr" and dtype.is_signed:
+            result = operate(name, dtype, a, convert(select(within, count, dtype.bits - 1), u64))
+        else:
+            result = convert(select(within, operate(name, dtype, a, count), 0), dtype)
+        if name == "shr":
+            result.magnitude_bits = magnitude_bits(a)
+        return result
+
+    return compute
+
+
+def _comparison(name: str) -> Callable[[Any, Any], Any]:
+    def compute(a: Any, b: Any) -> Any:
+        dtype = common_type((a, b))
+        if dtype is not bool_:
+            dtype = number_type(a, b)
+        result = operate(name, bool_, convert(a, dtype), convert(b, dtype))
+        if dtype is u64:
+            # No type holds both a negative number and every u64.
+            for side, signs in ((a, (-1, 0)), (b, (0, -1))):
+                if not isinstance(side, Scalar) or side.dtype.is_signed:
+                    result = select(side < 0, getattr(operator, name)(*signs), result)
+        return result
+
+    return compute
+
+
+def _negate(a: Scalar) -> Scalar:
+    return apply("neg", number_type(a), a) if a.known is None else constant(-a.known, number_type(a))
+
+
+def _define(name: str, compute: Callable[[Any, Any], Any], reflects: bool = True) -> None:
+    setattr(Scalar, f"__{name}__", lambda a, b: compute(a, b) if is_number(b) else NotImplemented)
+    if reflects:
+        setattr(Scalar, f"__r{name}__", lambda b, a: compute(a, b) if is_number(a) else NotImplemented)
+
+
+_define("add", _ring("add", operator.add, lambda a, b: max(a, b) + 1))
+_define("sub", _ring("sub", operator.sub, None))
+_define("mul", _ring("mul", operator.mul, operator.add))
+_define("truediv", _divide)
+_define("floordiv", lambda a, b: _divide_whole(a, b, False))
+_define("mod", lambda a, b: _divide_whole(a, b, True))
+_define("divmod", lambda a, b: (a // b, a % b))
+_define("pow", _power)
+_define("lshift", _shift("shl", "<<"))
+_define("rshift", _shift("shr", ">>"))
+for _name, _symbol in (("and", "&"), ("or", "|"), ("xor", "^")):
+    _define(_name, _bitwise(_name, _symbol))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _define(_name, _comparison(_name), reflects=False)
+for _name, _unary in {
+    "neg": _negate,
+    "pos": lambda a: a,
+    "abs": lambda a: apply("abs", number_type(a), a),
+    "invert": lambda a: apply("not", _integer_type("~", a), a),
+    # A key of a dict has to be known when compiling.
+    "hash": lambda a: hash(a.__index__()),
+}.items():
+    setattr(Scalar, f"__{_name}__", _unary)

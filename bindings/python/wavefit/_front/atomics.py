@@ -1,0 +1,54 @@
+"""The atomic functions, whose first argument is a place rather than a value."""
+
+import ast
+from typing import Any
+
+from .._errors import CompileError
+from . import expressions, targets, updates
+from .frame import Frame
+from .liveness import root
+from .matrix import build
+from .scalar import coerce, describe
+from .views import View
+
+
+class Atomic:
+    """Called as `f(x[i], value)`, or as `f(x, i, value)`. It gives the old value."""
+
+    def __init__(self, name: str, operands: int = 1) -> None:
+        self.__name__, self._operands = f"atomic_{name}", operands
+
+    def __repr__(self) -> str:
+        return f"wavefit.{self.__name__}"
+
+    def __call__(self, place: Any, *values: Any) -> Any:
+        raise CompileError(f"`wf.{self.__name__}` can be used only inside a kernel, on an element of an array")
+
+    def read_call(self, frame: Frame, node: ast.Call) -> Any:
+        name = self.__name__
+        if node.keywords or len(node.args) <= self._operands:
+            raise CompileError(f"`{name}` takes an array's element and {self._operands} more, none of them by name")
+        place, values = targets.locate(frame, node.args[0]).get(), expressions.read_all(frame, node.args[1:])
+        if not isinstance(place, View):
+            raise CompileError(f"`{name}` needs an array's element, such as `x[i]`, not {describe(place)}")
+        if indices := values[: len(values) - self._operands]:
+            place, values = place.part(tuple(indices)), values[len(indices) :]
+        if place.ndim and not (values and hasattr(values[0], "entries")):
+            raise CompileError(f"`{name}` needs an element of {place.described}, such as `{place.storage.name}[0]`")
+        accumulator = frame.names.get(root(node.args[0]) or "")
+        if isinstance(accumulator, updates.Accumulator) and self._operands == 1:
+            return accumulator.add(name, place, values[0])
+        olds = []
+        for pairs in zip(*(place.pair_with(value) for value in values or [0]), strict=True):
+            operands = [coerce(entry, place.dtype, f"`{place.storage.name}`") for _, entry in pairs[: self._operands]]
+            olds.append(updates.atomic(name, pairs[0][0], *operands))
+        if name == "atomic_store" or not place.lengths:
+            return olds[0]
+        return build(getattr(values[0], "shape", place.lengths) if values else place.lengths, olds)
+
+
+atomic_add, atomic_sub, atomic_min, atomic_max = map(Atomic, ("add", "sub", "min", "max"))
+atomic_and, atomic_or, atomic_xor, atomic_exchange, atomic_store = map(
+    Atomic, ("and", "or", "xor", "exchange", "store")
+)
+atomic_cas, atomic_load = Atomic("cas", 2), Atomic("load", 0)

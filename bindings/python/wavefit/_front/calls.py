@@ -1,0 +1,242 @@
+"""Calls. A function that the user wrote is read in place; Wavefit's own run now, and emit what they stand for."""
+
+import ast
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from .._errors import CompileError
+from . import atomics, expressions, folds, sequences, standard, targets
+from .control import escapable, usable
+from .frame import Frame, reads
+from .liveness import LIST_CHANGES
+from .merging import RESULT
+from .scalar import Scalar, describe, known
+from .source import definition_at, definition_of, is_ours
+from .structures import leaves
+from .trace import current
+from .views import View
+
+_MOST_NESTED_CALLS = 48
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "torch", "cupy"}
+# These would be called once, when compiling, where the reader expects a call each time.
+_IMPURE_MODULES = (
+    "random",
+    "_random",
+    "numpy.random",
+    "secrets",
+    "time",
+    "datetime",
+    "os",
+    "posix",
+    "io",
+    "_io",
+    "sys",
+)
+_IMPURE_METHODS = ("sort", "remove", "update", "pop", "popitem", "setdefault", "clear", "add", "discard")
+
+
+def static(value: Any, *more: Any) -> Any:
+    """Evaluates Python when compiling. A loop over the result is unrolled, and a branch on it is chosen then."""
+    return (value, *more) if more else value
+
+
+class Closure:
+    """A function that is defined inside a kernel."""
+
+    described = "a function"
+
+    def __init__(self, frame: Frame, node: ast.FunctionDef | ast.Lambda) -> None:
+        self.frame, self.definition = frame, definition_at(node, frame.definition.file)
+        given, own = node.args, inspect.Parameter
+        positional = [(one, own.POSITIONAL_ONLY) for one in given.posonlyargs]
+        defaults = [None] * (len(given.posonlyargs + given.args) - len(given.defaults)) + given.defaults
+        rows = [
+            *zip([*positional, *((one, own.POSITIONAL_OR_KEYWORD) for one in given.args)], defaults, strict=True),
+            ((given.vararg, own.VAR_POSITIONAL), None),
+            *zip([(one, own.KEYWORD_ONLY) for one in given.kwonlyargs], given.kw_defaults, strict=True),
+            ((given.kwarg, own.VAR_KEYWORD), None),
+        ]
+        self.signature = inspect.Signature(
+            [
+                own(one.arg, kind, default=frame.read(value) if value else own.empty)
+                for (one, kind), value in rows
+                if one
+            ]
+        )
+        notes = {name: one.annotation for name, one in self.definition.parameters.items()}
+        notes["return"] = getattr(node, "returns", None)
+        self.annotations = {name: frame.read(note) for name, note in notes.items() if note}
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        frame = Frame(self.definition, self.frame.function, self.frame)
+        return _inline(frame, self.signature, self.annotations, arguments, named)
+
+
+@reads(ast.Lambda)
+def _lambda(frame: Frame, node: ast.Lambda) -> Closure:
+    return Closure(frame, node)
+
+
+@reads(ast.FunctionDef)
+def _define(frame: Frame, node: ast.FunctionDef) -> None:
+    if any(ast.unparse(own).rpartition(".")[2] != "func" for own in node.decorator_list):
+        raise CompileError("a function inside a kernel cannot be decorated")
+    frame.names[node.name] = Closure(frame, node)
+
+
+def annotations_of(function: FunctionType, strict: bool = False) -> dict[str, Any]:
+    """With strings evaluated. Unless `strict`, one that cannot be is only a note to the reader."""
+    found = {}
+    for name, note in function.__annotations__.items():
+        try:
+            scope = getattr(function, "_wavefit_scope", {})
+            found[name] = eval(note, function.__globals__, scope) if isinstance(note, str) else note
+        except NameError:
+            if strict:
+                raise
+    return found
+
+
+def is_users(function: Any) -> bool:
+    """Whether a function is read as a kernel is."""
+    module = (getattr(function, "__module__", None) or "").partition(".")[0]
+    is_generated = function.__code__.co_filename == "<string>" and function.__name__ in ("__eq__", "__lt__", "__gt__")
+    return hasattr(function, "_wavefit_file") or not (is_ours(function) or module in _LIBRARIES or is_generated)
+
+
+def is_dynamic(value: Any) -> bool:
+    return any(isinstance(known(leaf), (Scalar, View, sequences.Counted)) for leaf in leaves(value))
+
+
+@reads(ast.Call)
+def _call(frame: Frame, node: ast.Call) -> Any:
+    if isinstance(node.func, ast.Attribute) and node.func.attr in LIST_CHANGES:
+        target = targets.locate(frame, node.func.value)
+        owner = target.get()
+        if isinstance(owner, list):
+            targets.require_sole_owner(owner)
+            changed = list(owner)
+            result = getattr(changed, node.func.attr)(*expressions.read_all(frame, node.args))
+            target.set(changed)
+            return result
+        function = expressions.attribute(owner, node.func.attr)
+    else:
+        function = frame.read(node.func)
+    if function is static:
+        return _static(frame, node)
+    if isinstance(function, atomics.Atomic):
+        return function.read_call(frame, node)
+    if len(node.args) >= 1 and isinstance(node.args[0], (ast.GeneratorExp, ast.ListComp)) and not node.keywords:
+        fold = folds.named(function)
+        if fold and not current().in_static and (len(node.args) == 1 or fold == "sum"):
+            return folds.over_comprehension(frame, fold, node.args[0], *expressions.read_all(frame, node.args[1:]))
+    arguments = expressions.read_all(frame, node.args)
+    named: dict[str, Any] = {}
+    for keyword in node.keywords:
+        named.update({keyword.arg: frame.read(keyword.value)} if keyword.arg else frame.read(keyword.value))
+    return call(function, *arguments, **named)
+
+
+def _static(frame: Frame, node: ast.Call) -> Any:
+    trace = current()
+    before, trace.in_static = trace.in_static, True
+    value = sequences.frozen(static(*expressions.read_all(frame, node.args)))
+    trace.in_static = before
+    if isinstance(value, Scalar):
+        raise CompileError(
+            "this is known only at run time; a parameter annotated with `wf.Const` is known when compiling"
+        )
+    return value
+
+
+def reducer(name: str, view: View) -> Callable[[], Any]:
+    """The method `sum` of an array, or one of its like."""
+    return functools.partial(folds.over_array, name, view)
+
+
+def call(function: Any, /, *arguments: Any, **named: Any) -> Any:
+    """Calls any Python object, as a kernel does."""
+    trace = current()
+    if isinstance(function, functools.partial):
+        return call(function.func, *map(trace.inputs.adopt, function.args), *arguments, **function.keywords | named)
+    if isinstance(function, MethodType) and isinstance(function.__func__, FunctionType) and is_users(function.__func__):
+        return call(function.__func__, function.__self__, *arguments, **named)
+    if not callable(function):
+        raise CompileError(f"{describe(function)} cannot be called")
+    is_fixed = not is_dynamic((arguments, named))
+    if trace.in_static and is_fixed and not is_ours(function):
+        return trace.inputs.adopt(function(*arguments, **named), is_from_host=False)
+    if stand_in := standard.stand_in(function, is_fixed):
+        return stand_in(*arguments, **named)
+    # A kernel is read in place too.
+    function = getattr(function, "_python_function", function)
+    if isinstance(function, FunctionType) and is_users(function):
+        frame = Frame(definition_of(function), function)
+        return _inline(frame, _signature(function), annotations_of(function), arguments, named)
+    own_call = type(function).__call__
+    if isinstance(own_call, FunctionType) and is_users(own_call):
+        return call(own_call, function, *arguments, **named)
+    _require_callable_now(function, is_fixed)
+    return trace.inputs.adopt(function(*arguments, **named), is_from_host=False)
+
+
+@functools.lru_cache(maxsize=1024)
+def _signature(function: FunctionType) -> inspect.Signature:
+    return inspect.signature(function, follow_wrapped=False)
+
+
+def _require_callable_now(function: Any, is_fixed: bool) -> None:
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", type(function).__name__)
+    if is_ours(function):
+        if function.__module__.startswith("wavefit._host"):
+            raise CompileError(f"`{name}` works on the host only; in a kernel, `wf.local` and `wf.shared` make arrays")
+        return
+    module = getattr(function, "__module__", None) or type(owner).__module__
+    if any(module == own or module.startswith(f"{own}.") for own in _IMPURE_MODULES) or name in (
+        "input",
+        "open",
+        "exec",
+    ):
+        hint = "use `wf.random`" if "random" in module else "pass its result as an argument"
+        raise CompileError(f"`{name}` would run only once, when compiling; {hint}")
+    if isinstance(owner, (list, dict, set)) and name in _IMPURE_METHODS:
+        raise CompileError(f"a kernel does not support `{name}` of a {type(owner).__name__}")
+    is_record = isinstance(function, type) and module.partition(".")[0] not in _LIBRARIES
+    if not (is_fixed or is_record or isinstance(owner, (tuple, list, dict)) or standard.is_generic(function)):
+        raise CompileError(f"`{name}` cannot take a value that is known only at run time")
+
+
+def _inline(
+    frame: Frame, signature: inspect.Signature, notes: dict[str, Any], arguments: tuple[Any, ...], named: dict[str, Any]
+) -> Any:
+    trace, name = current(), frame.definition.name
+    if len(trace.frames) > _MOST_NESTED_CALLS:
+        raise CompileError(f"`{name}` is recursive, and only constants can end a recursion in a kernel; use a loop")
+    try:
+        bound = signature.bind(*arguments, **named)
+    except TypeError as error:
+        raise CompileError(f"this call does not suit `{name}`: {error}") from None
+    bound.apply_defaults()
+    for own, value in bound.arguments.items():
+        is_many = signature.parameters[own].kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        value = trace.inputs.adopt(value, own, is_from_host=False)
+        frame.names[own] = value if is_many else targets.conform(value, notes.get(own), f"`{own}` of `{name}`")
+    frame.declared[RESULT] = notes.get("return")
+    return run_function(frame)
+
+
+def run_function(frame: Frame) -> Any:
+    trace, definition = current(), frame.definition
+    is_shown = definition.file is not None and bool(trace.frames)
+    trace.callers += [trace.place] * is_shown
+    trace.frames.append(frame)
+    with escapable(frame, definition.liveness.always) as frame.returning:
+        frame.run(definition.body)
+        frame.names = frame.names | {RESULT: None}
+    trace.frames.pop()
+    del trace.callers[len(trace.callers) - is_shown :]
+    return usable(frame.names.get(RESULT), f"the result of `{definition.name}`")

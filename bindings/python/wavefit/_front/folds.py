@@ -1,0 +1,112 @@
+"""`sum`, `min`, `max`, `any`, `all` and `prod` of a sequence. Each becomes a loop, so its length can be any."""
+
+import ast
+import math
+from typing import Any
+
+import numpy as np
+
+from .._errors import CompileError
+from . import calls, expressions, functions
+from .frame import Frame
+from .functions import Extreme
+from .indexing import choose
+from .liveness import Liveness
+from .scalar import Scalar
+from .sequences import items
+from .trace import current
+from .views import View
+
+_NAMES: dict[Any, str] = {
+    sum: "sum",
+    math.fsum: "sum",
+    math.prod: "prod",
+    min: "min",
+    max: "max",
+    any: "any",
+    all: "all",
+}
+_NAMES |= {np.sum: "sum", np.prod: "prod", np.min: "min", np.max: "max", np.any: "any", np.all: "all"}
+_NAMES |= {functions.least: "min", functions.greatest: "max"}
+
+
+def _add(total: Any, item: Any) -> Any:
+    # As in NumPy, a sum of small integers is a large one.
+    is_narrow = isinstance(item, Scalar) and not item.dtype.is_float and item.dtype.bits < 64
+    return total + (functions.to_int(item) if is_narrow else item)
+
+
+def ordered(is_before: type, key: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    """The two in order. Where they tie, `a` comes first."""
+    keys = [calls.call(key, own) if key else own for own in (b, a)]
+    swaps = expressions.compare(is_before, *keys)
+    return (choose(swaps, b, a), choose(swaps, a, b)) if isinstance(swaps, Scalar) else (b, a) if swaps else (a, b)
+
+
+def _extreme(of_numbers: Any, is_before: type) -> Any:
+    def step(best: Any, item: Any) -> Any:
+        if not isinstance(item, (tuple, list)):
+            return of_numbers(best, item)
+        return item if isinstance(best, Extreme) else ordered(is_before, None, best, item)[0]
+
+    return step
+
+
+# The first total, and the step to the next.
+_FOLDS: dict[str, tuple[Any, Any]] = {
+    "sum": (0, _add),
+    "prod": (1, lambda total, item: total * item),
+    "min": (Extreme(1), _extreme(functions.minimum, ast.Lt)),
+    "max": (Extreme(0), _extreme(functions.maximum, ast.Gt)),
+    "any": (False, lambda total, item: total | functions.truth(item)),
+    "all": (True, lambda total, item: total & functions.truth(item)),
+}
+# No name of the user's has a space in it.
+_TOTAL, _STEP = "the total", "the step"
+
+
+def named(function: Any) -> str | None:
+    return next((name for own, name in _NAMES.items() if own is function), None)
+
+
+def over_comprehension(frame: Frame, name: str, node: ast.GeneratorExp | ast.ListComp, start: Any = None) -> Any:
+    return _fold(frame.child(), name, node.elt, node.generators, node, start)
+
+
+def _fold(scope: Frame, name: str, item: ast.expr, clauses: list[ast.comprehension], at: ast.AST, start: Any) -> Any:
+    total = ast.Name(_TOTAL, ast.Load())
+    step = ast.Call(ast.Name(_STEP, ast.Load()), [total, item], [])
+    body: list[ast.stmt] = [ast.Assign([ast.Name(_TOTAL, ast.Store())], step)]
+    if name in ("any", "all"):
+        # Python looks no further than it must, and a later item may be out of bounds.
+        undecided = ast.UnaryOp(ast.Not(), total) if name == "any" else total
+        body = [ast.If(undecided, body, [])]
+    for clause in reversed(clauses):
+        for test in reversed(clause.ifs):
+            body = [ast.If(test, body, [])]
+        body = [ast.For(clause.target, clause.iter, body, [])]
+    ast.fix_missing_locations(ast.copy_location(body[0], at))
+    scope.liveness = Liveness(body, frozenset({_TOTAL}))
+    scope.names |= {_TOTAL: _FOLDS[name][0] if start is None else start, _STEP: _FOLDS[name][1]}
+    scope.run(body)
+    if isinstance(result := scope.look_up(_TOTAL), Extreme):
+        raise CompileError(f"`{name}` needs a sequence that is not empty")
+    return result
+
+
+def over_sequence(name: str, sequence: Any, start: Any = None, rank: int = 1) -> Any:
+    scope = current().frames[-1].child()
+    scope.names["item 0"] = sequence
+    clauses = [
+        ast.comprehension(ast.Name(f"item {axis + 1}", ast.Store()), ast.Name(f"item {axis}", ast.Load()), [], 0)
+        for axis in range(rank)
+    ]
+    scope.file = None
+    return _fold(scope, name, ast.Name(f"item {rank}", ast.Load()), clauses, ast.Pass(), start)
+
+
+def over_array(name: str, value: Any) -> Any:
+    """Over every number, as in NumPy."""
+    if isinstance(value, View):
+        return over_sequence(name, value, rank=len(value.lengths))
+    return over_sequence(name, items(getattr(value, "entries", value)))

@@ -1,0 +1,338 @@
+"""Loops: unrolled, sequential and parallel."""
+
+import ast
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .._dtypes import DType, i64
+from .._errors import CompileError
+from . import functions, sequences, targets
+from .arithmetic import number_type
+from .control import Exit, branch, escapable
+from .frame import Frame, reads
+from .liveness import bound_in, changed_in
+from .matrix import Matrix, Vector
+from .merging import UNASSIGNED, Edge, Layout, Perhaps, Unusable, Variables, lay_out, merge
+from .scalar import Scalar, common_type, constant, convert, describe, is_integer, is_number, known, magnitude_bits
+from .sequences import Range
+from .structures import leaves
+from .trace import active, current
+from .updates import Accumulator, ParallelLoop, reduced_in
+from .views import View
+
+Loop = ast.For | ast.While
+
+# A loop over the entries of a vector is unrolled, so that they stay in registers.
+_SHORT, _MOST_COPIES = 4, 64
+# Types only widen, so a few readings settle them.
+_MOST_READINGS = 32
+_MOST_STATIC_ITERATIONS = 65_536
+_NO_GRID_CAP = 2**63 - 1
+
+
+@dataclass
+class ParallelRange:
+    """What `wf.parallel` gives."""
+
+    axes: list[Any]
+    block: tuple[int, ...]
+    grid: Any
+    described = "a parallel range"
+
+    def __iter__(self) -> Iterator[Any]:
+        raise CompileError("`wf.parallel(...)` must stand directly after the `in` of a `for` statement in a kernel")
+
+
+def parallel(*extents: Any, block: Any = None, grid: Any = None) -> Any:
+    """The range of a parallel loop: an extent or a `range` for each axis, or one shape. The last axis varies fastest.
+
+    `block` fixes the threads of a block, for the last axis or for each. `grid` caps the number of blocks.
+    Outside a kernel, it gives the indices in order.
+    """
+    if len(extents) == 1 and isinstance(extents[0], (tuple, list, Matrix, View)):
+        extents = extents[0].shape if isinstance(extents[0], View) else tuple(extents[0])
+    axes = [_axis(extent) for extent in extents]
+    threads = tuple(map(known, block if isinstance(block, (tuple, list)) else () if block is None else (block,)))
+    if not axes:
+        raise CompileError("`wf.parallel` needs at least one axis")
+    if not all(isinstance(own, int) and own > 0 for own in threads) or len(threads) not in (0, 1, len(axes)):
+        raise CompileError("`block` must be a positive constant, or a tuple of one for each axis")
+    if grid is not None and not is_integer(grid):
+        raise CompileError(f"`grid` must be an integer, not {describe(grid)}")
+    if active.trace is None:
+        return axes[0] if len(axes) == 1 else itertools.product(*axes)
+    return ParallelRange(axes, threads, grid)
+
+
+def _axis(extent: Any) -> Any:
+    if isinstance(extent, (range, Range)):
+        return extent
+    return sequences.make_range(*extent) if isinstance(extent, tuple) else sequences.make_range(extent)
+
+
+@reads(ast.Break)
+def _break(frame: Frame, node: ast.Break) -> None:
+    leaving = frame.loops[-1][0]
+    if leaving is None:
+        raise CompileError("`break` cannot leave a parallel loop; `continue` ends an iteration")
+    leaving.take(frame)
+
+
+@reads(ast.Continue)
+def _continue(frame: Frame, node: ast.Continue) -> None:
+    frame.loops[-1][1].take(frame)
+
+
+@reads(ast.For)
+def _for(frame: Frame, node: ast.For) -> None:
+    source = frame.read(node.iter)
+    with frame.at(node.iter):
+        if isinstance(source, ParallelRange):
+            _parallel(frame, node, source)
+        elif not sequences.is_counted(source):
+            _unroll(frame, node, sequences.items(source))
+        elif (short := _short_items(source)) is not None:
+            trace = current()
+            copies, trace.copies = trace.copies, trace.copies * max(known(sequences.length(source)), 1)
+            _unroll(frame, node, short)
+            trace.copies = copies
+        else:
+            _with_else(frame, node, lambda leaving: _count(frame, node, source, leaving))
+
+
+def _short_items(source: Any) -> Iterable[Any] | None:
+    """Its items, with the types that they would have in a loop."""
+    if isinstance(source, Range):
+        return None
+    own = sequences.counted(source)
+    length = known(own.length)
+    if isinstance(length, Scalar) or length > _SHORT or length * current().copies > _MOST_COPIES:
+        return None
+    return (own.item(constant(number, i64)) for number in range(length))
+
+
+@reads(ast.While)
+def _while(frame: Frame, node: ast.While) -> None:
+    if isinstance(node.test, ast.Call) and ast.unparse(node.test.func).rpartition(".")[2] == "static":
+        _unroll(frame, node, _while_static(frame, node.test))
+        return
+
+    def enter(finished: Exit) -> None:
+        with frame.at(node.test):
+            holds = functions.truth(frame.read(node.test))
+        if isinstance(holds, Scalar):
+            branch(frame, holds, (lambda: None, lambda: finished.take(frame)), None)
+        elif not holds:
+            finished.take(frame)
+
+    _with_else(frame, node, lambda leaving: _repeat(frame, node, leaving, lambda label: _open_loop(label, enter)))
+
+
+def _while_static(frame: Frame, test: ast.expr) -> Iterator[None]:
+    for _ in range(_MOST_STATIC_ITERATIONS):
+        if not frame.read(test):
+            return
+        yield
+    raise CompileError(f"this would be unrolled more than {_MOST_STATIC_ITERATIONS:,} times")
+
+
+def _open_loop(label: int, enter: Callable[[Exit], None]) -> Callable[[Exit], None]:
+    current().emit("loop", (), (label,))
+    return enter
+
+
+def _run_body(frame: Frame, node: Loop, leaving: Exit | None, again: Exit) -> None:
+    frame.loops.append((leaving, again))
+    frame.run(node.body)
+    frame.loops.pop()
+
+
+def _unroll(frame: Frame, node: Loop, items: Iterable[Any]) -> None:
+    with escapable(frame, frame.liveness.after[node]) as leaving:
+        for item in items:
+            if isinstance(node, ast.For):
+                targets.assign(frame, node.target, item)
+            with escapable(frame, frame.liveness.at_head[node]) as again:
+                _run_body(frame, node, leaving, again)
+            if not frame.reachable:
+                break
+        frame.run(node.orelse)
+
+
+def _with_else(frame: Frame, node: Loop, loop: Callable[[Exit | None], None]) -> None:
+    if not node.orelse:
+        return loop(None)
+    with escapable(frame, frame.liveness.after[node]) as past_else:
+        loop(past_else)
+        return frame.run(node.orelse)
+
+
+def _index(number: int, dtype: DType, start: Any, stop: Any) -> Scalar:
+    index = Scalar(number, dtype)
+    if magnitude_bits(start) is not None:
+        index.magnitude_bits = magnitude_bits(stop) or dtype.bits - dtype.is_signed
+    return index
+
+
+def _bounds(source: Any) -> tuple[Any, Any, Callable[[Any], Any]]:
+    """The half-open range of a counter, and the item that each count stands for."""
+    if isinstance(source, (range, Range)) and isinstance(source.step, int) and source.step == 1:
+        return source.start, source.stop, lambda index: index
+    own = sequences.counted(source)
+    return 0, own.length, own.item
+
+
+def _count(frame: Frame, node: ast.For, source: Any, leaving: Exit | None) -> None:
+    start, stop, item = _bounds(source)
+    # A narrow counter would wrap in arithmetic that Python's would not.
+    dtype = number_type(start, stop, constant(0, i64))
+    start, stop = convert(start, dtype), convert(stop, dtype)
+
+    def open_loop(label: int) -> Callable[[Exit], None]:
+        index = _index(current().number(), dtype, start, stop)
+        current().emit("for", (start.number, stop.number), (label, index.number))
+        return lambda _: targets.assign(frame, node.target, item(index))
+
+    runs = start.known is not None and stop.known is not None and start.known < stop.known
+    _repeat(frame, node, leaving, open_loop, runs)
+
+
+def _repeat(
+    frame: Frame,
+    node: Loop,
+    past_else: Exit | None,
+    open_loop: Callable[[int], Callable[[Exit], None]],
+    runs: bool = False,
+) -> None:
+    """A loop of the running kernel. Its body is read until the types of what it carries have settled."""
+    trace, entry, limit = current(), frame.names, current().count
+    at_head, after = frame.liveness.at_head[node], frame.liveness.after[node]
+    own = (*node.body, node.target if isinstance(node, ast.For) else node.test)
+    bound = bound_in(*own)
+    layouts: dict[str, Layout] = {}
+    for name in sorted((bound | changed_in(*own)) & at_head):
+        value = entry.get(name, UNASSIGNED)
+        layouts[name] = lay_out([value], limit, varies=name in bound or isinstance(value, Matrix))
+    outer_edges = [len(own.edges) for own in trace.exits]
+    for _ in range(_MOST_READINGS):
+        finished, again = Exit(), Exit()
+        with trace.into([]) as block:
+            before, variables = trace.gap(), Variables(layouts)
+            variables.assign(Edge(entry, trace.gap(), 0))
+            enter = open_loop(again.label)
+        with trace.into(block, deeper=True):
+            head = variables.read()
+            frame.names, frame.reachable = entry | head, True
+            enter(finished)
+            _run_body(frame, node, past_else or finished, again)
+            if frame.reachable:
+                again.take(frame)
+        edges = list(again.edges)
+        if isinstance(node, ast.For):
+            # It ends in its variables, however it is left.
+            edges += (edge._replace(names=head | _only(edge.names, after)) for edge in finished.edges)
+        wider = {
+            name: lay_out([head[name], *(e.names.get(name, UNASSIGNED) for e in edges)], limit) for name in layouts
+        }
+        if wider == layouts:
+            break
+        layouts = wider
+        for outer, count in zip(trace.exits, outer_edges, strict=True):
+            del outer.edges[count:]
+    else:
+        raise CompileError("the types of this loop's variables do not settle")
+
+    trace.block.append(block)
+    trace.emit("end")
+    for edge in edges:
+        variables.assign(edge)
+    if isinstance(node, ast.For):
+        frame.names, frame.reachable = entry | variables.read(), True
+        for name in layouts if runs else ():
+            if isinstance(value := frame.names[name], Perhaps) and all(_is_assigned(edge, name) for edge in edges):
+                frame.names[name] = value.value
+    else:
+        live = at_head if past_else else after
+        frame.names, frame.reachable = merge(finished.edges, live, before, limit), bool(finished.edges)
+    again.jump("continue", again.label)
+    finished.jump("break", again.label)
+
+
+def _only(names: dict[str, Any], wanted: frozenset[str]) -> dict[str, Any]:
+    return {name: value for name, value in names.items() if name in wanted}
+
+
+def _is_assigned(edge: Edge, name: str) -> bool:
+    return edge.names.get(name, UNASSIGNED) is not UNASSIGNED and not isinstance(edge.names[name], Perhaps)
+
+
+def _parallel(frame: Frame, node: ast.For, source: ParallelRange) -> None:
+    trace, entry = current(), frame.names
+    if trace.parallel:
+        raise CompileError("a parallel loop cannot stand in another; give the outer one more axes, or use `range` here")
+    if node.orelse:
+        raise CompileError("a parallel loop cannot have an `else`")
+    if isinstance(node.target, ast.Name) and len(source.axes) == 2 and source.axes[0] in (range(0), range(1)):
+        raise CompileError("these are two axes; for one with a start, write `wf.parallel(range(start, stop))`")
+    axes = [_bounds(axis) for axis in source.axes]
+    given = [*(bound for start, stop, _ in axes for bound in (start, stop)), *source.block]
+    numbers = [convert(number, i64) for number in (_NO_GRID_CAP if source.grid is None else source.grid, *given)]
+    dtypes = {
+        name: common_type(leaves(entry[name]))
+        for name in sorted(reduced_in(node.body) - bound_in(node.target))
+        if is_number(entry.get(name)) or isinstance(entry.get(name), Matrix)
+    }
+    bound = bound_in(node.target, *node.body)
+    private = {name: _assigned_within(name) for name in bound if name in entry and not isinstance(entry[name], View)}
+    for _ in range(_MOST_READINGS):
+        with trace.into([]) as block:
+            accumulators = {name: Accumulator(name, entry[name], dtype) for name, dtype in dtypes.items()}
+            frame.names, frame.outside = entry | private | accumulators, entry
+            _read_parallel_body(frame, node, source, numbers, [item for _, _, item in axes])
+        wanted = {name: own.wanted for name, own in accumulators.items()}
+        if wanted == dtypes:
+            break
+        dtypes = wanted
+    trace.block.append(block)
+    lost = Unusable(
+        "belongs to each iteration of the parallel loop above, and has no value after it; store it in an array"
+    )
+    frame.names, frame.outside, frame.reachable = entry | dict.fromkeys(bound, lost) | private, {}, True
+    frame.names |= {name: entry[name] for name in bound if isinstance(entry.get(name), View)}
+    for name, own in accumulators.items():
+        targets.bind(frame, name, own.result())
+
+
+def _assigned_within(name: str) -> Unusable:
+    return Unusable(
+        "is assigned both before a parallel loop and in it, whose iterations run in any order; they can only add to it, "
+        f"as in `{name} += ...` or `{name} = max({name}, ...)`, and it can then be read after the loop"
+    )
+
+
+def _read_parallel_body(
+    frame: Frame, node: ast.For, source: ParallelRange, numbers: list[Scalar], items: list[Callable[[Any], Any]]
+) -> None:
+    trace, rank = current(), len(items)
+    trace.parallel = loop = ParallelLoop(trace.count, rank, source.block)
+    again = Exit()
+    counters = [_index(trace.number(), i64, *numbers[1 + 2 * axis : 3 + 2 * axis]) for axis in range(rank)]
+    for axis, counter in enumerate(counters):
+        counter.affine = (axis,)
+    trace.emit("parallel", [own.number for own in numbers], (again.label, *(own.number for own in counters)))
+    trace.exits.append(again)
+    with trace.into(trace.block, deeper=True):
+        indices = [item(counter) for item, counter in zip(items, counters, strict=True)]
+        whole = (
+            tuple(indices) if not isinstance(node.target, ast.Name) else indices[0] if rank == 1 else Vector(indices)
+        )
+        frame.reachable = True
+        targets.assign(frame, node.target, whole)
+        _run_body(frame, node, None, again)
+    trace.exits.pop()
+    trace.emit("end")
+    again.jump("continue", again.label)
+    loop.close()
+    trace.parallel = None

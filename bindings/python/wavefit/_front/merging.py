@@ -1,0 +1,205 @@
+"""What a name holds where paths meet: after a branch, at a loop's head, or after a function's several returns.
+
+A layout says which parts of a value are the same on all paths, and which go through a variable of the builder.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .._dtypes import DType, bool_
+from .functions import Extreme
+from .scalar import Scalar, common_type, constant, convert, describe, is_number
+from .structures import Kind, leaves, put_together, take_apart
+from .trace import Block, current
+from .views import View
+
+UNASSIGNED = object()
+
+
+class Unusable:
+    """Stands for a name that cannot be read. The reason follows the name in the message."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+class Perhaps:
+    """A value that only some paths have assigned."""
+
+    def __init__(self, is_assigned: Any, value: Any) -> None:
+        self.is_assigned, self.value = is_assigned, value
+
+
+@dataclass(eq=False)
+class Fixed:
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Fixed):
+            return False
+        return _same(self.value, other.value) or isinstance(self.value, Unusable) and isinstance(other.value, Unusable)
+
+
+@dataclass
+class Group:
+    kind: Kind
+    parts: list["Layout"]
+
+
+@dataclass
+class Optional:
+    inner: "Layout"
+
+
+Layout = Fixed | DType | Group | Optional
+
+
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and isinstance(a, (int, float, str, range)) and repr(a) == repr(b))
+
+
+def _is_older(value: Any, limit: int) -> bool:
+    """Whether all that the value needs was defined before the number `limit`, and so is still in scope."""
+    for leaf in leaves(value):
+        if isinstance(leaf, Scalar) and leaf.number >= limit:
+            return False
+        if isinstance(leaf, View) and leaf.storage.number >= limit and leaf.storage.space != "parameter":
+            return False
+    return True
+
+
+def lay_out(values: Sequence[Any], limit: int, varies: bool = False) -> Layout:
+    """The layout for a value from each path. With `varies`, numbers get a variable even where they agree."""
+    first = values[0]
+    for value in values:
+        if isinstance(value, Unusable):
+            return Fixed(value)
+    if any(value is UNASSIGNED or isinstance(value, Perhaps) for value in values):
+        given = [value.value if isinstance(value, Perhaps) else value for value in values if value is not UNASSIGNED]
+        inner = lay_out(given, limit, varies) if given else Fixed(UNASSIGNED)
+        return inner if not given or _reason(inner) else Optional(inner)
+    agree = all(_same(first, value) for value in values) and _is_older(first, limit)
+    if agree and (not varies or isinstance(first, (View, Extreme))):
+        return Fixed(first)
+    if any(isinstance(value, Extreme) for value in values):
+        return lay_out([value for value in values if not isinstance(value, Extreme)], limit, varies=True)
+    if all(map(is_number, values)):
+        return common_type(values)
+    pieces = [piece for piece in map(take_apart, values) if piece]
+    if len(pieces) == len(values) and all(kind == pieces[0][0] for kind, _ in pieces):
+        if isinstance(first, View) and not _is_older(first.storage.view(), limit):
+            return Fixed(Unusable("is an array from inside a branch or a loop that has ended; declare it before that"))
+        parts = [lay_out(column, limit, varies) for column in zip(*(parts for _, parts in pieces), strict=True)]
+        return next((part for part in parts if _reason(part)), Group(pieces[0][0], parts))
+    return Fixed(first if agree else Unusable(_conflict(values)))
+
+
+def _reason(layout: Layout) -> str | None:
+    return layout.value.reason if isinstance(layout, Fixed) and isinstance(layout.value, Unusable) else None
+
+
+def _conflict(values: Sequence[Any]) -> str:
+    first = describe(values[0])
+    other = next((text for text in map(describe, values) if text != first), "another")
+    return (
+        f"is {first} on one path and {other} on another; only numbers can differ at run time, "
+        "so use a condition that is known when compiling, or loop over `wf.static(...)`"
+    )
+
+
+def dtypes(layout: Layout) -> Iterator[DType]:
+    if isinstance(layout, DType):
+        yield layout
+    elif isinstance(layout, Optional):
+        yield bool_
+        yield from dtypes(layout.inner)
+    elif isinstance(layout, Group):
+        for part in layout.parts:
+            yield from dtypes(part)
+
+
+def spread(layout: Layout, value: Any) -> Iterator[Scalar]:
+    """A value's numbers, one for each of `dtypes(layout)`."""
+    if isinstance(layout, DType) and not isinstance(value, Extreme):
+        yield convert(value, layout)
+    elif isinstance(layout, Optional) and value is UNASSIGNED:
+        yield from (constant(0, dtype) for dtype in dtypes(layout))
+    elif isinstance(layout, Optional):
+        yield convert(value.is_assigned if isinstance(value, Perhaps) else True, bool_)
+        yield from spread(layout.inner, value.value if isinstance(value, Perhaps) else value)
+    elif isinstance(value, Extreme):
+        yield from (convert(dtype.limits[value.end], dtype) for dtype in dtypes(layout))
+    elif isinstance(layout, Group) and (pieces := take_apart(value)):
+        for part, own in zip(layout.parts, pieces[1], strict=True):
+            yield from spread(part, own)
+
+
+def gather(layout: Layout, numbers: Iterator[Any]) -> Any:
+    """The reverse of `spread`."""
+    if isinstance(layout, DType):
+        return next(numbers)
+    if isinstance(layout, Optional):
+        return Perhaps(next(numbers), gather(layout.inner, numbers))
+    if isinstance(layout, Group):
+        return put_together(layout.kind, [gather(part, numbers) for part in layout.parts])
+    return layout.value
+
+
+class Edge(NamedTuple):
+    """A path at the point where it leaves for the meeting."""
+
+    names: dict[str, Any]
+    gap: Block
+    depth: int
+
+
+class Variables:
+    """The builder's variables for some names, declared in the current block."""
+
+    def __init__(self, layouts: dict[str, Layout]) -> None:
+        self.layouts = layouts
+        self._numbers = {
+            name: [current().define("variable", (constant(0, dtype).number,)) for dtype in dtypes(layout)]
+            for name, layout in layouts.items()
+        }
+
+    def assign(self, edge: Edge) -> None:
+        with current().into(edge.gap):
+            for name, layout in self.layouts.items():
+                values = spread(layout, edge.names.get(name, UNASSIGNED))
+                for variable, value in zip(self._numbers[name], values, strict=True):
+                    current().emit("set", (variable, value.number))
+
+    def read(self) -> dict[str, Any]:
+        values = {}
+        for name, layout in self.layouts.items():
+            pairs = zip(self._numbers[name], dtypes(layout), strict=True)
+            values[name] = gather(layout, (Scalar(current().define("get", (own,)), dtype) for own, dtype in pairs))
+        return values
+
+
+def merge(edges: Sequence[Edge], live: frozenset[str] | None, before: Block, limit: int) -> dict[str, Any]:
+    """The names after these paths have met here. Variables are declared in `before`, and the numbers from `limit` on
+    are out of scope."""
+    merged, layouts = {}, {}
+    for name in dict.fromkeys(name for edge in edges for name in edge.names):
+        if live is None or name in live or name == RESULT:
+            values = [edge.names.get(name, UNASSIGNED) for edge in edges]
+            if all(value is values[0] for value in values) and _is_unchanged(values[0], limit):
+                merged[name] = values[0]
+            else:
+                layouts[name] = lay_out(values, limit)
+    with current().into(before):
+        variables = Variables(layouts)
+    for edge in edges:
+        variables.assign(edge)
+    return merged | variables.read()
+
+
+def _is_unchanged(value: Any, limit: int) -> bool:
+    return _is_older((value.is_assigned, value.value) if isinstance(value, Perhaps) else value, limit)
+
+
+# The name under which an edge carries the value of an expression or of a call.
+RESULT = "the result"

@@ -1,0 +1,142 @@
+"""Reads a kernel, for one call's kinds of arguments, into a module of the IR."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._dtypes import DType, f32, f64
+from .._errors import CompileError, Error, Place
+from . import calls, loops, parameters, statements  # noqa: F401  Importing them registers their readers.
+from .control import Exit, usable
+from .frame import Frame
+from .inputs import Inputs, valid_name
+from .merging import RESULT, Fixed, Group, Layout, dtypes, gather, lay_out, spread
+from .parameters import Matcher
+from .scalar import constant, describe
+from .source import Definition
+from .structures import leaves
+from .trace import Trace, flatten, tracing
+from .views import View
+
+
+@dataclass
+class Reading:
+    """A kernel of the IR, and when and how Python calls it. The native `Specialization` reads these fields."""
+
+    module: _native.Module
+    name: str
+    matchers: Sequence[Matcher]
+    # Whether the kernel may write each argument, and then each captured array.
+    written: Sequence[bool]
+    captured: tuple[Any, ...] = ()
+    scratch_count: int = 0
+    finish: Callable[[tuple[Any, ...]], Any] | None = None
+    entries: list[Any] = field(default_factory=list)
+    attributes: list[Any] = field(default_factory=list)
+    checks: list[Callable[[], bool]] = field(default_factory=list)
+
+
+def read_kernel(
+    function: FunctionType,
+    definition: Definition,
+    arguments: dict[str, Any],
+    default_float: DType | None,
+    checked: bool,
+) -> Reading:
+    """Without a `default_float`, that is f64 if the kernel has any, and else f32."""
+    code = function.__code__
+    start = (
+        definition.file.place(definition.node)
+        if definition.file
+        else Place(code.co_filename, code.co_firstlineno, 1, 0, "")
+    )
+    trace = Trace(start, default_float or f32, checked)
+    try:
+        # NumPy's typed constants wrap, as a kernel's numbers do.
+        with tracing(trace), np.errstate(all="ignore"):
+            notes = calls.annotations_of(function, strict=True)
+            if not default_float and any(
+                parameters.mentions_f64(notes.get(name), arguments.get(name)) for name in (*arguments, "return")
+            ):
+                trace.default_float = f64
+            reading = _read(trace, Frame(definition, function), notes, arguments)
+    except Exception as error:  # noqa: BLE001
+        raise _located(error, trace) from (None if isinstance(error, (Error, RecursionError)) else error)
+    if not default_float and trace.default_float is f32 and any(own.dtype is f64 for _, own in trace.inputs.captured):
+        return read_kernel(function, definition, arguments, f64, checked)
+    return reading
+
+
+def _located(error: Exception, trace: Trace) -> Error:
+    if isinstance(error, Error) and error.filename:
+        return error
+    callers = trace.callers[:-9:-1]
+    if isinstance(error, Error):
+        return (CompileError if trace.frames else type(error))(error.message, trace.place, callers)
+    if isinstance(error, RecursionError):
+        return CompileError("this is nested too deeply; split it, or use a loop", trace.place, callers)
+    return CompileError(f"{type(error).__name__}: {error}", trace.place, callers)
+
+
+def _read(trace: Trace, frame: Frame, notes: dict[str, Any], arguments: dict[str, Any]) -> Reading:
+    trace.inputs = inputs = Inputs()
+    definition, matchers = frame.definition, []
+    for name, value in arguments.items():
+        with frame.at(definition.parameters[name]):
+            frame.names[name], matcher = parameters.declare(name, notes.get(name), value)
+        matchers.append(matcher)
+    declared = list(frame.names.values())
+    frame.declared[RESULT] = notes.get("return")
+    frame.returning = Exit()
+    trace.frames.append(frame)
+    trace.exits.append(frame.returning)
+    frame.run(definition.body)
+    if frame.reachable:
+        frame.returning.take(frame, {RESULT: None})
+    layout = _return(trace, frame.returning)
+
+    body = flatten(trace.block)
+    head, scratch = inputs.declare(body)
+    every = flatten(head) + body
+    name = valid_name(definition.name)
+    arrays = [own.storage if isinstance(own, View) else None for own in declared] + [own for _, own in inputs.captured]
+    return Reading(
+        _native.Module.build(name, trace.files, every),
+        name,
+        matchers,
+        [own is not None and own.is_written for own in arrays],
+        tuple(array for array, _ in inputs.captured),
+        len(scratch),
+        None if isinstance(layout, DType) or layout == Fixed(None) else lambda numbers: gather(layout, iter(numbers)),
+        list(inputs.entries.values()),
+        list(inputs.attributes.values()),
+        list(inputs.checks.values()),
+    )
+
+
+def _return(trace: Trace, returning: Exit) -> Layout:
+    results = [edge.names[RESULT] for edge in returning.edges] or [None]
+    if any(result is None for result in results) and any(result is not None for result in results):
+        raise CompileError("this kernel returns a value on some paths, and nothing on others")
+    if any(isinstance(leaf, View) for leaf in leaves(results)):
+        raise CompileError("a kernel cannot return an array; it writes the arrays that it is given")
+    layout = lay_out(results, 0, varies=True)
+    _require_numbers(layout)
+    for edge in returning.edges:
+        with trace.into(edge.gap):
+            trace.emit("return", [number.number for number in spread(layout, edge.names[RESULT])])
+    # Only a path that has failed an assertion comes here.
+    trace.emit("return", [constant(0, dtype).number for dtype in dtypes(layout)])
+    return layout
+
+
+def _require_numbers(layout: Layout) -> None:
+    if isinstance(layout, Fixed) and not isinstance(usable(layout.value, "the kernel's result"), (str, type(None))):
+        raise CompileError(f"a kernel returns numbers, vectors and tuples of them, not {describe(layout.value)}")
+    if isinstance(layout, Group):
+        for part in layout.parts:
+            _require_numbers(part)

@@ -1,0 +1,157 @@
+"""A number that is known only when the kernel runs, and conversions between numbers.
+
+Python's own numbers stand for themselves. They have no type until they meet one.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import DType, as_dtype, bool_, promote, promote_for_literal
+from .._errors import CompileError
+from .trace import current
+
+
+class Scalar:
+    """A value of the IR. `arithmetic` gives it its operators."""
+
+    __slots__ = ("affine", "dtype", "known", "magnitude_bits", "number", "offset")
+    # Makes NumPy's scalars leave `a * b` to us.
+    __array_ufunc__ = None
+
+    def __init__(self, number: int, dtype: DType, magnitude_bits: int | None = None) -> None:
+        self.number, self.dtype = number, dtype
+        # Set if it is an integer that cannot be negative, and is below 2 to this power.
+        self.magnitude_bits = magnitude_bits
+        # Its value, if it is an integer constant.
+        self.known: int | None = None
+        # Set if it is a one-to-one function of a parallel index: the axis, and then the steps that led here.
+        self.affine: tuple[Any, ...] | None = None
+        # Set if it is another value plus a constant.
+        self.offset: tuple[Scalar, int] | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} at run time>"
+
+    def __index__(self) -> int:
+        if self.known is None:
+            raise CompileError("this needs a value that is known when compiling, and it is known only at run time")
+        return self.known
+
+    def __bool__(self) -> bool:
+        return bool(self.__index__())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.__index__(), spec)
+
+    def astype(self, kind: Any) -> "Scalar":
+        return convert(self, as_dtype(kind, current().default_float))
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, (Scalar, int, float, np.number, np.bool_))
+
+
+def is_integer(value: Any) -> bool:
+    return value.dtype.is_integer if isinstance(value, Scalar) else isinstance(value, (int, np.integer))
+
+
+def known(value: Any) -> Any:
+    """A constant of a type as a Python number; anything else as it is."""
+    if isinstance(value, Scalar):
+        return value if value.known is None else value.known
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def describe(value: Any) -> str:
+    """What a value is, for a message."""
+    if isinstance(value, Scalar):
+        return f"a number of type {value.dtype}"
+    if isinstance(value, (tuple, list)):
+        return f"a {type(value).__name__} of {len(value)}"
+    if value is None or isinstance(value, (int, float, str, complex)):
+        return f"`{value!r}`"
+    return getattr(value, "described", None) or f"an object of type `{type(value).__name__}`"
+
+
+def require_number(value: Any) -> Any:
+    if not is_number(value):
+        raise CompileError(f"a number is needed here, not {describe(value)}")
+    return value
+
+
+def common_type(values: Iterable[Any]) -> DType:
+    dtype, literals = None, []
+    for value in map(require_number, values):
+        if isinstance(value, Scalar) or (isinstance(value, np.generic) and not isinstance(value, float)):
+            dtype = promote(dtype or bool_, as_dtype(value.dtype))
+        else:
+            literals.append(value)
+    for literal in literals:
+        dtype = promote_for_literal(dtype, literal, current().default_float)
+    return dtype or bool_
+
+
+def operate(name: str, dtype: DType, *operands: Scalar) -> Scalar:
+    """An operation of the IR whose result has this type."""
+    return Scalar(current().define(name, [operand.number for operand in operands]), dtype)
+
+
+def constant(number: Any, dtype: DType) -> Scalar:
+    if dtype.is_float:
+        return Scalar(current().define("constant", (), (dtype.name, float(number))), dtype)
+    least, greatest = dtype.limits
+    if dtype is bool_:
+        number = bool(number)
+    elif isinstance(number, float):
+        number = int(min(max(number, least), greatest)) if number == number else 0  # noqa: PLR0124
+    else:
+        number = (number - least) % (greatest - least + 1) + least
+    result = Scalar(current().define("constant", (), (dtype.name, number)), dtype)
+    result.known, result.magnitude_bits = number, number.bit_length() if number >= 0 else None
+    return result
+
+
+def convert(value: Any, dtype: DType) -> Scalar:
+    """An explicit conversion: integers wrap, and floats become integers by rounding toward zero."""
+    if isinstance(value, Scalar) and value.dtype is dtype:
+        return value
+    value = known(require_number(value))
+    if not isinstance(value, Scalar):
+        return constant(value, dtype)
+    if dtype is bool_:
+        return operate("ne", bool_, value, constant(0, value.dtype))
+    result = Scalar(current().define("cast", (value.number,), dtype.name), dtype)
+    bits = magnitude_bits(value)
+    if dtype.is_integer and bits is not None and bits <= dtype.bits - dtype.is_signed:
+        result.magnitude_bits = bits
+    if dtype.is_integer and dtype.bits >= 32:
+        result.affine = value.affine
+    return result
+
+
+def coerce(value: Any, dtype: DType, target: str) -> Scalar:
+    """An implicit conversion, for a store or an annotation. It may round and wrap, but does not drop a fraction."""
+    number = known(require_number(value))
+    if dtype.is_integer and isinstance(number, float) and number.is_integer():
+        value = number = int(number)
+    if dtype.is_integer and common_type([value]).is_float:
+        raise CompileError(f"{target} holds {dtype}, and this is a float; convert it with `int(...)` or `round(...)`")
+    if dtype.is_integer and isinstance(value, int) and not dtype.holds(value):
+        raise CompileError(f"{target} holds {dtype}, which {value} does not fit")
+    return convert(value, dtype)
+
+
+def magnitude_bits(value: Scalar) -> int | None:
+    if value.magnitude_bits is None and not (value.dtype.is_signed or value.dtype.is_float):
+        return value.dtype.bits
+    return value.magnitude_bits
+
+
+def select(condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b` on numbers that have both been evaluated."""
+    if not isinstance(known(condition), Scalar):
+        return a if condition else b
+    dtype = common_type((a, b))
+    return operate("select", dtype, convert(condition, bool_), convert(a, dtype), convert(b, dtype))

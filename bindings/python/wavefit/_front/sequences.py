@@ -1,0 +1,152 @@
+"""What a `for` can go through: ranges, arrays, and `enumerate`, `zip` and `reversed` of them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from .._errors import CompileError
+from . import functions, indexing
+from .matrix import Matrix
+from .scalar import Scalar, describe, is_integer, is_number, known
+from .trace import current
+from .views import Axis, View, range_length
+
+_MOST_ITEMS = 65_536
+
+
+@dataclass
+class Range:
+    """A `range` with a number that is known only at run time."""
+
+    start: Any
+    stop: Any
+    step: Any
+    described = "a range"
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(counted(self))
+
+
+@dataclass
+class Counted:
+    """A sequence whose items are worked out from their number."""
+
+    length: Any
+    item: Callable[[Any], Any]
+    described = "a sequence"
+
+    def __iter__(self) -> Iterator[Any]:
+        length = known(self.length)
+        if isinstance(length, Scalar):
+            raise CompileError("this has to be unrolled, but its length is known only at run time; use a `for` loop")
+        return map(self.item, range(length))
+
+
+def make_range(*numbers: Any) -> Any:
+    for number in numbers:
+        if not is_integer(number):
+            hint = "; convert it with `int(...)`, or divide with `//`" if is_number(number) else ""
+            raise CompileError(f"a range needs integers, not {describe(number)}{hint}")
+    if not 1 <= len(numbers) <= 3 or not any(isinstance(known(number), Scalar) for number in numbers):
+        return range(*numbers)
+    bounds = slice(*map(known, numbers))
+    return Range(
+        *(
+            own if own is not None else default
+            for own, default in ((bounds.start, 0), (bounds.stop, 0), (bounds.step, 1))
+        )
+    )
+
+
+def is_counted(value: Any) -> bool:
+    """Whether a loop over it stays a loop."""
+    return isinstance(value, (range, Range, Counted, View))
+
+
+def counted(value: Any) -> Counted:
+    if isinstance(value, Counted):
+        return value
+    if isinstance(value, (range, Range)):
+        return Counted(range_length(value.start, value.stop, value.step), Axis(value.start, value.step, None).at)
+    if isinstance(value, View):
+        return Counted(value.shape[0], lambda index: value.part(index).read())
+    own = items(value)
+    return Counted(len(own), lambda index: indexing.item(own, index))
+
+
+def items(value: Any) -> tuple[Any, ...]:
+    """All of a sequence, now."""
+    if not isinstance(value, Iterable):
+        hint = "; write `range(...)` around it" if is_integer(value) else ""
+        raise CompileError(f"{describe(value)} has no items to go through{hint}")
+    found: list[Any] = []
+    inputs = current().inputs
+    for item in value:
+        found.append(inputs.adopt(item, is_from_host=inputs.is_from_host(value)))
+        if len(found) > _MOST_ITEMS:
+            raise CompileError(f"this would be unrolled more than {_MOST_ITEMS:,} times")
+    return tuple(found)
+
+
+def length(value: Any) -> Any:
+    return counted(value).length if is_counted(value) else len(value)
+
+
+def enumerated(value: Any, start: Any = 0) -> Any:
+    if not is_counted(value):
+        return tuple((start + place, item) for place, item in enumerate(items(value)))
+    own = counted(value)
+    return Counted(own.length, lambda index: (Axis(start, 1, None).at(index), own.item(index)))
+
+
+def zipped(*values: Any, strict: bool = False) -> Any:
+    if not any(map(is_counted, values)):
+        return tuple(zip(*map(items, values), strict=strict))
+    every = [counted(value) for value in values]
+    for other in every[1:] if strict else ():
+        agree = functions.cast(every[0].length == other.length, bool)
+        current().emit("assert", (agree.number,), (), "the sequences of a strict `zip` differ in length")
+    shortest = reduce(functions.minimum, (own.length for own in every))
+    return Counted(shortest, lambda index: tuple(own.item(index) for own in every))
+
+
+def backwards(value: Any) -> Any:
+    if isinstance(value, range):
+        return value[::-1]
+    if not is_counted(value):
+        return items(value)[::-1]
+    own = counted(value)
+    return Counted(own.length, lambda index: own.item(own.length - 1 - index))
+
+
+def product(*values: Any, repeat: int = 1) -> Counted:
+    """`itertools.product`, as one loop."""
+    every = [counted(value) for value in values] * repeat
+
+    def item(number: Any) -> tuple[Any, ...]:
+        found = []
+        for own in reversed(every[1:]):
+            found.append(own.item(number % own.length))
+            number = number // own.length
+        return every[0].item(number), *reversed(found)
+
+    return Counted(reduce(lambda total, own: total * own.length, every, 1), item)
+
+
+def indices(*shape: Any) -> Counted:
+    """`np.ndindex`."""
+    return product(*map(make_range, items(shape[0]) if len(shape) == 1 and not is_number(shape[0]) else shape))
+
+
+def frozen(value: Any) -> Any:
+    """What `wf.static` gives: a value that loops unroll, with no array in it."""
+    if isinstance(value, np.ndarray):
+        return tuple(map(frozen, value)) if value.ndim else value.item()
+    if isinstance(value, (range, Range, Counted, Iterator, View)):
+        return tuple(map(frozen, items(value)))
+    if isinstance(value, Matrix) or not is_number(value):
+        return tuple(map(frozen, value)) if type(value) is tuple else value
+    return known(value)

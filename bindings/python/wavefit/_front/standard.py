@@ -1,0 +1,196 @@
+"""What Python's built-in functions, `math` and NumPy's functions of numbers mean in a kernel."""
+
+import ast
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import i64
+from .._errors import CompileError
+from . import calls, cooperation, folds, library, sequences
+from . import functions as f
+from .matrix import Matrix, elementwise, operand
+from .messages import Text, print_line
+from .scalar import Scalar, is_number
+
+Function = Callable[..., Any]
+
+
+def _whole(rounding: Function) -> Function:
+    return lambda x: f.cast(rounding(x), i64)
+
+
+def _round(x: Any, digits: Any = None) -> Any:
+    return _whole(f.rint)(x) if digits is None else f.rint(x * 10.0**digits) / 10.0**digits
+
+
+def _fold(name: str) -> Function:
+    return lambda sequence, start=None: folds.over_sequence(name, sequence, start)
+
+
+def _extreme(name: str, is_better: type) -> Function:
+    def function(*values: Any, key: Any = None) -> Any:
+        if len(values) == 1 and is_number(values[0]):
+            raise CompileError(f"`{name}` needs two numbers or more, or a sequence")
+        sequence = values[0] if len(values) == 1 else values
+        if key is None:
+            return folds.over_sequence(name, sequence)
+        return functools.reduce(lambda a, b: folds.ordered(is_better, key, a, b)[0], sequences.items(sequence))
+
+    return function
+
+
+def _sorted(sequence: Any, key: Any = None, reverse: bool = False) -> list[Any]:
+    """By odd-even transposition, which is stable and has no branch."""
+    items = list(sequences.items(sequence))
+    for sweep in range(len(items)):
+        for at in range(sweep % 2, len(items) - 1, 2):
+            items[at : at + 2] = folds.ordered(ast.Gt if reverse else ast.Lt, key, *items[at : at + 2])
+    return items
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    if isinstance(value, Scalar):
+        value = 0.0 if value.dtype.is_float else 0 if value.dtype.is_integer else False
+    return isinstance(value, kinds)
+
+
+def _logarithm(x: Any, base: Any = None) -> Any:
+    return f.log(x) if base is None else f.log(x) / f.log(base)
+
+
+def _hypot(*values: Any) -> Any:
+    return functools.reduce(f.hypot, values) if len(values) > 1 else abs(values[0])
+
+
+def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    return (a == b) | f.isfinite(a - b) & (abs(a - b) <= f.maximum(rel_tol * f.maximum(abs(a), abs(b)), abs_tol))
+
+
+def _as_matrix(entries: Any, dtype: Any = None) -> Any:
+    value = operand(entries)
+    return value if dtype is None else f.cast(value, dtype)
+
+
+def _logical(function: Function) -> Function:
+    return lambda a, b: elementwise(lambda x, y: function(f.truth(x), f.truth(y)), a, b)
+
+
+# These have a meaning of their own even for constants.
+_ALWAYS: dict[Any, Function] = {
+    print: print_line,
+    range: sequences.make_range,
+    enumerate: sequences.enumerated,
+    zip: sequences.zipped,
+    reversed: sequences.backwards,
+    np.ndindex: sequences.indices,
+    itertools.product: sequences.product,
+    map: lambda function, *values: [calls.call(function, *row) for row in sequences.zipped(*values)],
+    functools.reduce: lambda function, values, *first: functools.reduce(
+        functools.partial(calls.call, function), sequences.items(values), *first
+    ),
+    isinstance: _isinstance,
+    int: f.to_int,
+    float: f.to_float,
+    np.array: _as_matrix,
+    np.asarray: _as_matrix,
+    np.zeros: cooperation.local,
+    np.empty: cooperation.local,
+    np.eye: Matrix.identity,
+}
+
+_AT_RUN_TIME: dict[Any, Function] = {
+    len: sequences.length,
+    bool: f.truth,
+    str: Text.of,
+    abs: f.absolute,
+    pow: f.power,
+    round: _round,
+    sorted: _sorted,
+    tuple: sequences.items,
+    list: lambda value: list(sequences.items(value)),
+    min: _extreme("min", ast.Lt),
+    max: _extreme("max", ast.Gt),
+    **{own: _fold(folds.named(own) or "") for own in (sum, any, all, math.fsum, math.prod)},
+    math.floor: _whole(f.floor),
+    math.ceil: _whole(f.ceil),
+    math.trunc: _whole(f.trunc),
+    math.log: _logarithm,
+    math.hypot: _hypot,
+    math.dist: lambda a, b: (operand(a) - b).norm(),
+    math.isclose: _is_close,
+    math.gcd: lambda a, b: calls.call(library.greatest_common_divisor, a, b),
+    math.pow: f.float_power,
+    np.power: f.power,
+    np.log: f.log,
+    np.hypot: f.hypot,
+    np.floor: f.floor,
+    np.ceil: f.ceil,
+    np.trunc: f.trunc,
+    np.rint: f.rint,
+    np.round: f.rint,
+    np.abs: f.absolute,
+    np.sign: f.sign,
+    np.clip: f.clamp,
+    np.where: f.select,
+    np.square: lambda x: f.power(x, 2),
+    np.logical_and: _logical(operator.and_),
+    np.logical_or: _logical(operator.or_),
+    np.logical_not: lambda x: elementwise(f.logical_not, x),
+    **dict.fromkeys((np.minimum, np.fmin), f.minimum),
+    **dict.fromkeys((np.maximum, np.fmax), f.maximum),
+    **{
+        getattr(np, name): functools.partial(folds.over_array, name)
+        for name in ("sum", "prod", "min", "max", "any", "all")
+    },
+    **{getattr(np, name): f.vector_method(name) for name in ("dot", "cross", "outer", "trace", "transpose")},
+    np.linalg.norm: f.norm,
+    np.linalg.det: f.vector_method("determinant"),
+    np.linalg.inv: f.vector_method("inverse"),
+}
+for _module in (math, np):
+    _AT_RUN_TIME[_module.fabs] = lambda x: f.copysign(x, 1)
+    _AT_RUN_TIME[_module.degrees] = lambda x: x * (180 / math.pi)
+    _AT_RUN_TIME[_module.radians] = lambda x: x * (math.pi / 180)
+    for _name in (
+        *("sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "erf", "copysign", "fmod", "fma"),
+        *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "isnan", "isinf", "isfinite"),
+    ):
+        _own = getattr(_module, f"arc{_name[1:]}" if _module is np and _name[0] == "a" else _name, None)
+        if _own:
+            _AT_RUN_TIME[_own] = getattr(f, _name)
+
+
+def stand_in(function: Any, is_fixed: bool) -> Function | None:
+    """What takes a function's place. With `is_fixed`, all its arguments are constants."""
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return lambda value=0: f.cast(value, function)
+    try:
+        found = _ALWAYS.get(function)
+        return found or (None if is_fixed and not _needs_vectors(function) else _AT_RUN_TIME.get(function))
+    except TypeError:
+        return None
+
+
+def _needs_vectors(function: Any) -> bool:
+    """NumPy's own would refuse a vector of constants, or give an array for it."""
+    return isinstance(function, np.ufunc) or (getattr(function, "__module__", None) or "").startswith("numpy")
+
+
+def is_generic(function: Any) -> bool:
+    """Whether it only moves its arguments about, or applies their own operators."""
+    module = getattr(function, "__module__", None)
+    return module in ("_operator", "dataclasses") or function in (
+        functools.partial,
+        divmod,
+        dict,
+        getattr,
+        hasattr,
+        slice,
+        callable,
+    )

@@ -1,0 +1,137 @@
+"""Statements, but for loops."""
+
+import ast
+import operator
+from typing import Any
+
+from .._dtypes import bool_
+from .._errors import CompileError
+from . import expressions, functions, targets, updates
+from .control import branch
+from .frame import Frame, reads
+from .liveness import root
+from .merging import RESULT
+from .messages import Hole, Text
+from .scalar import Scalar, convert
+from .trace import current
+from .views import View
+
+
+@reads(ast.Pass)
+def _nothing(frame: Frame, node: ast.Pass) -> None:
+    pass
+
+
+@reads(ast.Expr)
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    frame.read(node.value)
+
+
+def _reduces(frame: Frame, node: ast.Assign | ast.AugAssign) -> bool:
+    """Runs the statement if it adds to a variable from outside the parallel loop."""
+    accumulator = frame.names.get(root(node.targets[0] if isinstance(node, ast.Assign) else node.target) or "")
+    if not isinstance(accumulator, updates.Accumulator) or not (form := updates.as_reduction(node)):
+        return False
+    target, name, operands = form
+    part = targets.locate(frame, target).get()
+    if isinstance(node, ast.Assign) and isinstance(node.value, ast.BoolOp):
+        rest = ast.copy_location(ast.BoolOp(node.value.op, operands), node)
+        accumulator.add(name, part, functions.truth(frame.read(rest)))
+    else:
+        for own in operands:
+            accumulator.add(name, part, frame.read(own))
+    return True
+
+
+@reads(ast.Assign)
+def _assign(frame: Frame, node: ast.Assign) -> None:
+    if _reduces(frame, node):
+        return
+    current().naming = getattr(node.targets[0], "id", "")
+    value = frame.read(node.value)
+    for target in node.targets:
+        targets.assign(frame, target, value)
+
+
+@reads(ast.AnnAssign)
+def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
+    if isinstance(node.target, ast.Name):
+        frame.declared[node.target.id] = frame.read(node.annotation)
+        current().naming = node.target.id
+    if node.value:
+        targets.assign(frame, node.target, frame.read(node.value))
+
+
+@reads(ast.AugAssign)
+def _augmented(frame: Frame, node: ast.AugAssign) -> None:
+    if _reduces(frame, node):
+        return
+    target = targets.locate(frame, node.target)
+    old, value = target.get(), frame.read(node.value)
+    function = expressions.OPERATORS[type(node.op)][1]
+    if isinstance(old, View) and function is not operator.matmul:
+        updates.update(old, function, value)
+        return
+    if isinstance(old, list):
+        targets.require_sole_owner(old)
+    new = expressions.binary(type(node.op), old, value)
+    if isinstance(old, View):
+        old.store(new)
+    elif isinstance(node.target, ast.Name):
+        targets.bind(frame, node.target.id, new)
+    else:
+        target.set(new)
+
+
+@reads(ast.Delete)
+def _delete(frame: Frame, node: ast.Delete) -> None:
+    for target in node.targets:
+        if not isinstance(target, ast.Name):
+            raise CompileError("a kernel supports `del` of names only")
+        frame.names.pop(target.id, None)
+
+
+@reads(ast.If)
+def _if(frame: Frame, node: ast.If) -> None:
+    with frame.at(node.test):
+        holds = functions.truth(frame.read(node.test))
+    if isinstance(holds, Scalar):
+        sides = (lambda: frame.run(node.body)), lambda: frame.run(node.orelse)
+        branch(frame, holds, sides, frame.liveness.after[node])
+    else:
+        frame.run(node.body if holds else node.orelse)
+
+
+@reads(ast.Return)
+def _return(frame: Frame, node: ast.Return) -> None:
+    if current().parallel is not frame.returning.parallel:
+        raise CompileError("`return` cannot leave a parallel loop; `continue` ends an iteration")
+    value = frame.read(node.value) if node.value else None
+    if node.value:
+        value = targets.conform(value, frame.declared.get(RESULT), f"the result of `{frame.definition.name}`")
+    frame.returning.take(frame, frame.names | {RESULT: value})
+
+
+def _fail(holds: Any, message: Any) -> None:
+    text = Text.of(message)
+    if holds is False and current().is_certain() and isinstance(text.simplest(), str):
+        raise CompileError(f"this always fails: {text.simplest()}")
+    template, numbers = text.template()
+    current().emit("assert", (convert(holds, bool_).number, *numbers), (), template)
+
+
+@reads(ast.Assert)
+def _assert(frame: Frame, node: ast.Assert) -> None:
+    holds = functions.truth(frame.read(node.test))
+    if holds is not True:
+        _fail(holds, frame.read(node.msg) if node.msg else ast.unparse(node.test))
+
+
+@reads(ast.Raise)
+def _raise(frame: Frame, node: ast.Raise) -> None:
+    if node.exc is None:
+        raise CompileError("there is no exception to raise again")
+    kind, reasons = (node.exc.func, node.exc.args) if isinstance(node.exc, ast.Call) else (node.exc, [])
+    parts = [part for reason in reasons for part in (": ", Hole(frame.read(reason), ""))]
+    _fail(False, Text.joined([ast.unparse(kind), *parts]))
+    frame.reachable = False

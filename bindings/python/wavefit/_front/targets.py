@@ -1,0 +1,170 @@
+"""Assignment: to a name, to memory, or to a part of a value, which gives its name a changed copy."""
+
+import ast
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._annotations import ArrayType
+from .._dtypes import as_dtype, is_scalar_type
+from .._errors import CompileError
+from . import expressions, indexing, sequences
+from .frame import Frame
+from .inputs import is_record
+from .matrix import COMPONENTS, Matrix, MatrixType, elementwise, operand, with_shape
+from .scalar import Scalar, coerce, describe, is_number, known
+from .structures import put_together, take_apart
+from .trace import current
+from .updates import Accumulator
+from .views import View
+
+
+class Target(NamedTuple):
+    """`get` gives a `View` for memory, which is then not read yet."""
+
+    get: Callable[[], Any]
+    set: Callable[[Any], None]
+
+
+def conform(value: Any, annotation: Any, what: str) -> Any:
+    """Converts a value to an annotation's type, if that is one of Wavefit's."""
+    default = current().default_float
+    if is_scalar_type(annotation):
+        if not is_number(value):
+            raise CompileError(f"{what} must be a number, not {describe(value)}")
+        if annotation not in (bool, int, float):
+            return coerce(value, as_dtype(annotation), what)
+        # Python's own types ask only for a kind of number, so constants stay constants and floats keep their width.
+        if not isinstance(value, Scalar) and (annotation is not int or isinstance(value, int)):
+            return annotation(value)
+        keeps = annotation is float and value.dtype.is_float
+        return value if keeps else coerce(value, as_dtype(annotation, default), what)
+    if isinstance(annotation, MatrixType):
+        value = operand(with_shape(value, annotation.shape))
+        if getattr(value, "shape", None) != annotation.shape:
+            raise CompileError(f"{what} must be a {annotation}, not {describe(value)}")
+        return elementwise(lambda entry: conform(entry, annotation.dtype, what), value)
+    if isinstance(annotation, ArrayType):
+        return _conform_array(value, annotation, what)
+    parts = getattr(annotation, "__args__", ()) if getattr(annotation, "__origin__", None) is tuple else annotation
+    if isinstance(parts, tuple) and isinstance(value, tuple) and parts and Ellipsis not in parts:
+        if len(parts) != len(value):
+            raise CompileError(f"{what} must be a tuple of {len(parts)}, not {describe(value)}")
+        return tuple(conform(item, part, what) for item, part in zip(value, parts, strict=True))
+    return value
+
+
+def _conform_array(value: Any, annotation: ArrayType, what: str) -> View:
+    inner = annotation.element_shape
+    element = annotation.element.dtype if inner else annotation.element
+    if not isinstance(value, View):
+        raise CompileError(f"{what} must be an {annotation}, not {describe(value)}")
+    rank = len(value.lengths) - len(inner) if inner else value.ndim
+    fits = element is None or (element is float and value.dtype.is_float) or as_dtype(element) is value.dtype
+    if not fits or rank < 1 or (annotation.dims and len(annotation.dims) != rank):
+        raise CompileError(f"{what} must be an {annotation}, not an Array[{value.dtype}, {value.ndim}]")
+    return value.of_elements(inner) if inner else value
+
+
+def bind(frame: Frame, name: str, value: Any) -> None:
+    frame.names[name] = conform(value, frame.declared[name], f"`{name}`") if name in frame.declared else value
+
+
+def assign(frame: Frame, node: ast.expr, value: Any) -> None:
+    if isinstance(node, ast.Name):
+        bind(frame, node.id, value)
+    elif isinstance(node, (ast.Tuple, ast.List)):
+        _unpack(frame, node.elts, value)
+    else:
+        with frame.at(node):
+            locate(frame, node).set(value)
+
+
+def _unpack(frame: Frame, nodes: list[ast.expr], value: Any) -> None:
+    star = next((place for place, node in enumerate(nodes) if isinstance(node, ast.Starred)), None)
+    if is_number(value):
+        raise CompileError(f"{describe(value)} cannot be unpacked into {len(nodes)} values")
+    if isinstance(value, View) and star is None and len(value.lengths) == 1:
+        value = value.load_as((len(nodes),))
+    items: list[Any] = list(sequences.items(value))
+    if star is not None and len(items) >= len(nodes) - 1:
+        end = len(items) - (len(nodes) - 1 - star)
+        items[star:end] = [items[star:end]]
+    if len(items) != len(nodes):
+        raise CompileError(f"{len(items)} values cannot be unpacked into {len(nodes)}")
+    for node, item in zip(nodes, items, strict=True):
+        assign(frame, node.value if isinstance(node, ast.Starred) else node, item)
+
+
+def locate(frame: Frame, node: ast.expr) -> Target:
+    """Evaluates the indices of a target, once."""
+    if isinstance(node, ast.Name):
+        return Target(lambda: _value_of(frame, node.id), lambda new: _change(frame, node.id, new))
+    if not isinstance(node, (ast.Subscript, ast.Attribute)):
+        value = frame.read(node)
+        return Target(lambda: value, lambda _: _refuse(f"{describe(value)} has no name, so a change would be lost"))
+    outer = locate(frame, node.value)
+    whole = outer.get()
+    if isinstance(whole, View) and not whole.lengths:
+        raise CompileError(f"this is one number of `{whole.storage.name}`, and has no parts")
+    if isinstance(node, ast.Subscript):
+        index = frame.read(node.slice)
+        if isinstance(whole, View):
+            return _memory(whole.part(index))
+        return Target(lambda: expressions.subscript(whole, index), lambda new: _set_item(outer, whole, index, new))
+    if isinstance(whole, View):
+        return _memory(whole.component(node.attr))
+    return Target(lambda: expressions.attribute(whole, node.attr), lambda new: _set_field(outer, whole, node.attr, new))
+
+
+def _memory(view: View) -> Target:
+    return Target(lambda: view, view.store)
+
+
+def _refuse(message: str) -> None:
+    raise CompileError(message)
+
+
+def _value_of(frame: Frame, name: str) -> Any:
+    value = frame.look_up(name)
+    return value.view if isinstance(value, Accumulator) else value
+
+
+def _change(frame: Frame, name: str, new: Any) -> None:
+    old = frame.names.get(name)
+    if old is None or current().inputs.is_from_host(old):
+        raise CompileError(f"`{name}` is from outside this function, where only the elements of arrays can be changed")
+    if frame.outside.get(name) is old:
+        raise CompileError(f"`{name}` is from outside the parallel loop, whose iterations cannot change it")
+    bind(frame, name, new)
+
+
+def require_sole_owner(container: Any) -> None:
+    """Python would show a change under every name of a list. Here it would show under one, so there must be no other."""
+    holders = (value for frame in current().frames for value in frame.names.values())
+    if sum(value is container for value in holders) > 1:
+        raise CompileError(
+            f"{describe(container)} is changed here while another name or the caller has it too; "
+            "change a copy and return that, or use a `wf.local` array"
+        )
+
+
+def _set_item(outer: Target, whole: Any, index: Any, new: Any) -> None:
+    if not isinstance(whole, (Matrix, list, dict)):
+        raise CompileError(f"{describe(whole)} cannot have an item assigned; use a list or a `wf.Vector`")
+    if not isinstance(whole, Matrix):
+        require_sole_owner(whole)
+    outer.set(whole | {known(index): new} if isinstance(whole, dict) else indexing.with_item(whole, index, new))
+
+
+def _set_field(outer: Target, whole: Any, name: str, new: Any) -> None:
+    if isinstance(whole, Matrix) and len(whole.shape) == 1 and name in tuple(COMPONENTS):
+        return outer.set(indexing.with_item(whole, COMPONENTS.index(name), new))
+    pieces = take_apart(whole)
+    if not (is_record(whole) and pieces and any(field.name == name for field in dataclasses.fields(whole))):
+        raise CompileError(f"a kernel cannot assign `{name}` of {describe(whole)}; keep what changes in an array")
+    require_sole_owner(whole)
+    kind, parts = pieces
+    return outer.set(
+        put_together(kind, [new if own == name else part for own, part in zip(kind[1], parts, strict=True)])
+    )

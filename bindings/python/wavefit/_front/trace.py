@@ -1,0 +1,117 @@
+"""The calls of the builder that a kernel has become so far.
+
+They are kept as a tree of lists, and handed to the builder at the end. So a loop can be read again once the types
+that it carries are known, and assignments can be put at the end of a branch that has long been closed.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from .._dtypes import DType
+from .._errors import CompileError, Place
+
+if TYPE_CHECKING:
+    from .control import Exit
+    from .frame import Frame
+    from .inputs import Inputs
+    from .updates import ParallelLoop
+
+# A call is (name, place, results, operands, detail), with values as numbers. A block holds calls and blocks.
+Call = tuple[str, Place, Sequence[int], Sequence[int], Any]
+Block = list[Any]
+
+# Far more than LLVM compiles in an hour. It stops an unrolling that has run away.
+_MOST_VALUES = 2_000_000
+
+
+class _Active(threading.local):
+    trace: "Trace | None" = None
+
+
+active = _Active()
+
+
+class Trace:
+    """One kernel while it is being read."""
+
+    inputs: "Inputs"
+
+    def __init__(self, place: Place, default_float: DType, checked: bool) -> None:
+        self.place, self.default_float, self.checked = place, default_float, checked
+        # The text of each file that a place names.
+        self.files: dict[str, str] = {}
+        self.callers: list[Place] = []
+        self.block: Block = []
+        self.count = 0
+        # How many branches and loops of the running kernel are open.
+        self.depth = 0
+        self.parallel: ParallelLoop | None = None
+        # The copies that short loops around this place have made of it.
+        self.copies = 1
+        # The lengths that slices have when they are used as vectors, by the numbers of their clipped lengths.
+        self.stated_lengths: dict[int, int] = {}
+        self.in_static = False
+        self.frames: list[Frame] = []
+        self.exits: list[Exit] = []
+        # The name that is about to be assigned, for an array that is declared meanwhile.
+        self.naming = ""
+
+    def is_certain(self) -> bool:
+        """Whether no run-time condition, but that of the parallel loop, stands between the launch and this place."""
+        return self.depth == (self.parallel is not None) and not any(own.edges for own in self.exits)
+
+    def number(self) -> int:
+        self.count += 1
+        if self.count > _MOST_VALUES:
+            raise CompileError(f"the kernel has grown past {_MOST_VALUES:,} operations; unroll less")
+        return self.count - 1
+
+    def emit(self, name: str, operands: Sequence[int] = (), results: Sequence[int] = (), detail: Any = None) -> None:
+        self.block.append((name, self.place, results, operands, detail))
+
+    def define(self, name: str, operands: Sequence[int] = (), detail: Any = None) -> int:
+        result = self.number()
+        self.emit(name, operands, (result,), detail)
+        return result
+
+    def gap(self) -> Block:
+        """An empty block here, to be filled later."""
+        self.block.append([])
+        return self.block[-1]
+
+    @contextmanager
+    def into(self, block: Block, deeper: bool = False) -> Iterator[Block]:
+        before = self.block, self.depth
+        self.block, self.depth = block, self.depth + deeper
+        yield block
+        self.block, self.depth = before
+
+
+@contextmanager
+def tracing(trace: Trace) -> Iterator[Trace]:
+    outer, active.trace = active.trace, trace
+    try:
+        yield trace
+    finally:
+        active.trace = outer
+
+
+def current(what: str = "a kernel's value") -> Trace:
+    if active.trace is None:
+        raise CompileError(f"{what} can be used only inside a kernel")
+    return active.trace
+
+
+def flatten(block: Block) -> list[Call]:
+    calls, open_blocks = [], [iter(block)]
+    while open_blocks:
+        for item in open_blocks[-1]:
+            if isinstance(item, list):
+                open_blocks.append(iter(item))
+                break
+            calls.append(item)
+        else:
+            open_blocks.pop()
+    return calls

@@ -1,0 +1,205 @@
+"""Kernels, and the decorators that make them of Python functions."""
+
+import functools
+import inspect
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple, TypeVar, overload
+
+from .. import _native
+from .._dtypes import as_dtype, f32, f64
+from .._errors import ArgumentError, CompileError, Place
+from .._front import parameters
+from .._front.reading import Reading, read_kernel
+from .._front.source import definition_of, file_of
+from . import devices, staging
+from .listings import Listing, Resources
+
+# Each keeps its constants and arrays alive, and a call may have to try them all.
+_MOST_SPECIALIZATIONS = 64
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Options(NamedTuple):
+    fast_math: bool = False
+    checked: bool = False
+    fuse: bool = True
+    cache: bool = True
+    wave_size: int | None = None
+    default_float: Any = None
+
+
+def settle_options(given: dict[str, Any]) -> Options:
+    if unknown := given.keys() - set(Options._fields):
+        raise ArgumentError(f"there is no option `{min(unknown)}`; the options are {', '.join(Options._fields)}")
+    options = Options(**given)
+    if options.default_float is not None and as_dtype(options.default_float) not in (f32, f64):
+        raise ArgumentError(f"`default_float` must be f32 or f64, not {options.default_float}")
+    return options._replace(checked=options.checked or os.environ.get("WAVEFIT_CHECKED", "0") not in ("", "0"))
+
+
+class Kernel(_native.Dispatcher):
+    """What `@wf.kernel` and `wf.compile` make. Calling it launches it.
+
+    The methods that show code take a target, by default the current device's. Given arguments too, they show what a
+    call with those would run; without, the code that suits any call.
+    """
+
+    __module__ = "wavefit"
+    __name__: str
+
+    def __new__(cls, *_: Any) -> Any:
+        return super().__new__(cls, devices.chosen.get)
+
+    def __init__(self, signature: inspect.Signature, options: Options) -> None:
+        self.__signature__, self._options, self._lock = signature, options, threading.RLock()
+
+    def __repr__(self) -> str:
+        return f"<wavefit.Kernel {self.__name__}{self.__signature__}>"
+
+    def _read(self, arguments: dict[str, Any]) -> Reading:
+        raise NotImplementedError
+
+    def _bind(self, arguments: tuple[Any, ...], named: dict[str, Any] | None) -> tuple[Any, ...]:
+        if not named and len(arguments) == len(self.__signature__.parameters):
+            return arguments
+        try:
+            bound = self.__signature__.bind(*arguments, **named or {})
+        except TypeError as error:
+            raise ArgumentError(f"this call does not suit `{self.__name__}`: {error}") from None
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
+
+    def _specialize(self, arguments: tuple[Any, ...]) -> _native.Specialization:
+        with self._lock:
+            if found := self._find(arguments):
+                return found
+            reading = self._read(dict(zip(self.__signature__.parameters, arguments, strict=True)))
+            program = _native.Program(reading.module, reading.name, reading.scratch_count, self._options)
+            new = _native.Specialization(program, reading)
+            if not any(own is parameters.ABSENT for own in arguments):
+                self._add(new, _MOST_SPECIALIZATIONS)
+            return new
+
+    def _call_slowly(self, given: tuple[Any, ...], named: dict[str, Any] | None) -> Any:
+        """Takes the calls that need code to be made, or arrays to be copied or wrapped."""
+        __tracebackhide__ = True
+        given = self._bind(given, named)
+        arguments = tuple(map(staging.adopted, given))
+        code = self._specialize(arguments)
+        reading: Reading = code.reading
+        values = (*arguments, *map(staging.adopted, reading.captured))
+        pairs = zip(self.__signature__.parameters, reading.matchers, strict=True)
+        names = [f"`{name}`" * (matcher[0] == "array") for name, matcher in pairs]
+        names += ["an array that the kernel names"] * len(reading.captured)
+        device = staging.device_for(values, [name or "an argument" for name in names])
+        staged = staging.Staged(device, values, reading.written, names)
+        count = len(arguments)
+        result = code.launch(device._current_stream(), tuple(staged.values[:count]), tuple(staged.values[count:]))
+        staged.copy_back()
+        staging.hand_back((*given, *reading.captured), device)
+        return result
+
+    def _looked_at(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[_native.Specialization, list[Any]]:
+        """The specialization, and the number or the shape that is known for each parameter of the IR."""
+        if not (given or named):
+            every = self.__signature__.parameters.values()
+            return self._specialize(
+                tuple(parameters.ABSENT if own.default is own.empty else own.default for own in every)
+            ), []
+        arguments = tuple(map(staging.adopted, self._bind(given, named)))
+        code = self._specialize(arguments)
+        known = [own for pair in zip(code.reading.matchers, arguments, strict=True) for own in _known(*pair)]
+        return code, known + [tuple(own.shape) for own in code.reading.captured]
+
+    def _code(self, target: str | None, given: tuple[Any, ...], named: dict[str, Any]) -> _native.Code:
+        if not isinstance(target, str | None):
+            raise ArgumentError("the target comes first, as in `kernel.isa('gfx942', x, y)`")
+        code, known = self._looked_at(given, named)
+        return code.program.compile(target or devices.device().target, known)
+
+    def ir(self, *arguments: Any, **named: Any) -> Listing:
+        """Its text in the kernel language."""
+        return Listing(self._looked_at(arguments, named)[0].reading.module)
+
+    def llvm_ir(self, target: str | None = None, *arguments: Any, **named: Any) -> Listing:
+        """The LLVM IR that goes into code generation."""
+        return Listing(self._code(target, arguments, named).llvm_ir())
+
+    def isa(self, target: str | None = None, *arguments: Any, **named: Any) -> Listing:
+        """Its machine code, or for an NVIDIA GPU its PTX."""
+        return Listing("\n".join(self._code(target, arguments, named).assembly()))
+
+    def resources(self, target: str | None = None, *arguments: Any, **named: Any) -> Resources:
+        """Each task's launch shape, and for an AMD GPU its registers, memory and occupancy."""
+        return Resources(self._code(target, arguments, named).tasks())
+
+
+def _known(matcher: parameters.Matcher, value: Any) -> Iterator[Any]:
+    if matcher[0] == "items":
+        for pair in zip(matcher[1], value, strict=True):
+            yield from _known(*pair)
+    elif matcher[0] != "constant":
+        yield value.shape if matcher[0] == "array" else value
+
+
+class _PythonKernel(Kernel):
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        functools.update_wrapper(self, function)
+        super().__init__(inspect.signature(function, follow_wrapped=False), options)
+        self._python_function = function
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # type: ignore[attr-defined]
+
+    def _read(self, arguments: dict[str, Any]) -> Reading:
+        function, options = self._python_function, self._options
+        default_float = options.default_float and as_dtype(options.default_float)
+        return read_kernel(function, definition_of(function), arguments, default_float, options.checked)
+
+
+def _prepare(function: Any, decorator: str) -> FunctionType:
+    """Keeps what may be gone by the first call: the file as it is now, and the names that annotations may use."""
+    if not isinstance(function, FunctionType) or inspect.iscoroutinefunction(function):
+        raise ArgumentError(f"`{decorator}` takes a plain function, not {function!r}")
+    function._wavefit_file = file_of(function)  # type: ignore[attr-defined]
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals is globals():
+        frame = frame.f_back
+    if frame.f_locals is not frame.f_globals:
+        named = re.findall(r"\w+", " ".join(own for own in function.__annotations__.values() if isinstance(own, str)))
+        function._wavefit_scope = {name: value for name, value in frame.f_locals.items() if name in named}  # type: ignore[attr-defined]
+    return function
+
+
+@overload
+def kernel(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
+@overload
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """Makes a kernel of a function. It is compiled when it is first called, and again for other kinds of arguments.
+
+    The options are `fast_math`, `checked`, `fuse`, `cache`, `wave_size` and `default_float`.
+    """
+    settled = settle_options(options)
+    if function is None:
+        return lambda function: kernel(function, **options)
+    code = _prepare(function, "@wf.kernel").__code__
+    if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+        place = Place(code.co_filename, code.co_firstlineno, 1, 0, "")
+        raise CompileError("a kernel's parameters must each have a name; only a `wf.func` can take `*` and `**`", place)
+    return _PythonKernel(function, settled)
+
+
+def func(function: Function) -> Function:
+    """Marks a function that kernels call. It stays an ordinary function, which Python can call too."""
+    _prepare(function, "@wf.func")
+    return function

@@ -1,0 +1,124 @@
+"""Brings the arrays of one launch to its device, and the results back."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import as_dtype, u8
+from .._errors import ArgumentError
+from .._native import Buffer
+from . import devices, dlpack
+from .arrays import Array, empty, from_dlpack, span
+from .devices import Device
+from .layouts import is_array
+
+# A copy starts at the same place within this many bytes as its original, so that it is as well aligned.
+_ALIGNMENT = 16
+
+
+def is_foreign(value: Any) -> bool:
+    return is_array(value) and not isinstance(value, (np.ndarray, Buffer))
+
+
+def adopted(value: Any) -> Any:
+    """Another library's array as one of ours, or as NumPy's if it is in the host's memory and so can be copied."""
+    if not is_foreign(value):
+        return value
+    own = from_dlpack(value)
+    return np.asarray(_HostMemory(own)) if own.device._has_host_memory and own.dtype.numpy else own
+
+
+class _HostMemory:
+    """Shows NumPy an array's memory. Before 2.1, NumPy's own import by DLPack is read-only."""
+
+    def __init__(self, owner: Array) -> None:
+        self.owner, size = owner, owner.dtype.itemsize
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": owner.shape,
+            "typestr": np.dtype(owner.dtype.numpy).str,
+            "data": (owner._address or _ALIGNMENT, not owner.writable),
+            "strides": tuple(stride * size for stride in owner.strides),
+        }
+
+
+def device_for(values: Sequence[Any], names: Sequence[str]) -> Device:
+    """That of the `with`, or else that of the device arrays, or else the default one."""
+    found = devices.device() if devices.chosen.get() else None
+    reason = "the `with` around the call has chosen"
+    for value, name in zip(values, names, strict=True):
+        if isinstance(value, Array):
+            if found is None:
+                found, reason = value.device, f"{name} is on"
+            elif value.device is not found:
+                raise ArgumentError(
+                    f"{name} is on {value.device.id}, but {reason} {found.id}; copy it with `wf.array(..., device=...)`"
+                )
+    return found or devices.device()
+
+
+class Staged:
+    """`values`, with each NumPy array replaced by one on the device."""
+
+    def __init__(self, device: Device, values: Sequence[Any], written: Sequence[bool], names: Sequence[str]) -> None:
+        self.values = list(values)
+
+        copied: list[tuple[range, int]] = []
+        for place, host in enumerate(values):
+            if not isinstance(host, np.ndarray) or names[place] == "":
+                continue
+            if written[place] and not host.flags.writeable:
+                raise ArgumentError(f"the kernel writes {names[place]}, which is read-only")
+            if own := Buffer._borrow_host(device._native, host):
+                self.values[place] = own
+            else:
+                copied.append((span(host.ctypes.data, host.shape, host.strides, host.itemsize), place))
+        for group in _overlapping(copied):
+            self._upload(device, group)
+        self._results = [(values[place], self.values[place]) for _, place in copied if written[place]]
+
+    def _upload(self, device: Device, group: list[tuple[range, int]]) -> None:
+        hosts = [self.values[place] for _, place in group]
+        if len(group) == 1 or not all(map(_is_regular, hosts)):
+            for host, (_, place) in zip(hosts, group, strict=True):
+                self.values[place] = own = empty(host.shape, as_dtype(host.dtype), device)
+                own._write(np.ascontiguousarray(host, host.dtype.newbyteorder("=")))
+            return
+        # Views of one memory must stay so.
+        start, stop = group[0][0].start, max(own.stop for own, _ in group)
+        lead = start % _ALIGNMENT
+        whole = empty(lead + stop - start, u8, device)
+        whole[lead:]._write(np.ctypeslib.as_array((ctypes.c_uint8 * (stop - start)).from_address(start)))
+        for host, (_, place) in zip(hosts, group, strict=True):
+            strides = [stride // host.itemsize for stride in host.strides]
+            offset = lead + host.ctypes.data - start
+            self.values[place] = Array(whole._view_as(as_dtype(host.dtype).name, offset, host.shape, strides))
+
+    def copy_back(self) -> None:
+        for host, own in self._results:
+            host[...] = own.numpy()
+
+
+def _is_regular(host: Any) -> bool:
+    return host.dtype.isnative and host.flags.aligned and all(stride % host.itemsize == 0 for stride in host.strides)
+
+
+def _overlapping(spans: list[tuple[range, int]]) -> list[list[tuple[range, int]]]:
+    groups: list[list[tuple[range, int]]] = []
+    end = 0
+    for own, place in sorted(spans, key=lambda pair: pair[0].start):
+        if not groups or own.start >= end:
+            groups.append([])
+        groups[-1].append((own, place))
+        end = max(end, own.stop)
+    return groups
+
+
+def hand_back(originals: Sequence[Any], device: Device) -> None:
+    """Lets other libraries go on with their arrays, after the launch."""
+    if not device._has_host_memory:
+        lent = {type(own): own for own in originals if is_foreign(own) and dlpack.device_of(own) is device}
+        for tensor in lent.values():
+            dlpack.hand_back(tensor, device, device._current_stream())
