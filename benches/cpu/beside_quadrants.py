@@ -139,12 +139,20 @@ def measure(kernel: str, program: Path, rounds: int) -> Row:
     return Row(kernel, fastest[0], (fastest[1], fastest[2]) if theirs else None)
 
 
-def report(rows: list[Row], rounds: int, load: float) -> str:
+def launch_seconds(program: Path, rounds: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        ours = Wavefit(smallest("saxpy"), program, Path(folder))
+    with ours.process:
+        return min(ours.round() for _ in range(rounds))
+
+
+def report(rows: list[Row], launch: float, rounds: int, load: float) -> str:
     header = ["kernel", "sizes", "Wavefit, µs", "Quadrants, µs", "its empty call, µs", "times faster"]
     text = markdown.table(header, [row.cells() for row in rows], text_columns=2)
     if ratios := [ratio for row in rows if (ratio := row.ratio()) is not None]:
         mean = statistics.geometric_mean(ratios) if min(ratios) > 0 else float("nan")
         text += f"\n\nThe geometric mean of the last column is **{mean:.2f}**, and its least is {min(ratios):.2f}."
+    text += f"\nWavefit's launch of `saxpy` on one element takes {launch * 1e9:,.0f} ns, with a reading of the clock."
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), flags=re.MULTILINE)
     return (
         f"{text}\n\nMeasured on {datetime.datetime.now(datetime.UTC).date()} on {len(os.sched_getaffinity(0))} cores of "
@@ -167,7 +175,7 @@ def main() -> None:
     load = os.getloadavg()[0]
     qd.init(arch=qd.cpu, enable_fallback=False, offline_cache=False, src_ll_cache=False)
     rows = [measure(kernel, args.program, args.rounds) for kernel in args.kernels or SIZES]
-    text = report(rows, args.rounds, load)
+    text = report(rows, launch_seconds(args.program, args.rounds), args.rounds, load)
     print(text)
     if not args.kernels:
         markdown.fill(ROOT / "docs" / "cpu.md", {"beside-quadrants": text})

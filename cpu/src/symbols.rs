@@ -25,7 +25,7 @@ macro_rules! from_c {
 }
 
 pub fn all() -> Vec<Symbol> {
-    let own: [Symbol; 17] = [
+    let own: [Symbol; 19] = [
         (c"wavefit_claim", launch::claim as _),
         (c"wavefit_scratch", launch::scratch as _),
         (c"wavefit_table", launch::table as _),
@@ -34,6 +34,9 @@ pub fn all() -> Vec<Symbol> {
         (c"memcpy", libc::memcpy as _),
         (c"memmove", libc::memmove as _),
         (c"memset", libc::memset as _),
+        // Under fast math, LLVM makes these of a power whose exponent was an integer.
+        (c"__powisf2", whole_power_f32 as _),
+        (c"__powidf2", whole_power_f64 as _),
         // The rest stand for instructions that older processors lack.
         (c"__extendhfsf2", widen_f16 as _),
         (c"__truncsfhf2", f32_to_f16 as _),
@@ -84,6 +87,14 @@ functions! {
 functions! {
     widen_f16(x): f32 = f16::from_bits(x.to_bits() as u16).to_f32();
     f32_to_f16(x): f32 = f32::from_bits(f16::from_f32(x).to_bits().into());
+}
+
+extern "C" fn whole_power_f32(x: f32, n: i32) -> f32 {
+    x.powi(n)
+}
+
+extern "C" fn whole_power_f64(x: f64, n: i32) -> f64 {
+    x.powi(n)
 }
 
 /// By way of an `f32` that is rounded to odd, so that the second rounding does no harm.

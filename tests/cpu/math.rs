@@ -1,8 +1,8 @@
 //! The functions that the back end writes out as series, against the C library's in `f64`.
 
-use wavefit::{Element, Scalar};
+use wavefit::{Element, Kernel, Options, Scalar};
 
-use crate::{cpu, kernel};
+use crate::{cpu, kernel, parse};
 
 type Reference = fn(f64) -> f64;
 
@@ -62,4 +62,19 @@ fn in_f64() {
     let moderate = (-100_000..100_000).map(|step| f64::from(step) * 0.007_654_321);
     let arguments: Vec<_> = awkward().into_iter().chain(spread).chain(moderate).collect();
     check(Scalar::F64, &arguments, |x| x, |x| x - x.next_down());
+}
+
+#[test]
+fn what_fast_math_makes_of_a_power_can_be_linked() {
+    let module = parse(
+        "kernel power(n: [i32; 1], x: [f32; 1], y: [f64; 1]) -> (f32, f64, f32, f64) {
+            return (pow(x[0], n[0] as f32), pow(y[0], n[0] as f64), pow(2.0, n[0] as f32), pow(2.0, y[0]));
+        }",
+    );
+    let (device, mut options) = (cpu(), Options::default());
+    options.fast_math = true;
+    let arrays =
+        [device.upload(&[4], &[1]), device.upload(&[3f32], &[1]), device.upload(&[5f64], &[1])].map(Result::unwrap);
+    let results = Kernel::new(&device, &module, "power", &options).unwrap().launch(&arrays.each_ref().map(Into::into));
+    assert_eq!(results.unwrap(), [81f32.into(), 625f64.into(), 16f32.into(), 32f64.into()]);
 }

@@ -82,6 +82,8 @@ impl Toolchain for Host {
     }
 
     fn link(&self, objects: &[&[u8]]) -> Result<Vec<u8>, CompileError> {
+        // The driver needs the back end registered too, and under this lock that cannot race with another's.
+        self.lease_machine()?;
         let mut image = MAGIC.to_vec();
         for part in [MACHINE.features.as_bytes()].iter().chain(objects) {
             image.extend((part.len() as u64).to_le_bytes());
@@ -133,9 +135,8 @@ impl Backend for Host {
         emit.call("wavefit_table", pointer, &[elements, emit.int(64, bytes), emit.int(64, unit_updates)])
     }
 
-    /// Two registers of `f32`, so that one's latency hides the other's.
     fn vector_lanes(&self) -> u32 {
-        if cfg!(target_arch = "x86_64") { 16 } else { 8 }
+        if MACHINE.features.split(',').any(|feature| feature == "+avx512f") { 16 } else { 8 }
     }
 
     fn stop(&self, emit: &Emitter<'_, '_>) {

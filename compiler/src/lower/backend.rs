@@ -68,7 +68,7 @@ pub trait Backend {
     fn own_table<'c>(&self, _emit: &Emitter<'_, 'c>, _elements: Val<'c>, _bytes: u64, _unit_updates: u64) -> Val<'c> {
         unreachable!("only a processor claims spans")
     }
-    /// On a processor: the iterations that go through an inner loop together.
+    /// On a processor: the `f32` lanes of the vectors to compute with.
     fn vector_lanes(&self) -> u32 {
         1
     }

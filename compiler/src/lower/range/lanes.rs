@@ -1,6 +1,7 @@
 //! A gang is the iterations that a processor's thread takes at once, as its lanes. This is the loop over them, with
 //! what LLVM's vectoriser must be told of it.
 
+use hashbrown::HashSet;
 use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
 use inkwell::memory_buffer::MemoryBuffer;
@@ -8,11 +9,12 @@ use inkwell::values::{BasicValue, InstructionOpcode, InstructionValue, MetadataV
 use wavefit_ir::function::{InstId, Space, ValueId};
 
 use super::schedule::Schedule;
+use super::slots::Slot;
 use crate::llvm::{Emitter, Val};
 use crate::lower::Lowering;
 
 /// Past this many instructions, vectorising takes longer than it can be worth.
-const MOST_VECTORISED: usize = 4000;
+const MOST_VECTORISED: usize = 2000;
 
 pub struct GangAxis<'c> {
     pub index: ValueId,
@@ -34,7 +36,16 @@ impl Gang<'_> {
     pub fn lanes(&self) -> u32 {
         self.axes.iter().map(|axis| axis.threads).product()
     }
+
+    pub fn is_one_row(&self) -> bool {
+        self.axes.iter().filter(|axis| axis.threads > 1).count() == 1
+    }
 }
+
+/// Takes the carried value and the counter, and gives the next value.
+pub trait Step<'c>: FnOnce(Val<'c>, Val<'c>) -> Val<'c> {}
+
+impl<'c, F: FnOnce(Val<'c>, Val<'c>) -> Val<'c>> Step<'c> for F {}
 
 /// An open loop that runs at least once, with an `i32` counter from zero.
 pub struct Counted<'c> {
@@ -69,13 +80,19 @@ impl<'c> Counted<'c> {
 }
 
 impl<'c> Lowering<'_, 'c> {
-    /// Opens a loop for each axis that has several lanes, and defines the indices and the ids.
-    pub(super) fn open_lanes(&mut self, gang: &Gang<'c>) -> Vec<Counted<'c>> {
+    /// Opens a loop for each axis that has several lanes, and defines the indices and the ids. A gang that is one row
+    /// may be cut down to those `listed`, with their count.
+    pub(super) fn open_lanes(&mut self, gang: &Gang<'c>, listed: Option<(Slot<'c>, Val<'c>)>) -> Vec<Counted<'c>> {
         let (mut loops, mut ids, mut number) = (Vec::new(), Vec::new(), self.emit.int(32, 0));
         for axis in &gang.axes {
             let emit = &self.emit;
-            let counted = (axis.threads > 1).then(|| Counted::open(emit, axis.count));
-            let lane = counted.as_ref().map_or(emit.int(32, 0), Counted::counter);
+            let counted =
+                (axis.threads > 1).then(|| Counted::open(emit, listed.map_or(axis.count, |(_, count)| count)));
+            let lane = match (&counted, listed) {
+                (Some(counted), Some((list, _))) => list.load(emit, counted.counter()),
+                (Some(counted), None) => counted.counter(),
+                (None, _) => emit.int(32, 0),
+            };
             loops.extend(counted);
             ids.push(emit.resize(lane, 64, false));
             number = emit.mul_add_exactly(number, emit.int(32, axis.threads.into()), lane);
@@ -119,10 +136,8 @@ impl<'c> Lowering<'_, 'c> {
         if self.job.variant.apart && schedule.may_promise_independence(insts) {
             let is_common = |value: ValueId| function.array(value).is_some_and(|array| array.space != Space::Private);
             let arrays = function.walk(insts).filter_map(|inst| function.operands(inst).first().copied());
-            let mut bases: Vec<_> = slots.to_vec();
-            for base in arrays.filter(|&value| is_common(value)).map(|array| self.value(array)) {
-                bases.extend((!bases.contains(&base)).then_some(base));
-            }
+            let arrays = arrays.filter(|&value| is_common(value)).map(|array| self.value(array));
+            let bases: HashSet<_> = arrays.chain(slots.iter().copied()).collect();
             let blocks = std::iter::successors(Some(head), |block| block.get_next_basic_block());
             for access in blocks.take_while(|&block| block != after).flat_map(|block| block.get_instructions()) {
                 if accessed_base(access).is_some_and(|base| bases.contains(&base)) {
@@ -139,6 +154,23 @@ impl<'c> Lowering<'_, 'c> {
         let counted = Counted::open(&self.emit, count);
         visit(counted.counter());
         self.describe_loop(counted.close(&self.emit), &lane_hints(gang, count));
+    }
+
+    /// As [`Self::fold`], over all lanes of a gang.
+    pub(super) fn fold_lanes(&self, gang: &Gang<'c>, first: Val<'c>, step: impl Step<'c>) -> Val<'c> {
+        let count = self.emit.int(32, gang.lanes().into());
+        self.fold(count, &lane_hints(gang, count), first, step)
+    }
+
+    /// A loop of at least one iteration that carries a value, and gives its last.
+    pub(super) fn fold(&self, count: Val<'c>, hints: &[String], first: Val<'c>, step: impl Step<'c>) -> Val<'c> {
+        let (emit, before) = (&self.emit, self.emit.block());
+        let counted = Counted::open(emit, count);
+        let carried = emit.phi(counted.head, first.get_type());
+        let next = step(carried.as_basic_value(), counted.counter());
+        carried.add_incoming(&[(&first, before), (&next, emit.block())]);
+        self.describe_loop(counted.close(emit), hints);
+        next
     }
 
     /// Gives a loop its hints. The accesses that join the group that this returns are independent between iterations.

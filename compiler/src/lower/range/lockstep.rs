@@ -18,7 +18,7 @@ use inkwell::values::{BasicValue, PhiValue};
 use wavefit_ir::Scalar;
 use wavefit_ir::function::{InstId, InstKind, RegionId, ValueId};
 
-use super::lanes::Gang;
+use super::lanes::{Gang, ROLLED};
 use super::schedule::{Home, Schedule};
 use super::slots::Slot;
 use crate::llvm::Val;
@@ -84,8 +84,7 @@ impl<'c> Lowering<'_, 'c> {
             match function.kind(inst) {
                 InstKind::If(then, otherwise) => self.joint_branch(run, joint, [then, otherwise], is_masked),
                 InstKind::For(body) if self.counts_uniformly(run, inst) => {
-                    let is_masked = is_masked || run.schedule.loses_lanes(inst, body);
-                    self.uniform_loop(run, joint, body, is_masked);
+                    self.uniform_loop(run, joint, body, is_masked || !run.schedule.is_even(inst));
                     if entry.is_masked {
                         self.relabel(run, joint.inner[0], joint.after);
                     }
@@ -179,13 +178,19 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     fn any_at(&self, run: &Lockstep<'_, 'c>, label: Label) -> Val<'c> {
-        let (emit, flag) = (&self.emit, self.emit.int_type(1));
-        let found = emit.stack_array(flag, 1);
-        emit.store(found, emit.int(1, 0));
-        self.for_each_lane(run.gang, |lane| {
-            emit.store(found, emit.or(emit.load(flag, found), self.is_at(run, lane, label)));
+        let emit = &self.emit;
+        self.fold_lanes(run.gang, emit.int(1, 0), |found, lane| emit.or(found, self.is_at(run, lane, label)))
+    }
+
+    /// The lanes that are at a label, and their count.
+    fn list_lanes(&self, run: &Lockstep<'_, 'c>, label: Label) -> (Slot<'c>, Val<'c>) {
+        let (emit, lanes) = (&self.emit, run.gang.lanes());
+        let list = Slot::new(emit, emit.int_type(32), lanes);
+        let count = self.fold(emit.int(32, lanes.into()), &[ROLLED.into()], emit.int(32, 0), |count, lane| {
+            list.store(emit, count, lane);
+            emit.add(count, emit.encode(self.is_at(run, lane, label), 32))
         });
-        emit.load(flag, found)
+        (list, count)
     }
 
     fn relabel(&self, run: &Lockstep<'_, 'c>, from: Label, to: Label) {
@@ -210,10 +215,18 @@ impl<'c> Lowering<'_, 'c> {
         let (uniform, varying): (Vec<_>, Vec<_>) = insts.iter().partition(|&&inst| is_uniform(inst));
         uniform.into_iter().for_each(|inst| self.inst(inst, None));
 
-        let loops = self.open_lanes(run.gang);
+        // Scalar code would branch on each lane's state, which the processor cannot predict.
+        let is_listed = entry.is_masked && run.gang.is_one_row() && schedule.scatters(&varying);
+        let (listed, after) = (is_listed.then(|| self.list_lanes(run, entry.label)), self.emit.new_block());
+        if let Some((_, count)) = listed {
+            let some = self.emit.new_block();
+            self.emit.branch(self.emit.equals(count, 0), after, some);
+            self.emit.enter(some);
+        }
+        let loops = self.open_lanes(run.gang, listed);
         let (head, inside, latch) = (self.emit.block(), self.emit.new_block(), self.emit.new_block());
         let mut ways = Vec::new();
-        if entry.is_masked {
+        if entry.is_masked && !is_listed {
             self.emit.branch(self.is_at(run, self.position().thread.number, entry.label), inside, latch);
             ways.push((head, Writes::new()));
         } else {
@@ -272,6 +285,8 @@ impl<'c> Lowering<'_, 'c> {
         let written = ways.iter().flat_map(|(_, writes)| writes).map(|(slot, _)| slot);
         let slots: Vec<_> = slots.chain(written).chain([&run.state]).map(|slot| slot.base).collect();
         self.close_lanes(loops, run.gang, (schedule, &varying), &slots);
+        self.emit.jump(after);
+        self.emit.enter(after);
     }
 
     /// What a `continue` and a `break` of a loop hand on. The parallel loop has neither.

@@ -38,8 +38,9 @@ impl<'c> Lowering<'_, 'c> {
             self.rolled(size, |member| result.store(emit, lane(member), value(member)))
         };
         let reduce = |op: Op, ty: Scalar, term: &dyn Fn(Val<'c>) -> Val<'c>| {
-            let total =
-                self.fold_lanes(size, self.identity(op, ty), |sum, member| self.accumulate(op, ty, sum, term(member)));
+            let total = self.fold(size, &[ROLLED.into()], self.identity(op, ty), |sum, member| {
+                self.accumulate(op, ty, sum, term(member))
+            });
             give(&|_| total);
         };
         match op {
@@ -56,7 +57,7 @@ impl<'c> Lowering<'_, 'c> {
                 operand(emit.and(source, self.last_lane()))
             }),
             Op::BlockScanAdd => {
-                self.fold_lanes(size, self.identity(Op::Add, ty), |sum, member| {
+                self.fold(size, &[ROLLED.into()], self.identity(Op::Add, ty), |sum, member| {
                     let sum = self.combine(Op::Add, ty, sum, operand(member));
                     result.store(emit, lane(member), sum);
                     sum
@@ -72,11 +73,14 @@ impl<'c> Lowering<'_, 'c> {
         let (emit, (array, indices, _)) = (&self.emit, self.function.place(inst));
         let (ty, lanes) = (self.function.ty(array), emit.int(32, gang.lanes().into()));
         let (zero, is_active) = (self.constant(ty, 0), |lane| is_active.map_or(emit.int(1, 1), |test| test(lane)));
-        let any = self.fold_lanes(lanes, emit.int(1, 0), |any, lane| emit.or(any, is_active(lane)));
+        let any = self.fold_lanes(gang, emit.int(1, 0), |any, lane| {
+            input.store(emit, lane, emit.select(is_active(lane), input.load(emit, lane), zero));
+            emit.or(any, is_active(lane))
+        });
         emit.when(any, || {
-            let total = self.fold_lanes(lanes, zero, |sum, lane| {
+            let total = self.fold_lanes(gang, zero, |sum, lane| {
                 result.store(emit, lane, sum);
-                emit.add(sum, emit.select(is_active(lane), input.load(emit, lane), zero))
+                emit.add(sum, input.load(emit, lane))
             });
             let old = self.atomic(Op::AtomicAdd, ty, self.element_address(array, indices), total, Scope::Device);
             self.rolled(lanes, |lane| result.store(emit, lane, emit.add(old, result.load(emit, lane))));
@@ -87,13 +91,5 @@ impl<'c> Lowering<'_, 'c> {
         let counted = Counted::open(&self.emit, count);
         visit(counted.counter());
         self.describe_loop(counted.close(&self.emit), &[ROLLED.into()]);
-    }
-
-    fn fold_lanes(&self, count: Val<'c>, first: Val<'c>, step: impl FnOnce(Val<'c>, Val<'c>) -> Val<'c>) -> Val<'c> {
-        let (emit, ty) = (&self.emit, first.get_type());
-        let cell = emit.stack_array(ty, 1);
-        emit.store(cell, first);
-        self.rolled(count, |lane| _ = emit.store(cell, step(emit.load(ty, cell), lane)));
-        emit.load(ty, cell)
     }
 }

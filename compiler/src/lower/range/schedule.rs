@@ -13,8 +13,6 @@ const MOST_UNROLLED: u64 = 16;
 const MOST_TWICE: usize = 600;
 /// The most operations that are done again in place of a load.
 const MOST_RECOMPUTED: u32 = 8;
-/// The lanes that share one update of a counter.
-const COUNTING_LANES: u32 = 256;
 
 /// How an integer changes from one lane to the next along the last axis.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -37,9 +35,22 @@ pub enum Home {
     Slot,
 }
 
+/// Why the iterations of a loop with no block of its own run in lockstep.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gain {
+    /// LLVM vectorises only innermost loops, so the body's loops must go outside the one over the lanes.
+    EvenLoops,
+    /// As that, but lanes leave the loops at different times.
+    UnevenLoops,
+    /// Lanes that add to one counter can do so with one atomic.
+    Counters,
+}
+
 pub struct Schedule<'a> {
     function: &'a Function,
     changes: SecondaryMap<ValueId, Change>,
+    /// Whether a value follows from the index of a long loop.
+    moves: SecondaryMap<ValueId, bool>,
     homes: SecondaryMap<ValueId, Home>,
     definitions: HashMap<ValueId, InstId>,
     uses: SecondaryMap<ValueId, usize>,
@@ -50,8 +61,8 @@ pub struct Schedule<'a> {
 impl<'a> Schedule<'a> {
     /// `spread` says for each axis whether a gang has several lanes along it.
     pub fn new(function: &'a Function, body: RegionId, spread: &[bool]) -> Self {
-        let (changes, homes, definitions, uses, joint) = Default::default();
-        let mut schedule = Schedule { function, changes, homes, definitions, uses, joint };
+        let (changes, moves, homes, definitions, uses, joint) = Default::default();
+        let mut schedule = Schedule { function, changes, moves, homes, definitions, uses, joint };
         let indices = &function.regions[body].params;
         schedule.changes[indices[indices.len() - 1]] = Change::ByOne;
         for (&index, _) in indices.iter().zip(spread).filter(|(_, is_spread)| **is_spread) {
@@ -68,12 +79,14 @@ impl<'a> Schedule<'a> {
         operands.iter().for_each(|&operand| self.uses[operand] += 1);
         for (place, &param) in kind.regions().flat_map(|region| &function.regions[region].params).enumerate() {
             let is_counter = place == 0 && matches!(kind, InstKind::For(_));
+            self.moves[param] = !is_counter || self.is_long_loop(inst);
             self.changes[param] = if is_counter { self.change(kind, &operands[..1]) } else { Change::Unknown };
             self.homes[param] = if is_counter && self.are_uniform(&operands[..2]) { Home::Uniform } else { Home::Slot };
         }
         for &result in function.results(inst) {
             let change = if kind.effect().is_some() { self.change(kind, operands) } else { Change::Unknown };
             (self.changes[result], self.homes[result]) = (change, self.home_of(kind, operands, result));
+            self.moves[result] = operands.iter().any(|&operand| self.moves[operand]);
             self.definitions.insert(result, inst);
         }
     }
@@ -126,11 +139,8 @@ impl<'a> Schedule<'a> {
         found
     }
 
-    /// For a loop with no block of its own: joins what gains from it, and gives the lanes of a gang if anything does.
-    ///
-    /// LLVM vectorises only innermost loops, so a loop in the body must go outside the one over the lanes. And lanes
-    /// that all add to one counter can do so with one atomic.
-    pub fn join_where_it_pays(&mut self, body: RegionId, vector_lanes: Option<u32>) -> Option<u32> {
+    /// For a loop with no block of its own: joins what gains from it, if anything does.
+    pub fn join_where_it_pays(&mut self, body: RegionId, may_vectorise: bool) -> Option<Gain> {
         let function = self.function;
         let insts: Vec<_> = function.walk(&function.regions[body].insts).collect();
         if insts.len() > MOST_TWICE || insts.iter().any(|&inst| function.kind(inst) == InstKind::Local) {
@@ -138,11 +148,12 @@ impl<'a> Schedule<'a> {
         }
         let loops: HashSet<_> = insts.iter().copied().filter(|&inst| self.is_long_loop(inst)).collect();
         if !loops.is_empty() {
-            let lanes = vector_lanes.filter(|_| self.vectorises(body, false, false))?;
-            return self.join(body, &|inst| loops.contains(&inst)).then_some(lanes);
+            let gain = if loops.iter().all(|&inst| self.is_even(inst)) { Gain::EvenLoops } else { Gain::UnevenLoops };
+            let pays = may_vectorise && self.vectorises(body, false, false);
+            return (pays && self.join(body, &|inst| loops.contains(&inst))).then_some(gain);
         }
         let counters: HashSet<_> = insts.iter().copied().filter(|&inst| self.is_counter(inst)).collect();
-        self.join(body, &|inst| counters.contains(&inst)).then_some(COUNTING_LANES)
+        self.join(body, &|inst| counters.contains(&inst)).then_some(Gain::Counters)
     }
 
     fn is_long_loop(&self, inst: InstId) -> bool {
@@ -174,28 +185,34 @@ impl<'a> Schedule<'a> {
         function.regions[region].insts.iter().all(|&inst| {
             let (kind, was_masked) = (function.kind(inst), is_masked);
             is_masked |= !escapes(function, inst).is_empty();
-            let is_regular = || function.place(inst).1.iter().all(|&index| self.changes[index] != Change::Unknown);
+            // One element for all lanes, or each lane's own, which is read before the loop.
+            let is_cheap = || {
+                let indices = function.place(inst).1;
+                indices.iter().all(|&index| self.changes[index] == Change::Never)
+                    || indices.iter().all(|&index| !self.moves[index] && self.changes[index] != Change::Unknown)
+            };
             match (kind, kind.effect()) {
                 (InstKind::For(body), _) => {
-                    let is_even = self.are_uniform(&function.operands(inst)[..2]) && !self.loses_lanes(inst, body);
-                    self.vectorises(body, is_in_loop || self.is_long_loop(inst), was_masked || !is_even)
+                    self.vectorises(body, is_in_loop || self.is_long_loop(inst), was_masked || !self.is_even(inst))
                 }
                 (InstKind::If(..) | InstKind::Loop(_), _) => {
                     kind.regions().all(|nested| self.vectorises(nested, is_in_loop || self.is_long_loop(inst), true))
                 }
                 _ if !is_in_loop => true,
-                (_, Some(Effect::Read)) => self.is_consecutive(inst) || (!was_masked && is_regular()),
+                (_, Some(Effect::Read)) => self.is_consecutive(inst) || (!was_masked && is_cheap()),
                 (_, Some(Effect::Write)) => self.is_consecutive(inst),
                 (_, effect) => effect == Some(Effect::Pure) || kind.is_terminator(),
             }
         })
     }
 
-    /// Whether a lane can leave a loop before its end.
-    pub fn loses_lanes(&self, inst: InstId, body: RegionId) -> bool {
+    /// Whether all lanes that enter a loop go round it equally often.
+    pub fn is_even(&self, inst: InstId) -> bool {
         let function = self.function;
-        !escapes(function, inst).is_empty()
-            || function.walk(&[inst]).any(|nested| function.kind(nested) == InstKind::Break(body))
+        let InstKind::For(body) = function.kind(inst) else { return false };
+        self.are_uniform(&function.operands(inst)[..2])
+            && escapes(function, inst).is_empty()
+            && function.walk(&[inst]).all(|nested| function.kind(nested) != InstKind::Break(body))
     }
 
     fn is_consecutive(&self, access: InstId) -> bool {
@@ -220,6 +237,12 @@ impl<'a> Schedule<'a> {
             }
         }
         arrays.values().all(|&(accesses, is_written, is_strided)| accesses == 1 || !is_written || !is_strided)
+    }
+
+    /// Whether any of these instructions writes elements that no vector store can.
+    pub fn scatters(&self, insts: &[InstId]) -> bool {
+        let writes = |&inst: &InstId| self.function.kind(inst).effect().is_some_and(Effect::writes);
+        self.function.walk(insts).filter(writes).any(|inst| !self.is_consecutive(inst))
     }
 
     pub fn is_joint(&self, inst: InstId) -> bool {

@@ -14,18 +14,20 @@ use wavefit_ir::plan::{ArgumentSource, Layout};
 
 use super::Position;
 use super::lanes::{Gang, GangAxis, ROLLED};
-use super::schedule::Schedule;
+use super::schedule::{Gain, Schedule};
 use crate::llvm::Val;
 use crate::lower::{Lowering, Thread};
 
 /// The most iterations of a row in one gang. A float sum starts anew for each, which keeps its rounding errors small.
 const LONGEST_RUN: u32 = 1 << 14;
+/// The lanes that share one update of a counter.
+const COUNTING_LANES: u32 = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Unit {
     Iteration,
-    /// Lanes that run in lockstep only because it is faster, and whether they are to be one vector.
-    Gang(bool),
+    /// Lanes that run in lockstep only because it is faster.
+    Gang(Gain),
     Block,
 }
 
@@ -54,12 +56,18 @@ impl<'c> Lowering<'_, 'c> {
         let is_spread = |axis: usize| threads[axis] > 1 || (stated.is_empty() && axis == last);
         let mut schedule = Schedule::new(function, body, &(0..=last).map(is_spread).collect::<Vec<_>>());
         let mut unit = if stated.is_empty() { Unit::Iteration } else { Unit::Block };
-        let vector_lanes = Some(backend.vector_lanes()).filter(|_| self.job.variant.layout >= Layout::Rows);
+        let may_vectorise = self.job.variant.layout >= Layout::Rows && self.job.variant.apart;
         if stated.is_empty()
             && self.job.options.width > 1
-            && let Some(lanes) = schedule.join_where_it_pays(body, vector_lanes.filter(|_| self.job.variant.apart))
+            && let Some(gain) = schedule.join_where_it_pays(body, may_vectorise)
         {
-            (unit, threads[last]) = (Unit::Gang(Some(lanes) == vector_lanes), lanes);
+            unit = Unit::Gang(gain);
+            threads[last] = match gain {
+                // A second register hides the latency of the first, but masks over two are slow.
+                Gain::EvenLoops => 2 * backend.vector_lanes(),
+                Gain::UnevenLoops => backend.vector_lanes(),
+                Gain::Counters => COUNTING_LANES,
+            };
         }
 
         self.address_in_64_bits();
@@ -108,7 +116,9 @@ impl<'c> Lowering<'_, 'c> {
         match unit {
             Unit::Block if schedule.has_joint() => self.lockstep(body, shared, &lanes, &schedule),
             Unit::Block => self.lane_by_lane(body, shared, &lanes, &schedule),
-            Unit::Gang(is_one_vector) => self.lockstep_if_whole(body, Gang { is_one_vector, ..lanes }, &schedule),
+            Unit::Gang(gain) => {
+                self.lockstep_if_whole(body, Gang { is_one_vector: gain != Gain::Counters, ..lanes }, &schedule)
+            }
             Unit::Iteration => {
                 (lanes.axes[last].count, lanes.axes[last].threads) = (self.emit.resize(taken, 32, false), LONGEST_RUN);
                 self.lane_by_lane(body, shared, &lanes, &schedule);
@@ -199,7 +209,7 @@ impl<'c> Lowering<'_, 'c> {
 
     /// Each lane runs the body from one of its instructions to its end.
     fn lane_by_lane(&mut self, body: RegionId, from: usize, gang: &Gang<'c>, schedule: &Schedule<'_>) {
-        let loops = self.open_lanes(gang);
+        let loops = self.open_lanes(gang, None);
         self.finish_iteration(body, from);
         self.close_lanes(loops, gang, (schedule, &self.function.regions[body].insts[from..]), &[]);
     }
