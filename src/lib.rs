@@ -36,7 +36,6 @@ mod jit;
 mod running;
 mod supply;
 
-#[allow(unused_imports)]
 pub use bundle::*;
 pub use code::TaskCode;
 pub use error::{Error, Result};

@@ -4,9 +4,9 @@
 use wavefit::{Device, Dim, EmulatorOptions, Kernel, Module, Parameter, Shape};
 use wavefit_ir::interpret::{Argument, Interpreter, View};
 
-use crate::support::{cpu, hardware, language_files, options, parse, trace};
+use crate::support::{LANGUAGE_FILES, cpu, hardware, language_file, options, parse, trace};
 
-fn shape(parameter: &Parameter) -> Vec<usize> {
+pub fn shape(parameter: &Parameter) -> Vec<usize> {
     parameter.dims.iter().map(|dim| if let Dim::Constant(length) = dim { *length as usize } else { 5 }).collect()
 }
 
@@ -34,8 +34,8 @@ fn expected(text: &str, name: &str) -> Vec<String> {
 }
 
 /// Calls `check` with each kernel's module, name and expected lines.
-fn for_each_kernel(check: impl Fn(&Module, &str, &[String])) {
-    for (text, module) in language_files() {
+pub fn for_each_kernel(files: &[&str], check: impl Fn(&Module, &str, &[String])) {
+    for (text, module) in files.iter().map(language_file) {
         assert_ne!(module.kernels().count(), 0);
         for name in module.kernels() {
             let expected = expected(&text, name);
@@ -48,7 +48,7 @@ fn for_each_kernel(check: impl Fn(&Module, &str, &[String])) {
 fn run_on(device: &Device, shape_allowed: Shape, checked: bool, wave_size: Option<u32>) {
     let options =
         options(|options| (options.shape, options.checked, options.wave_size) = (shape_allowed, checked, wave_size));
-    for_each_kernel(|module, name, expected| {
+    for_each_kernel(&LANGUAGE_FILES, |module, name, expected| {
         let kernel = Kernel::new(device, module, name, &options).unwrap();
         let arrays: Vec<_> =
             kernel.signature().parameters.iter().map(|array| device.zeros(array.ty, &shape(array)).unwrap()).collect();
@@ -65,12 +65,14 @@ fn run_in_every_shape(device: &Device) {
 
 #[test]
 fn in_the_interpreter() {
-    for_each_kernel(|module, name, expected| assert_eq!(interpret(module, name, 64), expected, "{name}"));
+    for_each_kernel(&LANGUAGE_FILES, |module, name, expected| {
+        assert_eq!(interpret(module, name, 64), expected, "{name}")
+    });
 }
 
 #[test]
 fn printed_and_parsed_again() {
-    for_each_kernel(|module, name, expected| {
+    for_each_kernel(&LANGUAGE_FILES, |module, name, expected| {
         let reread = parse(&module.to_string());
         assert_eq!(reread.to_string(), module.to_string());
         assert_eq!(interpret(&reread, name, 32), expected, "{name}");

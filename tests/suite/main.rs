@@ -12,4 +12,5 @@ mod nvidia;
 mod ops;
 mod reports;
 mod spirv;
+mod spirv_lowering;
 mod support;

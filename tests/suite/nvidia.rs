@@ -2,7 +2,9 @@
 
 use wavefit::{Known, Options, Target};
 
-use crate::support::{compile, example, examples, language_files, options, parse, require_snapshot_llvm, run_tool};
+use crate::support::{
+    LANGUAGE_FILES, compile, example, examples, language_file, options, parse, require_snapshot_llvm, run_tool,
+};
 
 #[track_caller]
 fn assemble(code: &wavefit::Code, target: &str, what: &str) {
@@ -42,7 +44,7 @@ fn every_operation_assembles() {
 
 #[test]
 fn the_language_assembles() {
-    for (_, module) in language_files() {
+    for (_, module) in LANGUAGE_FILES.iter().map(language_file) {
         for name in module.kernels() {
             let code = wavefit::compile(&module, name, "sm_80".parse().unwrap(), &Options::default(), &Known::new());
             assemble(&code.unwrap(), "sm_80", name);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use wavefit::{Known, Options, Target};
 
-use crate::support::{compile, example, examples, language_files, llvm_tool, options, root, run_tool};
+use crate::support::{LANGUAGE_FILES, compile, example, examples, language_file, llvm_tool, options, root, run_tool};
 
 const TARGET: &str = "amdgcnspirv";
 
@@ -31,7 +31,7 @@ fn every_operation_is_valid() {
 
 #[test]
 fn the_language_is_valid() {
-    for (_, module) in language_files() {
+    for (_, module) in LANGUAGE_FILES.iter().map(language_file) {
         for name in module.kernels() {
             validate(wavefit::compile(&module, name, Target::SPIRV, &Options::default(), &Known::new()), name);
         }

@@ -101,13 +101,13 @@ pub fn run_tool(program: &str, arguments: &[&str], input: &[u8]) -> Result<Strin
     if output.status.success() { Ok(out) } else { Err(errors) }
 }
 
-/// The kernels of `tests/language/`, by file.
-pub fn language_files() -> [(String, Module); 5] {
-    ["expressions", "statements", "tasks", "blocks", "defects"].map(|file| {
-        let text = std::fs::read_to_string(root().join(format!("tests/language/{file}.wf"))).unwrap();
-        let module = parse(&text);
-        (text, module)
-    })
+pub const LANGUAGE_FILES: [&str; 5] = ["expressions", "statements", "tasks", "blocks", "defects"];
+
+/// The text and the kernels of a file of `tests/language/`.
+pub fn language_file(name: &&str) -> (String, Module) {
+    let text = std::fs::read_to_string(root().join(format!("tests/language/{name}.wf"))).unwrap();
+    let module = parse(&text);
+    (text, module)
 }
 
 /// All that a launch did.

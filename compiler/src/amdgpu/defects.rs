@@ -4,6 +4,7 @@ use hashbrown::HashSet;
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::{BasicValue, FunctionValue, InstructionOpcode, InstructionValue, PhiValue};
 
+use super::SHARED_SPACE;
 use crate::llvm::raw::{self, Called};
 use crate::llvm::{Emitter, Val};
 
@@ -15,7 +16,7 @@ pub fn keep_scaling_apart<'c>(emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c>
 }
 
 pub fn avoid<'c>(emit: &Emitter<'_, 'c>, kernel: FunctionValue<'c>, generation: u32, wave_size: u32) {
-    use InstructionOpcode::{BitCast, Call, FAdd, FPTrunc, FSub, Or, SExt, ZExt};
+    use InstructionOpcode::{AtomicRMW, BitCast, Call, FAdd, FPTrunc, FSub, Or, SExt, ZExt};
     let headers = loop_headers(kernel);
     for block in kernel.get_basic_blocks() {
         for inst in block.get_instructions().collect::<Vec<_>>() {
@@ -24,6 +25,7 @@ pub fn avoid<'c>(emit: &Emitter<'_, 'c>, kernel: FunctionValue<'c>, generation: 
                 (_, Ok(phi)) if phi.count_incoming() > 2 || !headers.contains(&block) => pin_incoming(emit, phi),
                 (Or, _) => replace_wide_or(emit, inst),
                 (ZExt | SExt, _) => hide_carry(emit, inst, wave_size),
+                (AtomicRMW, _) => keep_idle_atomic(emit, inst),
                 (FPTrunc, _) => keep_rounding_apart(emit, inst),
                 (FAdd | FSub, _) => hide_zero(emit, inst),
                 (BitCast, _) if generation < 11 => keep_sign_extension(emit, inst),
@@ -148,6 +150,18 @@ fn quiet_extremes<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
             emit.builder.position_before(&inst);
             inst.set_operand(place, emit.intrinsic("canonicalize", &[operand]));
         }
+    }
+}
+
+/// An atomic that changes nothing becomes a load. That is right, but in shared memory it looks like a race to any checker.
+fn keep_idle_atomic<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
+    let is_shared = raw::operand(inst, 0).into_pointer_value().get_type().get_address_space() == SHARED_SPACE.into();
+    let is_idle = match raw::operand(inst, 1) {
+        Val::IntValue(value) => value.get_zero_extended_constant() == Some(0),
+        _ => false,
+    };
+    if is_shared && is_idle {
+        hide_operand(emit, inst, 1);
     }
 }
 

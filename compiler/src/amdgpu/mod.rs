@@ -27,6 +27,7 @@ use crate::toolchain::{PIPELINE, Profile, Toolchain};
 use crate::{CompileError, Options};
 
 const KERNEL_CALLING_CONVENTION: u32 = 91;
+const SHARED_SPACE: u16 = 3;
 /// Of two registers each at most. With all 32 user SGPRs of gfx125x in use, LLVM writes their count as zero.
 const MOST_PRELOADED: u32 = 10;
 
@@ -109,7 +110,7 @@ impl Toolchain for Amdgpu {
         defects::avoid(&emit, kernel, self.processor.generation(), self.wave_size);
         // After the workarounds, which know only scalars.
         if matches!(self.processor.family, Family::Cdna2 | Family::Cdna3 | Family::Cdna4 | Family::Cdna5) {
-            packing::pair_operations(machine, module, kernel)?;
+            packing::pair_operations(machine, module, kernel, self.fast_math)?;
         }
         if self.preload {
             // LLVM preloads as many of these as there are user SGPRs for.
@@ -149,7 +150,7 @@ impl Backend for Amdgpu {
     }
 
     fn shared_space(&self) -> u16 {
-        3
+        SHARED_SPACE
     }
 
     fn scope_name(&self, scope: Scope) -> &'static str {

@@ -11,13 +11,20 @@ const LEAST_OPERATIONS: usize = 8;
 /// The vectoriser's time grows faster than the kernel.
 const MOST_INSTRUCTIONS: usize = 1500;
 
-pub fn pair_operations(machine: &Machine, module: &Module<'_>, kernel: FunctionValue<'_>) -> Result<(), CompileError> {
+pub fn pair_operations(
+    machine: &Machine,
+    module: &Module<'_>,
+    kernel: FunctionValue<'_>,
+    fast_math: bool,
+) -> Result<(), CompileError> {
     use InstructionOpcode::{FAdd, FMul, FSub};
     let insts = || kernel.get_basic_block_iter().flat_map(|block| block.get_instructions());
     let f32_type = module.get_context().f32_type().into();
     let operations =
         insts().filter(|inst| matches!(inst.get_opcode(), FAdd | FSub | FMul) && inst.get_type() == f32_type);
-    if operations.count() < LEAST_OPERATIONS || insts().count() > MOST_INSTRUCTIONS {
+    // With neither wide accesses nor sums that it may reorder, the moves that make pairs cost more than these save.
+    let has_pairs = fast_math || insts().any(|inst| inst.get_type().is_vector_type());
+    if !has_pairs || operations.count() < LEAST_OPERATIONS || insts().count() > MOST_INSTRUCTIONS {
         return Ok(());
     }
     machine.optimize(module, "function(slp-vectorizer)")

@@ -122,3 +122,24 @@ fn a_saturated_integer_is_not_taken_for_its_float() {
         assert_triples_pass(&values, form);
     }
 }
+
+#[test]
+fn an_atomic_that_changes_nothing_is_no_race() {
+    let gathered =
+        "kernel main(x: mut [i32; 2]) { parallel for i in 0..1025 { atomic_or(x[i & 1], (i & 1) as i32); } }";
+    assert_passes(&case("gfx942", gathered, [array([4, 4])]));
+    for idle in ["atomic_add(t[0], 0)", "atomic_and(t[0], -1)", "atomic_max(t[0], -0x80000000)"] {
+        let source = format!(
+            "kernel main(x: mut [i32; 1]) {{ parallel for i in 0..128 block(128) {{
+                shared t: [i32; 1];
+                if i == 0 {{ t[0] = 0; }}
+                barrier();
+                {idle};
+                atomic_add(t[0], 1);
+                barrier();
+                if i == 0 {{ x[0] = t[0]; }}
+            }} }}"
+        );
+        assert_passes(&case("gfx942", &source, [array([0])]));
+    }
+}
