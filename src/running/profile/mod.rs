@@ -84,3 +84,7 @@ impl KernelProfile {
         self.tasks.iter().filter_map(|task| task.time).reduce(|sum, time| sum + time)
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/timing.md")]
+struct Manual;

@@ -9,7 +9,7 @@ use wavefit_ir::plan::{Layout, Variant};
 use wavefit_runtime::{Event, Stream};
 
 use super::{Activity, KernelProfile, Profile, Span, TaskProfile};
-use crate::{DeviceError, DeviceInfo, Executed, Result, TaskCode};
+use crate::{DeviceError, DeviceInfo, Executed, Result, Target, TaskCode};
 
 /// With more launches than this untimed, the host waits for the oldest, so that events do not pile up.
 const MOST_PENDING: usize = 1024;
@@ -146,7 +146,7 @@ impl Log {
         let (symbol, variant) = (code.map_or("replay", TaskCode::symbol), code.map(|code| code.variant));
         let tasks = &mut self.profile.kernels[kernel].tasks;
         *self.tasks.entry((kernel, symbol.into(), variant)).or_insert_with(|| {
-            let variant = variant.map(describe).unwrap_or_default();
+            let variant = code.map(describe).unwrap_or_default();
             tasks.push(TaskProfile { symbol: symbol.into(), variant, ..TaskProfile::default() });
             tasks.len() - 1
         })
@@ -178,7 +178,8 @@ impl Log {
 }
 
 /// Such as `guard 256 wide:4 reduces`. What holds of new arrays of a usual size is left unsaid.
-fn describe(variant: Variant) -> String {
+fn describe(code: &TaskCode) -> String {
+    let variant = code.variant;
     let axes = variant.block.iter().rposition(|&threads| threads != 1).unwrap_or(0) + 1;
     let block = Vec::from_iter(variant.block[..axes].iter().map(u32::to_string)).join("x");
     let wide = format!("wide:{}", variant.width);
@@ -190,7 +191,7 @@ fn describe(variant: Variant) -> String {
         (variant.layout == Layout::Strided, "strided"),
         (!variant.small, "64-bit"),
         (!variant.apart, "overlapping"),
-        (!variant.coarse, "fine-grained"),
+        (!variant.coarse && code.target != Target::CPU, "fine-grained"),
         (variant.reduces, "reduces"),
         (variant.tabulates, "tabulates"),
     ];
