@@ -11,6 +11,7 @@ mod dlpack;
 mod errors;
 mod ndarray;
 mod numbers;
+mod options;
 mod program;
 mod stream;
 
@@ -22,6 +23,7 @@ mod _native {
         building::Module,
         code::Code,
         dispatch::{Dispatcher, Specialization, set_default_stream},
+        options::check_options,
         program::Program,
         stream::{Event, Graph, Stream, device_names},
     };

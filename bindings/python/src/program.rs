@@ -10,6 +10,7 @@ use crate::building::Module;
 use crate::code::Code;
 use crate::errors::{OrRaise, bad_argument, detached};
 use crate::numbers::to_constant;
+use crate::options;
 use crate::stream::Stream;
 
 #[pyclass(frozen, module = "wavefit._native")]
@@ -88,12 +89,7 @@ impl Program {
 impl Program {
     #[new]
     fn new(module: &Module, kernel: &str, scratch_count: usize, settings: &Bound<'_, PyAny>) -> PyResult<Program> {
-        let mut options = Options::default();
-        options.fast_math = settings.getattr("fast_math")?.is_truthy()?;
-        options.fuse = settings.getattr("fuse")?.is_truthy()?;
-        options.checked = settings.getattr("checked")?.is_truthy()?;
-        options.cache = settings.getattr("cache")?.is_truthy()?;
-        options.wave_size = settings.getattr("wave_size")?.extract()?;
+        let options = options::from_python(settings)?;
         let signature = module.0.signature(kernel).or_raise()?;
         Ok(Program { module: Arc::clone(&module.0), signature, options, scratch_count, loaded: Mutex::default() })
     }

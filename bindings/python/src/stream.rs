@@ -52,6 +52,15 @@ impl Stream {
         detached(py, || self.device.synchronize())
     }
 
+    fn start_profile(&self) -> PyResult<()> {
+        self.device.start_profile().or_raise()
+    }
+
+    /// The table, and the trace in Chrome's format.
+    fn finish_profile(&self, py: Python<'_>) -> PyResult<(String, String)> {
+        detached(py, || self.device.finish_profile().map(|profile| (profile.to_string(), profile.chrome_trace())))
+    }
+
     fn create(&self) -> PyResult<Stream> {
         Ok(self.beside(self.device.create_stream().or_raise()?))
     }

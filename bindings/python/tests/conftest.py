@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 
@@ -6,7 +5,8 @@ import pytest
 
 import wavefit as wf
 
-sys.path.append(str(Path(__file__).parents[3] / "examples"))
+ROOT = Path(__file__).parents[3]
+sys.path += [str(ROOT / "examples"), str(ROOT / "examples/micromagnetics")]
 
 GPU = next((device.id for device in wf.devices() if device.id.startswith(("hip", "cuda"))), None)
 
@@ -15,7 +15,7 @@ def pytest_report_header():
     return f"wavefit {wf.__version__} from {Path(wf.__file__).parent}; GPU: {GPU or 'none'}"
 
 
-@pytest.fixture(params=[*os.environ.get("D", "cpu emu:gfx942").split(), *filter(None, [GPU])])
+@pytest.fixture(params=["cpu", "emu:gfx942", *filter(None, [GPU])])
 def device(request):
     with wf.device(request.param) as chosen:
         yield chosen

@@ -1,5 +1,8 @@
 """Atomics, shared arrays, and the operations of blocks and waves."""
 
+# ruff takes the names of sizes for undefined types.
+# ruff: noqa: F821
+
 import numpy as np
 import pytest
 

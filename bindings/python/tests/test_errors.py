@@ -396,5 +396,7 @@ def test_a_function_without_source():
 def test_wrong_names_of_options_and_devices():
     with pytest.raises(wf.ArgumentError, match="no option `fastmath`"):
         wf.kernel(fastmath=True)
+    with pytest.raises(wf.ArgumentError, match="`without` does not know `hoisting`"):
+        wf.kernel(without=["hoisting"])
     with pytest.raises(wf.DeviceError, match="unknown device `gpu`"):
         wf.device("gpu")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import json
 import sys
 import threading
 import weakref
@@ -152,6 +153,18 @@ def test_code_and_resources_for_any_target():
         assert "block" in saxpy.resources(target)[0] and "sgprs" not in saxpy.resources(target)[0]
     with pytest.raises(wf.ArgumentError, match="unknown target `gfx9999`"):
         saxpy.isa("gfx9999")
+
+
+def test_options_reach_the_compiler():
+    x = np.zeros(1 << 20, np.float32)
+    (plain,) = wf.kernel(saxpy.__wrapped__, shape="loop", width=1).resources("gfx942", 1, x, x)
+    assert (plain["shape"], plain["width"]) == ("loop", 1)
+
+
+def test_a_profile_names_each_task():
+    with wf.device("cpu"), wf.profile() as profile:
+        saxpy(1, np.ones(8, np.float32), np.ones(8, np.float32))
+    assert "saxpy" in repr(profile) and "saxpy" in str(json.loads(profile.chrome_trace))
 
 
 def test_threads_have_devices_of_their_own():

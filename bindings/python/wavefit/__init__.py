@@ -105,7 +105,18 @@ from ._front.loops import parallel
 from ._front.matrix import Matrix, Vector
 from ._front.randomness import random, random_below, random_bits, random_normal
 from ._host.arrays import Array, array, empty, from_dlpack, full, ones, zeros
-from ._host.devices import Device, Graph, Stream, capture, device, devices, set_default_device, synchronize
+from ._host.devices import (
+    Device,
+    Graph,
+    Profile,
+    Stream,
+    capture,
+    device,
+    devices,
+    profile,
+    set_default_device,
+    synchronize,
+)
 from ._host.kernels import Kernel, func, kernel
 from ._host.text import Module, compile
 from ._native import Event
@@ -188,6 +199,7 @@ __all__ = [
     "KernelAssertionError",
     "Matrix",
     "Module",
+    "Profile",
     "Stream",
     "Vector",
     "abs",
@@ -286,6 +298,7 @@ __all__ = [
     "outer",
     "parallel",
     "pow",
+    "profile",
     "random",
     "random_below",
     "random_bits",

@@ -109,10 +109,8 @@ def _matrix(name: str, annotation: MatrixType, value: Any) -> tuple[Any, Matcher
     if value is not ABSENT and (isinstance(value, Buffer) or np.shape(value) != annotation.shape):
         raise ArgumentError(f"the argument `{name}` must be a {annotation}, not {describe(value)}")
     row = MatrixType(annotation.dtype, tuple(inner)) if inner else annotation.dtype
-    parts = (
-        declare(f"{name}_{place}", row, own)
-        for place, own in enumerate([ABSENT] * length if value is ABSENT else value)
-    )
+    rows: Any = [ABSENT] * length if value is ABSENT else value
+    parts = (declare(f"{name}_{place}", row, own) for place, own in enumerate(rows))
     items, matchers = zip(*parts, strict=True)
     return Matrix(items), ("items", matchers, None)
 

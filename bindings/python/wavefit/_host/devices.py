@@ -154,6 +154,28 @@ def capture() -> Iterator[Graph]:
     graph._native = recorded
 
 
+class Profile:
+    """The launches of a `with wf.profile()`, once that has ended. It shows as a table."""
+
+    def __init__(self) -> None:
+        self._table = "The profile is still being taken."
+        self.chrome_trace = ""
+
+    def __repr__(self) -> str:
+        return self._table
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Times each task that the current device runs in the `with`."""
+    taken, native = Profile(), device()._native
+    native.start_profile()
+    try:
+        yield taken
+    finally:
+        taken._table, taken.chrome_trace = native.finish_profile()
+
+
 def device(name: "str | Device | None" = None) -> Device:
     """The device `auto`, `hip[:N]`, `cuda[:N]`, `cpu` or `emu[:TARGET]`; without a name, the current one."""
     if isinstance(name, Device):

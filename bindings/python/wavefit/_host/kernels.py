@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, overload
 
@@ -32,12 +32,17 @@ class Options(NamedTuple):
     cache: bool = True
     wave_size: int | None = None
     default_float: Any = None
+    shape: str = "exact"
+    width: int | None = None
+    without: Sequence[str] = ()
+    preload: bool = False
 
 
 def settle_options(given: dict[str, Any]) -> Options:
     if unknown := given.keys() - set(Options._fields):
         raise ArgumentError(f"there is no option `{min(unknown)}`; the options are {', '.join(Options._fields)}")
     options = Options(**given)
+    _native.check_options(options)
     if options.default_float is not None and as_dtype(options.default_float) not in (f32, f64):
         raise ArgumentError(f"`default_float` must be f32 or f64, not {options.default_float}")
     return options._replace(checked=options.checked or os.environ.get("WAVEFIT_CHECKED", "0") not in ("", "0"))
@@ -187,7 +192,8 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """Makes a kernel of a function. It is compiled when it is first called, and again for other kinds of arguments.
 
-    The options are `fast_math`, `checked`, `fuse`, `cache`, `wave_size` and `default_float`.
+    The options are `fast_math`, `checked`, `fuse`, `cache`, `default_float`, `wave_size`, `shape`, `width`,
+    `without` and `preload`.
     """
     settled = settle_options(options)
     if function is None:
