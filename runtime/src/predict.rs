@@ -146,6 +146,8 @@ impl<'a> Predictor<'a> {
             !self.knows(range.cap) || range.axes.iter().any(|axis| !self.knows(axis.start) || !self.knows(axis.end))
         });
         let geometry = match unknown {
+            // A bundle's variant is picked only once the bounds are known.
+            Some(_) if task.variants.is_some() => None,
             Some(range) => Some(Geometry::general(range, 1, &facts)),
             None if is_reached => self.registers.geometry(task, self.policy, &facts)?,
             // A launch that may never happen is no error yet.
