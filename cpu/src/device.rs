@@ -18,7 +18,7 @@ pub struct Cpu {
 impl Cpu {
     /// Opens it. No thread starts before a launch needs one.
     pub fn open() -> Result<Cpu, DeviceError> {
-        let threads = pool::threads().map_err(|reason| DeviceError::Unloadable { reason })?;
+        let threads = pool::threads().map_err(|reason| DeviceError::BadSetting { reason })?;
         let name = format!("{}, {threads} thread{}", linker::host_name(), if threads == 1 { "" } else { "s" });
         let mut info = DeviceInfo::new("cpu".into(), name, Target::CPU, memory::installed_bytes(), false);
         (info.simds, info.host_memory) = (threads as u32, true);
