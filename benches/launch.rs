@@ -16,6 +16,8 @@ fn main() {
         let mut group = criterion.benchmark_group(format!("launch/{name}"));
         let call = Call::new(&idle, name, LENGTH);
         group.bench_function("wavefit", |bencher| bencher.iter(call.repeated()));
+        let on_stream = call.repeated_on(idle.create_stream().unwrap());
+        group.bench_function("wavefit_on_a_stream", |bencher| bencher.iter(&on_stream));
         // SAFETY: the library is idle.
         group.bench_function("bare_hip", |bencher| bencher.iter(unsafe { call.bare(&hip) }));
         // With one element, the time is that of a launch and not of the kernel.

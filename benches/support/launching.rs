@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 use std::ptr::{self, null_mut};
 
-use wavefit::{Argument, Array, Constant, Device, Dim, Kernel, Observer, TaskLaunch};
+use wavefit::{Argument, Array, Constant, Device, Dim, Kernel, Observer, Stream, TaskLaunch};
 use wavefit_hip_stand_in::StandIn;
 
 use super::compiling;
@@ -48,6 +48,14 @@ impl Call {
     pub fn repeated(&self) -> impl Fn() {
         let arguments = self.arguments();
         let launch = move || drop(self.kernel.launch(black_box(&arguments)).unwrap());
+        launch();
+        launch
+    }
+
+    /// As [`Call::repeated`], on a stream.
+    pub fn repeated_on(&self, stream: Stream) -> impl Fn() {
+        let arguments = self.arguments();
+        let launch = move || drop(self.kernel.launch_on(&stream, black_box(&arguments)).unwrap());
         launch();
         launch
     }

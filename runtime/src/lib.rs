@@ -21,7 +21,6 @@ mod predict;
 pub mod queues;
 mod reports;
 mod session;
-mod state;
 mod streams;
 
 pub use array::{Array, Grain};
