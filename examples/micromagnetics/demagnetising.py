@@ -12,6 +12,7 @@ class Demagnetising:
 
     def __init__(self, m: wf.Array, tensor: newell.Field) -> None:
         padded = [1 << (2 * n - 2).bit_length() for n in m.shape[:3]]
+        padded[2] = max(padded[2], 2)
         self.field = wf.zeros(m.shape)
         self.spectrum = wf.array(_spectrum(tensor, padded), wf.f32)
 

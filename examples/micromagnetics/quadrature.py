@@ -21,11 +21,11 @@ def midpoint(index: wf.Vector, counts: wf.Vector) -> wf.Vector:
 
 
 @wf.kernel
-def integrate(entries: wf.Array, size: wf.dvec3, accuracy: float) -> None:
+def integrate(entries: wf.Array, size: wf.dvec3) -> None:
     for at in wf.parallel(entries.shape[1:]):
         offset = at - wf.Vector(entries.shape[1:]) // 2
         gap = (wf.max(abs(offset) - 1, 0) * size).norm() or size.min()
-        counts = wf.cast(wf.max(size * accuracy / gap, 1) + 0.5, int)
+        counts = wf.cast(wf.max(size * ACCURACY / gap, 1) + 0.5, int)
         for axis in wf.static(range(3)):
             normal = wf.Vector([int(own == axis) for own in range(3)])
             # Twice as many charges as points keeps the two from coinciding.
@@ -43,8 +43,8 @@ def integrate(entries: wf.Array, size: wf.dvec3, accuracy: float) -> None:
                     entries[place, at] = -field[j]
 
 
-def tensor(cells: tuple[int, int, int], cell_size: tuple[float, float, float], accuracy: float = ACCURACY) -> Field:
-    """As `newell.tensor`, which it approaches as `accuracy` grows."""
+def tensor(cells: tuple[int, int, int], cell_size: tuple[float, float, float]) -> Field:
+    """As `newell.tensor`."""
     entries = np.zeros((len(ENTRIES), *(2 * n - 1 for n in cells)))
-    integrate(entries, np.array(cell_size) / min(cell_size), accuracy)
+    integrate(entries, np.array(cell_size) / min(cell_size))
     return entries

@@ -1,7 +1,6 @@
 """Runs muMAG's standard problems 4 and 5, and compares the mean magnetisation with mumax3's."""
 
 import argparse
-import functools
 import sys
 import time
 from collections.abc import Callable
@@ -100,11 +99,10 @@ def main() -> int:
     parser.add_argument("--device", help="by default the first GPU, or else the CPU")
     parser.add_argument("--out", type=Path, default=Path(), help="the folder for the pictures")
     parser.add_argument("--newell", action="store_true", help="use the exact demagnetising tensor, not mumax3's")
-    parser.add_argument("--accuracy", type=float, default=quadrature.ACCURACY, help="of mumax3's tensor")
     options = parser.parse_args()
     if not set(options.problems) <= PROBLEMS.keys():
         parser.error("the problems are 4 and 5")
-    tensor = newell.tensor if options.newell else functools.partial(quadrature.tensor, accuracy=options.accuracy)
+    tensor = newell.tensor if options.newell else quadrature.tensor
     options.out.mkdir(parents=True, exist_ok=True)
     with wf.device(options.device):
         worst = max(

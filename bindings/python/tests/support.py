@@ -24,5 +24,5 @@ def run_python(*arguments, **options):
     done = subprocess.run(
         [sys.executable, *map(str, arguments)], capture_output=True, text=True, check=False, **options
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -281,6 +281,36 @@ def reductions(x, out):
 
 
 @case
+def reductions_in_other_words(x, out):
+    low, high, peak, product, total = math.inf, -math.inf, 0, 1, 0.5
+    for i in wf.parallel(len(x)):
+        low, high = min(low, x[i]), max(x[i], high, 1)
+        if peak < x[i] * i:  # noqa: PLR1730
+            peak = x[i] * i
+        product *= x[i] or 1
+        total = total + x[i] - 3 * i
+    return low, high, peak, product, total
+
+
+@case
+def long_slices(x, out):
+    out[:] = x
+    out[2:] *= 2
+    for i in wf.parallel(2):
+        out[5 * i : len(x) // (2 - i)] += x[: len(x) // 2]
+    x[::2] = 7
+    return np.dot(x, out), x[1:] @ x[:-1], out.mean(), 9 in x, 8 in x, max(range(len(x)), key=lambda i: x[i] % 9)
+
+
+@case
+def a_list_grows_in_a_constant_range(x, out):
+    found = []
+    for k in range(8):
+        found.append(x[k] * k)
+    return found
+
+
+@case
 def updates_of_shared_elements(x, out):
     for i in wf.parallel(1000):
         out[i % 3] += i

@@ -1,6 +1,6 @@
 """Each error names its cause and the user's own line, which is marked here with a comment."""
 
-# ruff: noqa: PERF402, PLR1730
+# ruff: noqa: PERF402
 
 import inspect
 import math
@@ -75,6 +75,18 @@ def a_whole_array(x):
 
 
 @refused
+def overlapping_slices(x):
+    x[1:] = x[:-1]  # error: may overlap
+
+
+@refused
+def two_kinds_of_reduction(x):
+    total = 1
+    for i in wf.parallel(3):
+        total = total * 2 + x[i]  # error: iterations run in any order
+
+
+@refused
 def nested_parallel_loops(x):
     for i in wf.parallel(3):
         for j in wf.parallel(3):  # error: cannot stand in another
@@ -104,7 +116,7 @@ def a_carried_variable(x):
     best = 0
     for i in wf.parallel(3):
         if x[i] > best:  # error: best = max(best, ...)
-            best = x[i]
+            best, x[0] = x[i], i
     return best
 
 

@@ -28,9 +28,8 @@ def small_magnet():
 
 def test_the_two_tensors_agree_with_each_other_and_with_a_cube():
     np.testing.assert_allclose(newell.tensor((1, 1, 1), (2, 2, 2)).ravel(), [1 / 3] * 3 + [0] * 3, atol=1e-12)
-    exact = newell.tensor((4, 3, 2), (3.9, 3.5, 3))
-    coarse, fine = (np.abs(quadrature.tensor((4, 3, 2), (3.9, 3.5, 3), own) - exact).max() for own in (6, 12))
-    assert fine < coarse / 3 and coarse < 2e-3
+    mesh = (4, 3, 2), (3.9, 3.5, 3)
+    np.testing.assert_allclose(quadrature.tensor(*mesh), newell.tensor(*mesh), atol=5e-4)
 
 
 def test_the_demagnetising_field_is_the_direct_sum():

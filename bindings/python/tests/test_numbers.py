@@ -90,6 +90,15 @@ def test_the_math_module_and_the_built_in_functions():
     like_python(function, np.array([-2.5, -0.3, 0.5, 1.5, 2.7]), np.zeros((5, 12)), np.zeros((5, 7), int))
 
 
+@pytest.mark.parametrize("x", [1e-9, -0.3, 0.99])
+def test_functions_that_the_ir_lacks(x):
+    def function(x, n):
+        whole = math.isqrt(n * n - 1), math.isqrt(n * n), n.bit_length(), (-n).bit_count()
+        return math.asinh(x), math.asinh(1e200 * x), math.acosh(1 + abs(x)), math.atanh(x), np.mod(x, 0.25), *whole
+
+    like_python(function, x, 2_000_000_011)
+
+
 @pytest.mark.parametrize(
     ("a", "b", "expected"),
     [

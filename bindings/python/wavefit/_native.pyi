@@ -3,6 +3,22 @@ from typing import Any, final
 
 from typing_extensions import Self, disjoint_base
 
+__all__ = [
+    "VERSION",
+    "Buffer",
+    "Code",
+    "Dispatcher",
+    "Event",
+    "Graph",
+    "Module",
+    "Program",
+    "Specialization",
+    "Stream",
+    "check_options",
+    "device_names",
+    "set_default_stream",
+]
+
 VERSION: str
 
 def check_options(settings: object) -> None: ...

@@ -8,6 +8,7 @@ from . import expressions, targets, updates
 from .frame import Frame
 from .liveness import root
 from .matrix import build
+from .reductions import Accumulator
 from .scalar import coerce, describe
 from .views import View
 
@@ -36,8 +37,8 @@ class Atomic:
         if place.ndim and not (values and hasattr(values[0], "entries")):
             raise CompileError(f"`{name}` needs an element of {place.described}, such as `{place.storage.name}[0]`")
         accumulator = frame.names.get(root(node.args[0]) or "")
-        if isinstance(accumulator, updates.Accumulator) and self._operands == 1:
-            return accumulator.add(name, place, values[0])
+        if isinstance(accumulator, Accumulator) and self._operands == 1:
+            return accumulator.add(name.removeprefix("atomic_"), place, values[0])
         olds = []
         for pairs in zip(*(place.pair_with(value) for value in values or [0]), strict=True):
             operands = [coerce(entry, place.dtype, f"`{place.storage.name}`") for _, entry in pairs[: self._operands]]

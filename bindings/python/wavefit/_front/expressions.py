@@ -1,6 +1,7 @@
 """Expressions, but for calls."""
 
 import ast
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
@@ -8,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from .._errors import CompileError
-from . import calls, functions, indexing, sequences, targets
+from . import calls, functions, indexing, library, sequences, targets
 from .control import branch
 from .frame import Frame, reads
 from .matrix import COMPONENTS, Matrix, operand, with_shape
@@ -100,6 +101,8 @@ def binary(kind: type, a: Any, b: Any) -> Any:
         return calls.call(method, a, b)
     if method := _own_method(b, f"__r{name}__"):
         return calls.call(method, b, a)
+    if kind is ast.MatMult and all(isinstance(own, View) and len(own.lengths) == 1 for own in (a, b)):
+        return calls.call(library.long_dot, a, b)
     if isinstance(a, View) or isinstance(b, View):
         a, b = _loaded(a, b, kind), _loaded(b, a, kind)
     if isinstance(a, (list, tuple)) != isinstance(b, (list, tuple)) and kind is ast.Mult:
@@ -209,6 +212,8 @@ def _contains(container: Any, value: Any) -> Any:
     if isinstance(container, (range, sequences.Range)):
         number, rest = divmod(value - container.start, container.step)
         return (rest == 0) & (number >= 0) & (number < sequences.length(container))
+    if isinstance(container, View) and not container.is_short():
+        return calls.call(library.holds, container, value)
     if isinstance(container, str):
         return value in container
     return reduce(operator.or_, (compare(ast.Eq, value, item) for item in sequences.items(container)), False)
@@ -242,11 +247,13 @@ def attribute(value: Any, name: str) -> Any:
     if isinstance(value, View) and name not in ("shape", "ndim", "size", "dtype"):
         if name in tuple(COMPONENTS):
             return value.component(name).read()
-        if name in ("sum", "min", "max", "any", "all"):
+        if name in ("sum", "prod", "mean", "min", "max", "any", "all"):
             return calls.reducer(name, value)
         if not hasattr(Matrix, name):
             raise CompileError(f"{value.described} has no `{name}` in a kernel")
         value = operand(value)
+    if isinstance(value, Scalar) and value.dtype.is_integer and name in ("bit_count", "bit_length"):
+        return functools.partial(getattr(functions, name), value)
     if isinstance(value, Scalar) and name not in ("dtype", "astype"):
         raise CompileError(f"{describe(value)} has no `{name}`")
     getter = getattr(getattr(type(value), name, None), "fget", None)

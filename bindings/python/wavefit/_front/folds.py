@@ -13,7 +13,7 @@ from .functions import Extreme
 from .indexing import choose
 from .liveness import Liveness
 from .scalar import Scalar
-from .sequences import items
+from .sequences import Counted, counted, items
 from .trace import current
 from .views import View
 
@@ -105,8 +105,18 @@ def over_sequence(name: str, sequence: Any, start: Any = None, rank: int = 1) ->
     return _fold(scope, name, ast.Name(f"item {rank}", ast.Load()), clauses, ast.Pass(), start)
 
 
+def by_key(name: str, sequence: Any, key: Any) -> Any:
+    """`min` or `max` with a key. Of several that tie, it gives the first."""
+    own, order = counted(sequence), 1 if name == "min" else -1
+    keyed = Counted(own.length, lambda place: (calls.call(key, own.item(place)), order * place))
+    return own.item(order * over_sequence(name, keyed)[1])
+
+
 def over_array(name: str, value: Any) -> Any:
     """Over every number, as in NumPy."""
+    if name == "mean":
+        count = math.prod(value.lengths) if isinstance(value, View) else len(getattr(value, "entries", value))
+        return over_array("sum", value) / count
     if isinstance(value, View):
         return over_sequence(name, value, rank=len(value.lengths))
     return over_sequence(name, items(getattr(value, "entries", value)))

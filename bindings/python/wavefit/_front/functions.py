@@ -149,6 +149,14 @@ def sign(x: Any) -> Any:
     return matrix.elementwise(one, x)
 
 
+def bit_count(number: Scalar) -> Any:
+    return count_ones(absolute(convert(number, number_type(number, scalar.constant(0, i64)))))
+
+
+def bit_length(number: Scalar) -> Any:
+    return 64 - leading_zeros(absolute(convert(number, number_type(number, scalar.constant(0, i64)))))
+
+
 def cast(value: Any, dtype: Any) -> Any:
     """Converts to a type. Integers wrap, and floats become integers by rounding toward zero."""
     if active.trace is None:

@@ -15,12 +15,13 @@ from .frame import Frame, reads
 from .liveness import bound_in, changed_in
 from .matrix import Matrix, Vector
 from .merging import UNASSIGNED, Edge, Layout, Perhaps, Unusable, Variables, lay_out, merge
+from .reductions import Accumulator, reduced_in
 from .scalar import Scalar, common_type, constant, convert, describe, is_integer, is_number, known, magnitude_bits
 from .sequences import Range
 from .structures import leaves
 from .trace import active, current
-from .updates import Accumulator, ParallelLoop, reduced_in
-from .views import View
+from .updates import ParallelLoop
+from .views import MOST_UNROLLED, View
 
 Loop = ast.For | ast.While
 
@@ -93,7 +94,7 @@ def _for(frame: Frame, node: ast.For) -> None:
             _parallel(frame, node, source)
         elif not sequences.is_counted(source):
             _unroll(frame, node, sequences.items(source))
-        elif (short := _short_items(source)) is not None:
+        elif (short := _short_items(source, node)) is not None:
             trace = current()
             copies, trace.copies = trace.copies, trace.copies * max(known(sequences.length(source)), 1)
             _unroll(frame, node, short)
@@ -102,13 +103,17 @@ def _for(frame: Frame, node: ast.For) -> None:
             _with_else(frame, node, lambda leaving: _count(frame, node, source, leaving))
 
 
-def _short_items(source: Any) -> Iterable[Any] | None:
+def _short_items(source: Any, node: ast.For) -> Iterable[Any] | None:
     """Its items, with the types that they would have in a loop."""
     if isinstance(source, Range):
         return None
     own = sequences.counted(source)
     length = known(own.length)
-    if isinstance(length, Scalar) or length > _SHORT or length * current().copies > _MOST_COPIES:
+    if isinstance(length, Scalar):
+        return None
+    # Only an unrolled loop can make a list longer.
+    appends = length <= MOST_UNROLLED and any(getattr(own, "attr", None) == "append" for own in ast.walk(node))
+    if not appends and (length > _SHORT or length * current().copies > _MOST_COPIES):
         return None
     return (own.item(constant(number, i64)) for number in range(length))
 

@@ -12,11 +12,12 @@ import numpy as np
 
 from .._dtypes import i64
 from .._errors import CompileError
-from . import calls, cooperation, folds, library, sequences
+from . import calls, cooperation, expressions, folds, library, sequences
 from . import functions as f
 from .matrix import Matrix, elementwise, operand
 from .messages import Text, print_line
 from .scalar import Scalar, is_number
+from .views import View
 
 Function = Callable[..., Any]
 
@@ -33,14 +34,12 @@ def _fold(name: str) -> Function:
     return lambda sequence, start=None: folds.over_sequence(name, sequence, start)
 
 
-def _extreme(name: str, is_better: type) -> Function:
+def _extreme(name: str) -> Function:
     def function(*values: Any, key: Any = None) -> Any:
         if len(values) == 1 and is_number(values[0]):
             raise CompileError(f"`{name}` needs two numbers or more, or a sequence")
         sequence = values[0] if len(values) == 1 else values
-        if key is None:
-            return folds.over_sequence(name, sequence)
-        return functools.reduce(lambda a, b: folds.ordered(is_better, key, a, b)[0], sequences.items(sequence))
+        return folds.over_sequence(name, sequence) if key is None else folds.by_key(name, sequence, key)
 
     return function
 
@@ -75,6 +74,14 @@ def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any
 def _as_matrix(entries: Any, dtype: Any = None) -> Any:
     value = operand(entries)
     return value if dtype is None else f.cast(value, dtype)
+
+
+def _from_library(name: str) -> Function:
+    return functools.partial(elementwise, lambda *numbers: calls.call(getattr(library, name), *numbers))
+
+
+def _dot(a: Any, b: Any) -> Any:
+    return expressions.binary(ast.MatMult, a, b) if isinstance(a, View) and isinstance(b, View) else f.dot(a, b)
 
 
 def _logical(function: Function) -> Function:
@@ -114,8 +121,8 @@ _AT_RUN_TIME: dict[Any, Function] = {
     sorted: _sorted,
     tuple: sequences.items,
     list: lambda value: list(sequences.items(value)),
-    min: _extreme("min", ast.Lt),
-    max: _extreme("max", ast.Gt),
+    min: _extreme("min"),
+    max: _extreme("max"),
     **{own: _fold(folds.named(own) or "") for own in (sum, any, all, math.fsum, math.prod)},
     math.floor: _whole(f.floor),
     math.ceil: _whole(f.ceil),
@@ -124,7 +131,23 @@ _AT_RUN_TIME: dict[Any, Function] = {
     math.hypot: _hypot,
     math.dist: lambda a, b: (operand(a) - b).norm(),
     math.isclose: _is_close,
-    math.gcd: lambda a, b: calls.call(library.greatest_common_divisor, a, b),
+    math.gcd: _from_library("greatest_common_divisor"),
+    math.isqrt: _from_library("whole_square_root"),
+    **dict.fromkeys((math.asinh, np.arcsinh), _from_library("inverse_sinh")),
+    **dict.fromkeys((math.acosh, np.arccosh), _from_library("inverse_cosh")),
+    **dict.fromkeys((math.atanh, np.arctanh), _from_library("inverse_tanh")),
+    **{
+        own: functools.partial(elementwise, getattr(operator, name))
+        for own, name in (
+            (np.add, "add"),
+            (np.subtract, "sub"),
+            (np.multiply, "mul"),
+            (np.divide, "truediv"),
+            (np.floor_divide, "floordiv"),
+            (np.mod, "mod"),
+        )
+    },
+    np.dot: _dot,
     math.pow: f.float_power,
     np.power: f.power,
     np.log: f.log,
@@ -146,9 +169,9 @@ _AT_RUN_TIME: dict[Any, Function] = {
     **dict.fromkeys((np.maximum, np.fmax), f.maximum),
     **{
         getattr(np, name): functools.partial(folds.over_array, name)
-        for name in ("sum", "prod", "min", "max", "any", "all")
+        for name in ("sum", "prod", "mean", "min", "max", "any", "all")
     },
-    **{getattr(np, name): f.vector_method(name) for name in ("dot", "cross", "outer", "trace", "transpose")},
+    **{getattr(np, name): f.vector_method(name) for name in ("cross", "outer", "trace", "transpose")},
     np.linalg.norm: f.norm,
     np.linalg.det: f.vector_method("determinant"),
     np.linalg.inv: f.vector_method("inverse"),

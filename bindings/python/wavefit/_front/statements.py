@@ -6,12 +6,13 @@ from typing import Any
 
 from .._dtypes import bool_
 from .._errors import CompileError
-from . import expressions, functions, targets, updates
+from . import expressions, functions, targets
 from .control import branch
 from .frame import Frame, reads
 from .liveness import root
 from .merging import RESULT
 from .messages import Hole, Text
+from .reductions import Accumulator, steps_of
 from .scalar import Scalar, convert
 from .trace import current
 from .views import View
@@ -27,19 +28,18 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
     frame.read(node.value)
 
 
-def _reduces(frame: Frame, node: ast.Assign | ast.AugAssign) -> bool:
-    """Runs the statement if it adds to a variable from outside the parallel loop."""
-    accumulator = frame.names.get(root(node.targets[0] if isinstance(node, ast.Assign) else node.target) or "")
-    if not isinstance(accumulator, updates.Accumulator) or not (form := updates.as_reduction(node)):
+def _reduces(frame: Frame, node: ast.stmt) -> bool:
+    """Runs the statement if it adds to variables from before the parallel loop."""
+    if not any(isinstance(value, Accumulator) for value in frame.names.values()):
         return False
-    target, name, operands = form
-    part = targets.locate(frame, target).get()
-    if isinstance(node, ast.Assign) and isinstance(node.value, ast.BoolOp):
-        rest = ast.copy_location(ast.BoolOp(node.value.op, operands), node)
-        accumulator.add(name, part, functions.truth(frame.read(rest)))
-    else:
-        for own in operands:
-            accumulator.add(name, part, frame.read(own))
+    steps = steps_of(node)
+    owners = [frame.names.get(root(step.target) or "") for step in steps]
+    if not any(isinstance(owner, Accumulator) for owner in owners):
+        return False
+    for owner, (target, kind, operand) in zip(owners, steps, strict=True):
+        if not isinstance(owner, Accumulator):
+            raise CompileError("a reduction cannot share its statement with another assignment")
+        owner.add(kind, targets.locate(frame, target).get(), frame.read(operand))
     return True
 
 
@@ -70,7 +70,7 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     old, value = target.get(), frame.read(node.value)
     function = expressions.OPERATORS[type(node.op)][1]
     if isinstance(old, View) and function is not operator.matmul:
-        updates.update(old, function, value)
+        targets.write(old, value, function)
         return
     if isinstance(old, list):
         targets.require_sole_owner(old)
@@ -93,6 +93,8 @@ def _delete(frame: Frame, node: ast.Delete) -> None:
 
 @reads(ast.If)
 def _if(frame: Frame, node: ast.If) -> None:
+    if _reduces(frame, node):
+        return
     with frame.at(node.test):
         holds = functions.truth(frame.read(node.test))
     if isinstance(holds, Scalar):

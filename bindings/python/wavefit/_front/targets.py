@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from .._annotations import ArrayType
 from .._dtypes import as_dtype, is_scalar_type
 from .._errors import CompileError
-from . import expressions, indexing, sequences
+from . import calls, expressions, indexing, library, sequences, updates
 from .frame import Frame
 from .inputs import is_record
 from .matrix import COMPONENTS, Matrix, MatrixType, elementwise, operand, with_shape
+from .reductions import Accumulator
 from .scalar import Scalar, coerce, describe, is_number, known
 from .structures import put_together, take_apart
 from .trace import current
-from .updates import Accumulator
 from .views import View
 
 
@@ -118,7 +118,20 @@ def locate(frame: Frame, node: ast.expr) -> Target:
 
 
 def _memory(view: View) -> Target:
-    return Target(lambda: view, view.store)
+    return Target(lambda: view, lambda new: write(view, new))
+
+
+def write(view: View, value: Any, combine: Callable[[Any, Any], Any] | None = None) -> None:
+    """Stores into a piece of an array, or updates it. A long piece takes a loop."""
+    if view.is_short() or not (is_number(value) or (isinstance(value, View) and not value.is_short())):
+        return updates.update(view, combine, value) if combine else view.store(value)
+    if isinstance(value, View):
+        if len(value.lengths) != len(view.lengths):
+            raise CompileError(f"{value.described} and {view.described} differ in rank")
+        if value.storage is view.storage and not view.is_beside(value):
+            raise CompileError("these two slices of one array may overlap; copy them in a loop of your own")
+    runs_once = current().parallel is None and view.storage.space == "parameter"
+    return calls.call(library.write_all, view, value, combine, runs_once)
 
 
 def _refuse(message: str) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -105,6 +106,19 @@ class View:
             axes[place] = _sliced(axes[place], item) if isinstance(item, slice) else self._fixed(axes[place], item)
         return View(self.storage, tuple(axes), sum(axes[place].length is not None for place in free[self.ndim :]))
 
+    def is_short(self) -> bool:
+        """Whether it can be taken as a whole, in registers."""
+        lengths = self._stated_lengths()
+        return not any(isinstance(own, Scalar) for own in lengths) and math.prod(lengths) <= MOST_UNROLLED
+
+    def is_beside(self, other: "View") -> bool:
+        """Whether two views of one array differ only in their fixed indices, and so are the same or apart."""
+        pairs = zip(self.axes, other.axes, strict=True)
+        return all(a.length is b.length is None or all(map(operator.is_, a, b)) for a, b in pairs)
+
+    def _stated_lengths(self) -> tuple[Any, ...]:
+        return tuple(current().stated_lengths.get(getattr(own, "number", -1), known(own)) for own in self.lengths)
+
     def of_elements(self, shape: tuple[int, ...]) -> "View":
         """Itself, with its last axes taken as vectors or matrices of this shape."""
         lengths = self.part((0,) * (len(self.lengths) - len(shape)))._fixed_lengths(shape)
@@ -177,7 +191,7 @@ class View:
 
     def _fixed_lengths(self, wanted: tuple[int, ...] | None) -> tuple[int, ...]:
         """Its lengths as constants. An argument's axis that has to have a length is checked for it at each launch."""
-        lengths = tuple(current().stated_lengths.get(getattr(own, "number", -1), known(own)) for own in self.lengths)
+        lengths = self._stated_lengths()
         if wanted and len(wanted) == len(lengths):
             lengths = tuple(map(current().inputs.require_length, lengths, wanted))
         self._require_small(lengths)
