@@ -28,6 +28,7 @@ typedef struct wavefit_module wavefit_module;
 typedef struct wavefit_options wavefit_options;
 typedef struct wavefit_bundle wavefit_bundle;
 typedef struct wavefit_kernel wavefit_kernel;
+typedef struct wavefit_profile wavefit_profile;
 
 /* ---- The library and its errors ---- */
 
@@ -242,6 +243,17 @@ wavefit_status wavefit_kernel_set_printer(wavefit_kernel *kernel, wavefit_printe
 wavefit_status wavefit_kernel_launch(const wavefit_kernel *kernel, const wavefit_stream *stream,
                                      const wavefit_value *arguments, size_t argument_count, wavefit_value *results,
                                      size_t result_count);
+
+/* ---- Profiles ---- */
+
+/* Between these two, each launch through this handle of the device is timed, which makes it dearer. The second waits. */
+wavefit_status wavefit_device_start_profile(const wavefit_device *device);
+wavefit_status wavefit_device_finish_profile(const wavefit_device *device, wavefit_profile **profile);
+void wavefit_profile_free(wavefit_profile *profile);
+/* Calls, time and variants by kernel, for people. */
+const char *wavefit_profile_table(const wavefit_profile *profile);
+/* JSON in Chrome's trace format. */
+const char *wavefit_profile_chrome_trace(const wavefit_profile *profile);
 
 #ifdef __cplusplus
 }

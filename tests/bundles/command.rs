@@ -40,7 +40,13 @@ impl Desk {
     /// The exit status, and what it wrote to standard output and then to standard error.
     fn run(&self, line: &str) -> (i32, String) {
         let (name, arguments) = line.split_once(' ').unwrap();
-        let program = if name == "wavefit" { env!("CARGO_BIN_EXE_wavefit").into() } else { llvm_tool(name) };
+        let program = match name {
+            "wavefit" => env!("CARGO_BIN_EXE_wavefit").into(),
+            "spirv-val" | "ptxas" => {
+                Some(path(".tools/venv/bin").join(name)).filter(|own| own.exists()).unwrap_or(name.into())
+            }
+            _ => llvm_tool(name),
+        };
         let ran = Command::new(&program).args(arguments.split_whitespace()).current_dir(&self.0).output();
         let ran = ran.unwrap_or_else(|error| panic!("{}: {error}; run scripts/setup --tests", program.display()));
         (ran.status.code().unwrap(), String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap())
@@ -139,6 +145,20 @@ fn clang_lists_and_unpacks_an_export() {
     // HIP 6 takes the first that fits.
     let order: Vec<_> = desk.images("tour.hipfb").iter().map(|image| image["target"].clone()).collect();
     assert_eq!(order, ["gfx942", "gfx11-generic", "amdgcnspirv"]);
+}
+
+#[test]
+fn images_that_cannot_run_here_pass_their_makers_checks() {
+    let desk = Desk::new();
+    fs::copy(path("tests/bundles/fixtures/version_1.wf"), desk.file("tour.wf")).unwrap();
+    desk.says("wavefit bundle tour.wf jacobi.wf --target amdgcnspirv,sm_75 -o new.wfb");
+    let bundle = wavefit::Bundle::open(desk.file("new.wfb")).unwrap();
+    for (id, check) in [("amdgcnspirv", "spirv-val image"), ("sm_75", "ptxas -arch sm_90 image")] {
+        for kernel in ["tour", "jacobi"] {
+            fs::write(desk.file("image"), bundle.code(id.parse().unwrap(), kernel).unwrap()[0].code_object()).unwrap();
+            desk.says(check);
+        }
+    }
 }
 
 #[test]

@@ -53,6 +53,23 @@ fn each_gpu_behind_hip_runs_its_own_code() {
     assert_eq!(run(3).unwrap_err().to_string(), expected);
 }
 
+/// The stand-in checks such launches against the image, and runs nothing.
+#[test]
+fn spirv_and_ptx_reach_their_drivers() {
+    let bundle = bundle(&example("saxpy"), "gfx942,amdgcnspirv,sm_75,sm_80,sm_100");
+    let (newer, nvidia) = (StandIn::new("gfx1790=gfx1201").version(7, 1), StandIn::new("sm_90=gfx942"));
+    let devices = [Device::open_hip_library(newer.path(), 0), Device::open_cuda_library(nvidia.path(), 0)];
+    let launched = devices.map(|device| {
+        let device = device.unwrap();
+        let x = device.upload(&[1.0f32], &[1]).unwrap();
+        let seen = watch(&bundle.kernel(&device, "saxpy").unwrap(), &[3.0f32.into(), (&x).into(), (&x).into()]);
+        device.synchronize().unwrap();
+        seen.unwrap().code[0].target().to_string()
+    });
+    assert_eq!(launched, ["amdgcnspirv", "sm_80"]);
+    assert_eq!((newer.calls("hipModuleLaunchKernel"), nvidia.calls("cuLaunchKernel")), (1, 1));
+}
+
 #[test]
 fn the_emulator_is_not_offered_spirv() {
     let error = Bundle::from_bytes(VERSION_1).unwrap().kernel(&emulator("gfx1201"), "tour").unwrap_err();

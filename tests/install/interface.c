@@ -182,6 +182,18 @@ static void graphs(void) {
     wavefit_array_free(y);
 }
 
+static void profiles(void) {
+    wavefit_profile *profile;
+    wavefit_array *x = counting();
+    FAILS(wavefit_device_finish_profile(device, &profile), WAVEFIT_INVALID_CALL, "profile");
+    OK(wavefit_device_start_profile(device));
+    OK(launch(saxpy, NULL, 2, x, x));
+    OK(wavefit_device_finish_profile(device, &profile));
+    CHECK(strstr(wavefit_profile_table(profile), "saxpy") && strstr(wavefit_profile_chrome_trace(profile), "traceEvents"));
+    wavefit_profile_free(profile);
+    wavefit_array_free(x);
+}
+
 static void *use_the_kernel(void *name) {
     wavefit_device *absent;
     wavefit_array *x = counting(), *y = counting();
@@ -268,6 +280,7 @@ int main(int count, char **arguments) {
     wrong_launches();
     streams();
     graphs();
+    profiles();
     threads_share_a_kernel_but_not_their_errors();
     if (wavefit_has_feature("jit")) compiling(); else what_is_left_out_says_so();
 

@@ -10,6 +10,7 @@ mod compiler;
 mod devices;
 mod kernels;
 mod pointers;
+mod profiles;
 mod status;
 mod streams;
 mod values;
@@ -58,4 +59,5 @@ frees! {
     wavefit_options_free compiler::Options;
     wavefit_bundle_free bundles::BundleHandle;
     wavefit_kernel_free kernels::KernelHandle;
+    wavefit_profile_free profiles::ProfileHandle;
 }

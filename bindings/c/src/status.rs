@@ -79,7 +79,8 @@ fn status_of_device(error: &DeviceError) -> Status {
         LibraryNotFound { .. } | MissingSymbol { .. } | NoGpu { .. } | NoSuchDevice { .. } => Status::NoDevice,
         OutOfMemory { .. } => Status::OutOfMemory,
         Fault { .. } => Status::KernelFailed,
-        OtherDevice { .. } | Capturing { .. } | NotCapturing { .. } | NoRawStreams { .. } => Status::InvalidCall,
+        OtherDevice { .. } | NoRawStreams { .. } | BadSetting { .. } => Status::InvalidCall,
+        Capturing { .. } | NotCapturing { .. } | NotProfiling { .. } => Status::InvalidCall,
         _ => Status::DeviceError,
     }
 }
