@@ -76,7 +76,7 @@ def pytorch(work: Workload) -> Run | None:
         case "max_abs", [x, peak]:
             return lambda: torch.linalg.vector_norm(x, float("inf"), out=peak[0])
         case "histogram", [pixels, _]:
-            return lambda: torch.histc(pixels, 256, 0, 255)
+            return lambda: torch.bincount(pixels, minlength=256)
         case "matmul", [a, b, c]:
             return lambda: torch.matmul(a, b, out=c)
         case "group_offsets", [lengths, offsets]:

@@ -18,6 +18,8 @@ const ROW_THREADS: u64 = 64;
 const LEAST_WIDE_RANGE: u64 = 1024;
 /// The threads that a row must still have when each takes several iterations.
 const LEAST_WIDE_ROW: u64 = 16;
+/// Several times the blocks that a large GPU runs at once.
+const MANY_TABLES: u64 = 4096;
 /// The width of a range whose threads claim spans of any length.
 const ANY_WIDTH: u32 = u32::MAX;
 
@@ -152,6 +154,9 @@ impl Geometry {
             variant.shapes[hardware] = variant.shapes[hardware].min(shape).min(policy.leanest);
         }
         let grid = share(needed, cap.max(1) as u64, variant.block);
+        // Each block writes its table out, so a few that loop beat many.
+        let has_many_tables = variant.tabulates && needed.iter().any(|&blocks| blocks >= MANY_TABLES);
+        (0..rank.min(3)).filter(|_| has_many_tables).for_each(|axis| variant.shapes[axis] = Shape::Loop);
         (0..3).filter(|&axis| u64::from(grid[axis]) < needed[axis]).for_each(|axis| variant.shapes[axis] = Shape::Loop);
 
         // A block that gathers needs all its threads, and where axes share z, the idle ones are not at its end.
@@ -162,7 +167,14 @@ impl Geometry {
             variant.shapes = [Shape::Exact; 3];
         }
         let items = variant.short.then(|| items.map(|threads| threads as u32));
-        Ok(Geometry { variant, grid, items, is_free: policy.leanest == Shape::Loop, extents, blocks })
+        Ok(Geometry {
+            variant,
+            grid,
+            items,
+            is_free: policy.leanest == Shape::Loop || has_many_tables,
+            extents,
+            blocks,
+        })
     }
 
     /// A serial launch, but with the block, the width and the gathering that suit these extents.

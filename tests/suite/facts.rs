@@ -142,6 +142,16 @@ fn a_short_last_block_takes_the_place_of_the_guard() {
 }
 
 #[test]
+fn a_long_histogram_has_few_blocks_that_loop() {
+    let (device, length) = (emulator("gfx1100"), (1 << 24) + 5);
+    let (pixels, counts) = (device.zeros(Scalar::U8, &[length]).unwrap(), device.zeros(Scalar::I32, &[256]).unwrap());
+    let histogram = Kernel::new(&device, &example("histogram"), "histogram", &Options::default()).unwrap();
+    let seen = trace(&histogram, &[(&pixels).into(), (&counts).into()]);
+    assert!(seen.shapes == [Shape::Loop] && seen.atomics < 1000, "{}", seen.atomics);
+    assert_eq!(counts.to_vec::<i32>().unwrap()[..2], [length as i32, 0]);
+}
+
+#[test]
 fn a_counter_takes_one_atomic_a_wave() {
     let device = emulator("gfx942");
     let text = "kernel keep(count: mut [i32; 1], kept: mut [i32; n]) { parallel for i in 0..n { kept[atomic_add(count[0], 1)] = 1; } }";

@@ -63,6 +63,16 @@ fn every_architecture_assembles_tasks_that_share_a_library_table() {
 }
 
 #[test]
+fn short_loops_and_those_with_barriers_are_unrolled() {
+    let ptx = |name: &str| {
+        let (_, module, known) = examples().into_iter().find(|example| example.0 == name).unwrap();
+        String::from_utf8(compile(&module, "sm_90", &Options::default(), &known).unwrap().code_object().into()).unwrap()
+    };
+    assert!(!ptx("rigid_step").contains(".local"));
+    assert_eq!(ptx("matmul").matches("bar.sync").count(), 2 * (4 + 1));
+}
+
+#[test]
 fn an_access_is_wide_only_where_it_is_aligned() {
     let is_wide = |kernel: &wavefit::Module, known: Known| {
         let code = compile(kernel, "sm_90", &Options::default(), &known).unwrap();

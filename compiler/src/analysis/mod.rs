@@ -2,8 +2,10 @@
 
 mod intervals;
 mod reductions;
+mod unrolling;
 mod wide;
 
 pub use intervals::{Interval, Intervals};
 pub use reductions::{Reduction, Reductions};
+pub use unrolling::Unrolling;
 pub use wide::Widening;

@@ -50,6 +50,10 @@ pub trait Backend {
     fn looks_before_extremes(&self) -> bool {
         false
     }
+    /// Whether the lowering is to unroll loops, as [`crate::analysis::Unrolling`] says.
+    fn unrolls_loops(&self) -> bool {
+        false
+    }
     /// Whether a wide access must be aligned to its whole size.
     fn aligns_accesses(&self) -> bool {
         false

@@ -6,6 +6,7 @@ use inkwell::values::PhiValue;
 use wavefit_ir::function::{InstId, InstKind, RegionId, ValueId};
 
 use super::Lowering;
+use crate::analysis::Unrolling;
 use crate::llvm::Val;
 
 /// A block that terminators lead to, with a phi for each of their operands.
@@ -19,6 +20,21 @@ impl<'c> Exit<'c> {
     fn values(&self) -> Vec<Val<'c>> {
         self.phis.iter().map(|phi| phi.as_basic_value()).collect()
     }
+}
+
+/// A `for` loop.
+struct Counted<'a, 'c> {
+    body: RegionId,
+    results: &'a [ValueId],
+    end: Val<'c>,
+    below: IntPredicate,
+    after: Exit<'c>,
+}
+
+/// Where a `for` loop stands between two iterations.
+struct Progress<'c> {
+    index: Val<'c>,
+    carried: Vec<Val<'c>>,
 }
 
 impl<'c> Lowering<'_, 'c> {
@@ -99,29 +115,62 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     fn counted_loop(&mut self, body: RegionId, operands: &[ValueId], results: &[ValueId]) {
-        let params = &self.function.regions[body].params;
-        let ty = self.narrow_type([operands[0], operands[1]]).unwrap_or(self.function.ty(params[0]));
-        let [start, end] = [operands[0], operands[1]].map(|bound| self.integer(bound, ty.bits()));
-        let (head, latch, after) = (self.new_exit(results), self.new_exit(results), self.new_exit(results));
-        let counter = self.emit.phi(head.block, start.get_type());
-        counter.add_incoming(&[(&start, self.emit.block())]);
-        self.leave(&head, &self.all(&operands[2..]));
-        self.arrive(&head, &params[1..]);
+        let (bounds, first_parameter) = ([operands[0], operands[1]], self.function.regions[body].params[0]);
+        let ty = self.narrow_type(bounds).unwrap_or(self.function.ty(first_parameter));
+        let [start, end] = bounds.map(|bound| self.integer(bound, ty.bits()));
+        let below = if ty.is_signed() { IntPredicate::SLT } else { IntPredicate::ULT };
+        let counted = Counted { body, results, end, below, after: self.new_exit(results) };
+        let mut progress = Progress { index: start, carried: self.all(&operands[2..]) };
 
-        let (index, inside) = (counter.as_basic_value(), self.emit.new_block());
-        self.feed(&after, &head.values());
-        self.emit.branch(
-            self.emit.icmp(if ty.is_signed() { IntPredicate::SLT } else { IntPredicate::ULT }, index, end),
-            inside,
-            after.block,
-        );
-        self.emit.enter(inside);
-        self.values[params[0]] = Some(self.widen_as(params[0], index));
-        self.loop_body(body, &latch, &after);
+        match self.job.backend.unrolls_loops().then(|| Unrolling::of(self.function, bounds, body)).flatten() {
+            Some(Unrolling::Whole(trips)) => {
+                progress = (0..trips).fold(progress, |progress, _| self.counted_iteration(&counted, &progress));
+                self.leave(&counted.after, &progress.carried);
+            }
+            Some(Unrolling::By(copies)) => {
+                let rest = self.new_exit(results);
+                let index = self.repeat(&counted, &progress, copies, &rest);
+                self.emit.enter(rest.block);
+                self.repeat(&counted, &Progress { index, carried: rest.values() }, 1, &counted.after);
+            }
+            None => drop(self.repeat(&counted, &progress, 1, &counted.after)),
+        }
+        self.arrive(&counted.after, results);
+    }
 
+    /// Loops while this many iterations are left, and then goes to `done`. It gives the index there.
+    fn repeat(&mut self, counted: &Counted<'_, 'c>, from: &Progress<'c>, copies: u64, done: &Exit<'c>) -> Val<'c> {
+        let head = self.new_exit(counted.results);
+        let counter = self.emit.phi(head.block, from.index.get_type());
+        counter.add_incoming(&[(&from.index, self.emit.block())]);
+        self.leave(&head, &from.carried);
+        self.emit.enter(head.block);
+
+        let (emit, index) = (&self.emit, counter.as_basic_value());
+        let (inside, mut goes_on) = (emit.new_block(), emit.icmp(counted.below, index, counted.end));
+        if copies > 1 {
+            let left = emit.sub(counted.end, index);
+            goes_on = emit.and(goes_on, emit.icmp(IntPredicate::UGE, left, emit.int_like(left, copies)));
+        }
+        self.feed(done, &head.values());
+        emit.branch(goes_on, inside, done.block);
+        emit.enter(inside);
+        let first = Progress { index, carried: head.values() };
+        let next = (0..copies).fold(first, |progress, _| self.counted_iteration(counted, &progress));
+        counter.add_incoming(&[(&next.index, self.emit.block())]);
+        self.leave(&head, &next.carried);
+        index
+    }
+
+    fn counted_iteration(&mut self, counted: &Counted<'_, 'c>, progress: &Progress<'c>) -> Progress<'c> {
+        let (params, latch) = (&self.function.regions[counted.body].params, self.new_exit(counted.results));
+        self.values[params[0]] = Some(self.widen_as(params[0], progress.index));
+        self.define(&params[1..], &progress.carried);
+        self.loop_body(counted.body, &latch, &counted.after);
         self.emit.enter(latch.block);
-        counter.add_incoming(&[(&self.emit.add(index, self.emit.int_like(index, 1)), latch.block)]);
-        self.leave(&head, &latch.values());
-        self.arrive(&after, results);
+        Progress {
+            index: self.emit.add(progress.index, self.emit.int_like(progress.index, 1)),
+            carried: latch.values(),
+        }
     }
 }

@@ -153,6 +153,10 @@ impl Backend for Nvptx {
         true
     }
 
+    fn unrolls_loops(&self) -> bool {
+        true
+    }
+
     fn aligns_accesses(&self) -> bool {
         true
     }
