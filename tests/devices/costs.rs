@@ -77,3 +77,16 @@ fn ten_thousand_loads_and_unloads_do_not_grow_memory() {
         );
     }
 }
+
+#[test]
+fn a_repeated_launch_takes_new_scalars_and_new_arrays() {
+    on_each_device(|device| {
+        let text =
+            "kernel k(a: u8, d: i32, x: mut [i32; n]) { parallel for i in 0..n { x[i] = x[i] / d + (a as i32); } }";
+        let (divide, x, y) = (kernel(device, text), upload(device, &[900, 90]), upload(device, &[70, 7]));
+        for (a, d, array) in [(0u8, 3, &x), (1, 10, &x), (2, 7, &y), (3, 1, &x)] {
+            divide.launch(&[a.into(), d.into(), array.into()]).unwrap();
+        }
+        assert_eq!([values(&x), values(&y)], [[34, 7], [12, 3]]);
+    });
+}

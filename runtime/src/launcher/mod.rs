@@ -1,14 +1,15 @@
 //! Runs a launch plan on a device.
 //!
-//! What follows from the arrays is kept until other arrays are passed, and a task's geometry until its bounds change
-//! too. So a repeated run checks little, allocates nothing and looks no name up.
+//! What follows from the arrays is kept until other arrays are passed, and a task's geometry and packed arguments until
+//! its bounds change too. So a repeated run checks little, allocates nothing and looks no name up.
 
+mod kernarg;
 mod state;
 mod streams;
 
 use std::sync::Arc;
 
-use wavefit_ir::plan::{self, ArgumentSource, KernelArgument, Plan, Step, Variant};
+use wavefit_ir::plan::{KernelArgument, Plan, Step, Variant};
 use wavefit_ir::{Constant, ErrorKind, Given};
 
 use self::state::States;
@@ -32,6 +33,8 @@ struct Loaded<T> {
     /// How many of its blocks the device runs at once.
     resident_blocks: u64,
     entry: Entry<T>,
+    /// Those of its arguments that can change while the arrays and the geometry stay.
+    changing: Vec<KernelArgument>,
 }
 
 /// An image, and what the device made of it.
@@ -44,6 +47,8 @@ struct TaskState<T> {
     /// The last launch, with the place of its variant in `loaded`, and the bounds and the cap that it was for.
     launch: Option<(Geometry, usize)>,
     range_numbers: Vec<i64>,
+    /// The arguments of that launch. It is empty until they have been packed once.
+    kernarg: Vec<u8>,
 }
 
 /// A plan on a device, with the variants loaded so far.
@@ -70,7 +75,6 @@ pub struct Launcher<T> {
     /// What tells the arguments that were last checked from others.
     checked: Option<Vec<u64>>,
     registers: Registers,
-    kernarg: Vec<u8>,
 }
 
 type Arguments<'f, 'a> = &'f dyn Fn(usize) -> Argument<'a>;
@@ -98,7 +102,13 @@ impl<T> Launcher<T> {
             tasks: plan
                 .tasks
                 .iter()
-                .map(|_| TaskState { loaded: Vec::new(), facts: None, launch: None, range_numbers: Vec::new() })
+                .map(|_| TaskState {
+                    loaded: Vec::new(),
+                    facts: None,
+                    launch: None,
+                    range_numbers: Vec::new(),
+                    kernarg: Vec::new(),
+                })
                 .collect(),
             module: None,
             states: States::new(driver, plan.state_bytes, &Stream::default_of(driver))?,
@@ -109,7 +119,6 @@ impl<T> Launcher<T> {
             checked: None,
             // Each register is written before it is read, so none needs resetting between runs.
             registers: Registers(plan.registers.clone()),
-            kernarg: Vec::new(),
         })
     }
 
@@ -268,19 +277,14 @@ impl<T> Launcher<T> {
             waits.map_err(|error| RunError::Task(error, task.location.clone()))?;
             self.reset_reports(stream)?;
         }
-        let Some((geometry, place)) = &self.tasks[number].launch else { return Ok(()) };
-        let loaded = &self.tasks[number].loaded[*place];
-
-        let mut kernarg = std::mem::take(&mut self.kernarg);
-        let end = loaded.entry.arguments.last().map_or(0, |last| last.offset + last.size) as usize;
-        // Each is written as eight bytes, whose surplus the next one overwrites.
-        kernarg.resize(end + 8, 0);
-        for &KernelArgument { source, offset, .. } in &loaded.entry.arguments {
-            kernarg[offset as usize..][..8].copy_from_slice(&self.value(source, geometry, argument).to_le_bytes());
-        }
+        self.pack(number, argument);
+        let TaskState { launch: Some((geometry, place)), loaded, kernarg, .. } = &self.tasks[number] else {
+            return Ok(());
+        };
+        let loaded = &loaded[*place];
         let Geometry { grid, items, variant: Variant { block, .. }, .. } = *geometry;
         let (dispatch, arguments) =
-            (Dispatch { grid, block, items, dynamic_lds_bytes: 0, arguments: &[] }, &kernarg[..end]);
+            (Dispatch { grid, block, items, dynamic_lds_bytes: 0, arguments: &[] }, &kernarg[..]);
         session.launching();
         let outcome = match &mut self.captured {
             // SAFETY: the arguments are laid out as the code's compiler said, for the variant whose facts were just
@@ -292,7 +296,6 @@ impl<T> Launcher<T> {
                 Ok(None)
             }
         };
-        self.kernarg = kernarg;
 
         let mut outcome = outcome.map(|executed| session.launched(Launched { tag: &loaded.entry.tag, grid, executed }));
         // A failed assert ends its wave, which can upset the others. The assert is the cause, so it is read first.
@@ -327,6 +330,7 @@ impl<T> Launcher<T> {
         let state = &mut self.tasks[number];
         geometry.limit_to(state.loaded[place].resident_blocks);
         state.launch = Some((geometry, place));
+        state.kernarg.clear();
         state.range_numbers.clear();
         state.range_numbers.extend(self.registers.range_numbers(task));
         Ok(())
@@ -369,7 +373,8 @@ impl<T> Launcher<T> {
             let function: Arc<dyn LoadedFunction> =
                 Arc::clone(&module).function_taking(&entry.symbol, &entry.arguments)?.into();
             let resident_blocks = function.resident_blocks(variant.threads());
-            self.tasks[task].loaded.push(Loaded { variant, function, resident_blocks, entry });
+            let changing = entry.arguments.iter().copied().filter(|own| kernarg::can_change(own.source)).collect();
+            self.tasks[task].loaded.push(Loaded { variant, function, resident_blocks, entry, changing });
         }
         Ok(())
     }
@@ -377,21 +382,5 @@ impl<T> Launcher<T> {
     fn reset_reports(&mut self, stream: &Stream) -> Result<(), RunError> {
         let reports = self.reports.take().map_or_else(|| ReportBuffer::allocate(&self.driver, self.print_bytes), Ok)?;
         Ok(self.reports.insert(reports).reset(stream)?)
-    }
-
-    fn value(&self, source: ArgumentSource, geometry: &Geometry, argument: Arguments<'_, '_>) -> u64 {
-        let reciprocal = |register, ty| plan::reciprocal(Constant::from_bits(ty, self.registers.get(register)));
-        match source {
-            ArgumentSource::Register(register) => self.registers.get(register),
-            ArgumentSource::Multiplier(register, ty) => reciprocal(register, ty).0.into(),
-            ArgumentSource::Shift(register, ty) => reciprocal(register, ty).1.into(),
-            ArgumentSource::Address(parameter) => array(argument(parameter)).address(),
-            ArgumentSource::Stride(parameter, axis) => array(argument(parameter)).strides()[axis] as u64,
-            ArgumentSource::State(offset) => self.state.as_ref().map_or(0, |state| state.address) + offset,
-            ArgumentSource::Reports => self.reports.as_ref().map_or(0, |reports| reports.buffer.address),
-            ArgumentSource::Extent(axis) => geometry.extents[axis],
-            ArgumentSource::Blocks(axis) => geometry.blocks[axis],
-            ArgumentSource::Grid(axis) => geometry.grid[axis].into(),
-        }
     }
 }
