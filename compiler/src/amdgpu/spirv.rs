@@ -6,7 +6,7 @@
 use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::targets::FileType;
-use inkwell::values::FunctionValue;
+use inkwell::values::{BasicValue, FunctionValue, InstructionOpcode, InstructionValue};
 use wavefit_ir::op::Op;
 use wavefit_ir::plan::Variant;
 
@@ -74,13 +74,25 @@ impl Toolchain for Spirv {
         )
     }
 
+    /// The back end joins two changes of an integer's width into an `and` of the wrong width, unless something is between.
     fn complete_kernel<'c>(
         &self,
         _: &Machine,
-        _: &'c Context,
-        _: &Module<'c>,
-        _: FunctionValue<'c>,
+        context: &'c Context,
+        module: &Module<'c>,
+        kernel: FunctionValue<'c>,
     ) -> Result<(), CompileError> {
+        use InstructionOpcode::{SExt, Trunc, ZExt};
+        let emit = Emitter::new(context, module, kernel);
+        let resizes = |inst: &InstructionValue<'c>| matches!(inst.get_opcode(), SExt | Trunc | ZExt);
+        let insts = kernel.get_basic_block_iter().flat_map(|block| block.get_instructions());
+        for inst in Vec::from_iter(insts.filter(resizes)) {
+            let operand = raw::operand(inst, 0);
+            if operand.as_instruction_value().as_ref().is_some_and(resizes) {
+                emit.builder.position_before(&inst);
+                inst.set_operand(0, emit.or(operand, emit.int_like(operand, 0)));
+            }
+        }
         Ok(())
     }
 

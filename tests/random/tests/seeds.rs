@@ -1,13 +1,15 @@
 //! A fixed set of random kernels, and proof that it holds what the generator is meant to make.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::ops::Range;
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
-use wavefit::{Module, Scalar, Shape};
+use wavefit::{Known, Module, Scalar, Shape, Target};
 use wavefit_ir::function::{Function, InstKind};
 use wavefit_ir::op::Op;
-use wavefit_random::{Case, Choices, Feature, KERNEL, Passed, generate, run_seeds};
+use wavefit_random::{Case, Choices, Configuration, Feature, KERNEL, Passed, generate, run_seeds};
 
 const SEEDS: Range<u64> = 0..600;
 
@@ -48,6 +50,20 @@ fn the_cpu_agrees_with_the_interpreter() {
     let findings = findings.into_inner().unwrap();
     assert_eq!(findings.len(), 200);
     assert_eq!(String::from_iter(findings.iter().flatten().map(ToString::to_string)), "");
+}
+
+#[test]
+fn spirv_of_random_kernels_is_valid() {
+    for seed in 0..150 {
+        let case = generate(&mut Choices::from_seed(seed));
+        let (module, options) =
+            (Module::parse("random.wf", &case.source).unwrap(), Configuration::new(Target::SPIRV).options);
+        let code = wavefit::compile(&module, KERNEL, Target::SPIRV, &options, &Known::new()).unwrap();
+        let mut validator =
+            Command::new("spirv-val").arg("-").stdin(Stdio::piped()).spawn().expect("this test needs spirv-val");
+        validator.stdin.take().unwrap().write_all(code.code_object()).unwrap();
+        assert!(validator.wait().unwrap().success(), "seed {seed}:\n{}", case.source);
+    }
 }
 
 #[test]
