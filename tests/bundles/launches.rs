@@ -4,13 +4,16 @@ use wavefit::{Argument, Array, Bundle, Device, Dim, Grain, Kernel, Known, Option
 
 use crate::support::{build, bundle, emulator, example, module, watch};
 
+/// Makes the arrays of one launch.
+type Case<'a> = &'a dyn Fn(&Device) -> Vec<Array>;
+
 fn counting(device: &Device, shape: &[usize]) -> Array {
     let values: Vec<_> = (0..shape.iter().product::<usize>()).map(|place| (place * 7 % 13) as f32).collect();
     device.upload(&values, shape).unwrap()
 }
 
 /// Launches an example from a bundle and from the JIT, each with arrays of its own, and compares all of those.
-fn compare(name: &str, scalars: &[f32], cases: &[&dyn Fn(&Device) -> Vec<Array>]) {
+fn compare(name: &str, scalars: &[f32], cases: &[Case<'_>]) {
     let (module, device) = (example(name), emulator("gfx1100"));
     let bundled = bundle(&module, "gfx11-generic").kernel(&device, name).unwrap();
     let compiled = Kernel::new(&device, &module, name, &Options::default()).unwrap();
@@ -34,9 +37,9 @@ fn any_length_stride_and_overlap_is_served() {
     };
     let same = |device: &Device| vec![counting(device, &[2048]); 2];
     let lengths = [0, 1, 255, 256, 1024, 1027, 4096].map(new);
-    let mut cases: Vec<&dyn Fn(&Device) -> Vec<Array>> = lengths.iter().map(|case| case as _).collect();
+    let mut cases: Vec<Case<'_>> = lengths.iter().map(|case| case as _).collect();
     let views = [views(1, 1), views(0, 3), views(5, -1)];
-    cases.extend([&views[0] as &dyn Fn(&Device) -> _, &views[1], &views[2], &same]);
+    cases.extend([&views[0] as Case<'_>, &views[1], &views[2], &same]);
     compare("saxpy", &[2.0], &cases);
 }
 

@@ -80,7 +80,7 @@ fn status_of_device(error: &DeviceError) -> Status {
         OutOfMemory { .. } => Status::OutOfMemory,
         Fault { .. } => Status::KernelFailed,
         OtherDevice { .. } | NoRawStreams { .. } | BadSetting { .. } => Status::InvalidCall,
-        Capturing { .. } | NotCapturing { .. } | NotProfiling { .. } => Status::InvalidCall,
+        Capturing { .. } | NotCapturing | NotProfiling => Status::InvalidCall,
         _ => Status::DeviceError,
     }
 }
