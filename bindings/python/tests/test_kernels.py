@@ -150,6 +150,7 @@ def test_code_and_resources_for_any_target():
     heading, row = repr(exact).splitlines()
     assert "VGPRs" in heading and len(row) == len(heading) and "<th>VGPRs</th>" in exact._repr_html_()
     for target in ("sm_90", "cpu", "amdgcnspirv"):
+        assert "saxpy" in saxpy.isa(target)
         assert "block" in saxpy.resources(target)[0] and "sgprs" not in saxpy.resources(target)[0]
     with pytest.raises(wf.ArgumentError, match="unknown target `gfx9999`"):
         saxpy.isa("gfx9999")

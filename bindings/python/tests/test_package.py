@@ -86,6 +86,15 @@ def test_a_kernel_on_the_command_line():
     assert run_python("-c", "import wavefit as wf\n@wf.kernel\ndef f(): print(6 * 7)\nf()", "unused") == "42\n"
 
 
+def test_a_notebook_shows_results_and_errors(tmp_path, monkeypatch):
+    pytest.importorskip("IPython", reason="IPython is not installed")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    cells = "import wavefit as wf\n@wf.kernel\ndef f(a: int):\n    assert a > 0", "f.resources('gfx942')", "f(0)"
+    shell = "from IPython import InteractiveShell as S\nshell = S.instance(colors='nocolor')\n"
+    shown = run_python("-c", f"{shell}for cell in {cells}: shell.run_cell(cell, store_history=True)", timeout=300)
+    assert "waves/SIMD" in shown and "----> 4     assert a > 0" in shown
+
+
 def test_the_manual_runs_and_prints_what_it_says(tmp_path):
     manual = (ROOT / "docs/python.md").read_text()
     code = "".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))

@@ -1,5 +1,6 @@
 """The exceptions, and how they point at the user's own line."""
 
+import ast
 from collections.abc import Sequence
 from types import TracebackType
 from typing import NamedTuple
@@ -71,11 +72,12 @@ def from_native(kind: str, message: str, place: tuple[str, int, int, int, str] |
 
 def _traceback_at(place: Place) -> TracebackType | None:
     """A frame at that line, so that tracebacks, notebooks and editors end in the kernel."""
-    code = compile("raise LookupError", place.filename, "exec").replace(co_name="<kernel>")
+    start, end = (len(place.text[: place.column - 1 + reach].encode()) for reach in (0, place.length))
+    tree = ast.parse("raise LookupError")
+    for node in ast.walk(tree):
+        vars(node).update(lineno=place.line, end_lineno=place.line, col_offset=start, end_col_offset=end)
     try:
-        exec(code.replace(co_firstlineno=max(place.line, 1)), {})  # noqa: S102
+        exec(compile(tree, place.filename, "exec").replace(co_name="<kernel>"), {})  # noqa: S102
     except LookupError as raised:
-        frame = raised.__traceback__ and raised.__traceback__.tb_next
-        # With no instruction, Python marks no columns of its own.
-        return frame and TracebackType(None, frame.tb_frame, -1, place.line)
+        return raised.__traceback__ and raised.__traceback__.tb_next
     return None

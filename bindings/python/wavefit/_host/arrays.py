@@ -176,7 +176,7 @@ class Array(_Base[Element, Rank]):
         from .copying import fill_kernel  # Kernels take arrays.
 
         with self._placed():
-            fill_kernel(self, np.asarray(value).astype(self.dtype.numpy or float)[()])
+            fill_kernel(self, np.array(value, self.dtype.numpy or float)[()])
 
     def copy_from(self, values: Any) -> None:
         """Sets its elements from an array of any library or device, from nested lists, or from a number."""

@@ -137,8 +137,12 @@ class Kernel(_native.Dispatcher):
         return Listing(self._code(target, arguments, named).llvm_ir())
 
     def isa(self, target: str | None = None, *arguments: Any, **named: Any) -> Listing:
-        """Its machine code, or for an NVIDIA GPU its PTX."""
-        return Listing("\n".join(self._code(target, arguments, named).assembly()))
+        """Its machine code, or for an NVIDIA GPU its PTX. For a target that has no listing, its LLVM IR."""
+        code = self._code(target, arguments, named)
+        try:
+            return Listing("\n".join(code.assembly()))
+        except CompileError as error:
+            return Listing(f"; {error.message}, so this is its LLVM IR\n{code.llvm_ir()}")
 
     def resources(self, target: str | None = None, *arguments: Any, **named: Any) -> Resources:
         """Each task's launch shape, and for an AMD GPU its registers, memory and occupancy."""
