@@ -293,6 +293,17 @@ def reductions_in_other_words(x, out):
 
 
 @case
+def a_flag_set_after_a_branch(x, out):
+    ran, total = False, 0
+    for i in wf.parallel(len(x)):
+        if x[i] > 0:
+            for j in range(i):
+                total += j
+        ran = True
+    return ran, total
+
+
+@case
 def long_slices(x, out):
     out[:] = x
     out[2:] *= 2

@@ -8,7 +8,6 @@ from . import expressions, targets, updates
 from .frame import Frame
 from .liveness import root
 from .matrix import build
-from .reductions import Accumulator
 from .scalar import coerce, describe
 from .views import View
 
@@ -36,8 +35,8 @@ class Atomic:
             place, values = place.part(tuple(indices)), values[len(indices) :]
         if place.ndim and not (values and hasattr(values[0], "entries")):
             raise CompileError(f"`{name}` needs an element of {place.described}, such as `{place.storage.name}[0]`")
-        accumulator = frame.names.get(root(node.args[0]) or "")
-        if isinstance(accumulator, Accumulator) and self._operands == 1:
+        accumulator = frame.accumulators.get(root(node.args[0]))
+        if accumulator and self._operands == 1:
             return accumulator.add(name.removeprefix("atomic_"), place, values[0])
         olds = []
         for pairs in zip(*(place.pair_with(value) for value in values or [0]), strict=True):

@@ -16,6 +16,7 @@ from .trace import current
 
 if TYPE_CHECKING:
     from .control import Exit
+    from .reductions import Accumulator
 
 Reader = TypeVar("Reader", bound=Callable[..., Any])
 _READERS: dict[type, Callable[["Frame", Any], Any]] = {}
@@ -66,6 +67,8 @@ class Frame:
         self.declared: dict[str, Any] = {}
         # In a parallel loop, the names' values from before it.
         self.outside: dict[str, Any] = {}
+        # And the names that the loop reduces into. They are apart, since `names` forgets what is not read again.
+        self.accumulators: dict[str | None, Accumulator] = {}
         self.reachable = True
         # Where `break` and `continue` lead in each open loop. A parallel loop has no way out.
         self.loops: list[tuple[Exit | None, Exit]] = []

@@ -130,7 +130,7 @@ class Inputs:
             return self._constants(value) if current().in_static else self._capture(value, label)
         if is_from_host and not (is_plain(value) or is_ours(value) or self.is_from_host(value)):
             self._host_objects[id(value)] = value
-            if isinstance(value, (list, dict, set)):
+            if isinstance(value, (list, dict, set, tuple)):
                 before, kept = snapshot(value), copy.copy(value)
                 # The copy keeps the items alive, so that no other object takes one's id.
                 self.checks[id(value)] = lambda: kept is not None and snapshot(value) == before

@@ -294,12 +294,14 @@ def _parallel(frame: Frame, node: ast.For, source: ParallelRange) -> None:
     for _ in range(_MOST_READINGS):
         with trace.into([]) as block:
             accumulators = {name: Accumulator(name, entry[name], dtype) for name, dtype in dtypes.items()}
-            frame.names, frame.outside = entry | private | accumulators, entry
+            frame.names, frame.outside = entry | private | {name: _assigned_within(name) for name in dtypes}, entry
+            frame.accumulators.update(accumulators)
             _read_parallel_body(frame, node, source, numbers, [item for _, _, item in axes])
         wanted = {name: own.wanted for name, own in accumulators.items()}
         if wanted == dtypes:
             break
         dtypes = wanted
+    frame.accumulators.clear()
     trace.block.append(block)
     lost = Unusable(
         "belongs to each iteration of the parallel loop above, and has no value after it; store it in an array"

@@ -12,7 +12,7 @@ from .frame import Frame, reads
 from .liveness import root
 from .merging import RESULT
 from .messages import Hole, Text
-from .reductions import Accumulator, steps_of
+from .reductions import steps_of
 from .scalar import Scalar, convert
 from .trace import current
 from .views import View
@@ -30,14 +30,12 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
 
 def _reduces(frame: Frame, node: ast.stmt) -> bool:
     """Runs the statement if it adds to variables from before the parallel loop."""
-    if not any(isinstance(value, Accumulator) for value in frame.names.values()):
-        return False
-    steps = steps_of(node)
-    owners = [frame.names.get(root(step.target) or "") for step in steps]
-    if not any(isinstance(owner, Accumulator) for owner in owners):
+    steps = steps_of(node) if frame.accumulators else []
+    owners = [frame.accumulators.get(root(step.target)) for step in steps]
+    if not any(owners):
         return False
     for owner, (target, kind, operand) in zip(owners, steps, strict=True):
-        if not isinstance(owner, Accumulator):
+        if owner is None:
             raise CompileError("a reduction cannot share its statement with another assignment")
         owner.add(kind, targets.locate(frame, target).get(), frame.read(operand))
     return True

@@ -12,7 +12,6 @@ from . import calls, expressions, indexing, library, sequences, updates
 from .frame import Frame
 from .inputs import is_record
 from .matrix import COMPONENTS, Matrix, MatrixType, elementwise, operand, with_shape
-from .reductions import Accumulator
 from .scalar import Scalar, coerce, describe, is_number, known
 from .structures import put_together, take_apart
 from .trace import current
@@ -139,8 +138,7 @@ def _refuse(message: str) -> None:
 
 
 def _value_of(frame: Frame, name: str) -> Any:
-    value = frame.look_up(name)
-    return value.view if isinstance(value, Accumulator) else value
+    return frame.accumulators[name].view if name in frame.accumulators else frame.look_up(name)
 
 
 def _change(frame: Frame, name: str, new: Any) -> None:
