@@ -25,6 +25,11 @@ const NVIDIA: [(&str, u32); 12] = [
     ("sm_121", 121),
 ];
 
+/// The block that an NVIDIA GPU is launched with. It takes at most 64 threads along z, so a deeper block is folded into y.
+pub fn nvidia_block(block @ [x, y, z]: [u32; 3]) -> [u32; 3] {
+    if z > 64 { [x, y.saturating_mul(z), 1] } else { block }
+}
+
 /// What to compile for. It is parsed from a target ID: an AMD one such as `gfx90a:sramecc+:xnack-`, `amdgcnspirv`, an
 /// NVIDIA one such as `sm_90`, or `cpu`.
 ///

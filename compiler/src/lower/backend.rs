@@ -79,6 +79,10 @@ pub trait Backend {
 
     /// The thread's place in its block along x, y or z, an `i32`.
     fn thread_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c>;
+    /// The same in a block of this shape, which the hardware may have launched in another.
+    fn place_in_block<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize, block: [u32; 3]) -> Val<'c> {
+        emit.known_below(self.thread_id(emit, axis), block[axis])
+    }
     /// The block's place in the grid along x, y or z, an `i32`.
     fn block_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c>;
     /// Waits for the block, and orders memory within it.

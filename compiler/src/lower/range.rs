@@ -62,7 +62,7 @@ impl<'c> Lowering<'_, 'c> {
 
         let hardware_threads = [0, 1, 2].map(|axis| match variant.block[axis] {
             1 => self.emit.int(32, 0),
-            threads => self.emit.known_below(self.job.backend.thread_id(&self.emit, axis), threads),
+            _ => self.job.backend.place_in_block(&self.emit, axis, variant.block),
         });
         let number = (0..3).rev().fold(self.emit.int(32, 0), |outer, axis| {
             self.emit.mul_add_exactly(outer, self.emit.int(32, variant.block[axis].into()), hardware_threads[axis])

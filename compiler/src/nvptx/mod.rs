@@ -10,6 +10,7 @@ use inkwell::values::{FunctionValue, InstructionOpcode};
 use wavefit_ir::Scalar;
 use wavefit_ir::op::Op;
 use wavefit_ir::plan::Variant;
+use wavefit_targets::nvidia_block;
 
 use crate::llvm::raw::set_attribute;
 use crate::llvm::{Emitter, Machine, MachineKey, Val};
@@ -163,7 +164,7 @@ impl Backend for Nvptx {
 
     fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, variant: Variant) {
         function.set_call_conventions(KERNEL_CALLING_CONVENTION);
-        let [x, y, z] = variant.block;
+        let [x, y, z] = nvidia_block(variant.block);
         set_attribute(context, function, "nvvm.reqntid", &format!("{x},{y},{z}"));
         if self.fast_math {
             set_attribute(context, function, "denormal-fp-math-f32", "preserve-sign,preserve-sign");
@@ -172,6 +173,16 @@ impl Backend for Nvptx {
 
     fn thread_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c> {
         special_register(emit, "tid", axis)
+    }
+
+    fn place_in_block<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize, block: [u32; 3]) -> Val<'c> {
+        let launched = nvidia_block(block);
+        let id = |axis: usize| emit.known_below(self.thread_id(emit, axis), launched[axis]);
+        match axis {
+            1 if launched != block => emit.urem(id(1), emit.int(32, block[1].into())),
+            2 if launched != block => emit.udiv(id(1), emit.int(32, block[1].into())),
+            _ => id(axis),
+        }
     }
 
     fn block_id<'c>(&self, emit: &Emitter<'_, 'c>, axis: usize) -> Val<'c> {

@@ -80,6 +80,7 @@ impl LoadedFunction for Function {
     }
 
     unsafe fn launch_on(&self, stream: Handle, dispatch: &Dispatch<'_>) -> Result<Option<Executed>, DeviceError> {
+        let dispatch = &Dispatch { block: wavefit_targets::nvidia_block(dispatch.block), ..*dispatch };
         admit(dispatch).map_err(|reason| DeviceError::BadLaunch { symbol: self.symbol.clone(), reason })?;
         // SAFETY: we hold the module, and the caller vouches for the rest.
         unsafe { self.loaded.0.context.launch(self.handle, stream, dispatch, Parameters::Packed) }.map(|()| None)
