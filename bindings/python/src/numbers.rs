@@ -15,6 +15,12 @@ pub fn to_constant(number: &Bound<'_, PyAny>, ty: Scalar) -> Option<Constant> {
     if ty.is_float() {
         return number.extract::<f64>().ok().map(|value| Constant::from(value).cast(ty));
     }
+    // Before NumPy 2.3, taking its truth values for integers gives a warning.
+    if ty == Scalar::Bool
+        && let Ok(truth) = number.extract::<bool>()
+    {
+        return Some(truth.into());
+    }
     let whole = (number.extract::<i64>().map(i128::from))
         .or_else(|_| number.extract::<u64>().map(i128::from))
         .or_else(|_| number.extract::<bool>().map(i128::from))

@@ -82,6 +82,21 @@ def test_the_stub_matches_the_native_module(tmp_path):
     run_python("-m", "mypy.stubtest", "wavefit._native", cwd=tmp_path)
 
 
+def test_a_kernel_passes_a_strict_type_checker(tmp_path):
+    pytest.importorskip("mypy", reason="mypy is not installed")
+    (tmp_path / "typed.py").write_text("""
+from typing import Literal
+import wavefit as wf
+@wf.kernel
+def scale(a: wf.f32, x: wf.Array[wf.f32, Literal[1]], skipped: wf.Const[int]) -> None:
+    for i in wf.parallel(x.shape[0] - skipped):
+        x[i] *= a
+scale(2.0, wf.ones(3), 1)
+""")
+    run_python("typed.py", cwd=tmp_path)
+    run_python("-m", "mypy", "--strict", "typed.py", cwd=tmp_path)
+
+
 def test_a_kernel_on_the_command_line():
     assert run_python("-c", "import wavefit as wf\n@wf.kernel\ndef f(): print(6 * 7)\nf()", "unused") == "42\n"
 

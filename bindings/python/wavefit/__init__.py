@@ -11,7 +11,6 @@ def saxpy(a: wf.f32, x: wf.Array[wf.f32, 1], y: wf.Array[wf.f32, 1]):
 from typing import TYPE_CHECKING, TypeAlias
 
 from . import _native
-from ._annotations import Const
 from ._dtypes import DType
 from ._errors import ArgumentError, CompileError, DeviceError, Error, KernelAssertionError
 from ._front.atomics import (
@@ -122,6 +121,12 @@ from ._host.text import Module, compile
 from ._native import Event
 
 if TYPE_CHECKING:
+    from typing import Annotated, Any
+
+    from typing_extensions import TypeVar
+
+    _Value = TypeVar("_Value", default=Any)
+    Const: TypeAlias = Annotated[_Value, "built into the code"]
     # To a type checker, a kernel's numbers are Python's.
     bool_: TypeAlias = bool
     i8: TypeAlias = int
@@ -156,6 +161,7 @@ if TYPE_CHECKING:
     dmat3: TypeAlias = Matrix
     dmat4: TypeAlias = Matrix
 else:
+    from ._annotations import Const
     from ._dtypes import (
         bf16,
         bool_,
