@@ -161,7 +161,10 @@ fn consume<M: Managed>(device: &Device, capsule: &Bound<'_, PyAny>, managed: *mu
     };
     let row_major =
         |axis: usize| shape[axis + 1..].iter().fold(1isize, |step, &length| step.saturating_mul(length as isize));
-    let strides = strides.unwrap_or_else(|| (0..shape.len()).map(row_major).collect());
+    let mut strides = strides.unwrap_or_else(|| (0..shape.len()).map(row_major).collect());
+    // CuPy divides a negative stride in bytes as if it were unsigned. This undoes that, and changes no true stride.
+    let size = ty.bytes() as isize;
+    strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(size) / size);
     let address = (tensor.data as u64).wrapping_add(tensor.byte_offset);
     let grain = if [CPU, CUDA, ROCM].contains(&tensor.device[0]) { Grain::Coarse } else { Grain::Fine };
 

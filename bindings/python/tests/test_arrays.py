@@ -1,5 +1,6 @@
 """Device arrays, NumPy's arrays, and DLPack on the host."""
 
+import ctypes
 import gc
 import weakref
 
@@ -102,6 +103,21 @@ def test_dlpack_shares_memory_both_ways(dtype):
     back = np.from_dlpack(own)
     own[1, 2] = 1
     assert host[2, 2] == back[1, 2] == 1 and back.dtype == dtype and back.strides == host[:, ::2].T.strides
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_negative_stride_that_was_divided_unsigned_as_cupy_does(dtype):
+    class Reversed(Tensor):
+        def __dlpack__(self, stream=None):
+            capsule = self.array.__dlpack__()
+            pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+            tensor = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+            strides = ctypes.POINTER(ctypes.c_int64).from_address(tensor + 32)
+            assert strides[0] == -2
+            strides[0] = self.array.strides[0] % 2**64 // self.array.itemsize
+            return capsule
+
+    assert list(wf.from_dlpack(Reversed(np.arange(5, dtype=dtype)[::-2]))) == [4, 2, 0]
 
 
 def test_lent_memory_lives_as_long_as_it_is_used():
