@@ -48,6 +48,9 @@ def times(kernels: Kernels) -> str:
     rows.append(
         ["**geometric mean**", "", "", *(f"**{geometric_mean(_ratios(kernels, p).values()):.2f}**" for p in PEERS)]
     )
+    # Its peers are hundreds of times slower, which would hide all else.
+    others = {name: own for name, own in kernels.items() if name != "histogram"}
+    rows.append(["without histogram", "", "", *(f"{geometric_mean(_ratios(others, p).values()):.2f}" for p in PEERS)])
     return table(["kernel", "sizes", "Wavefit", *PEERS.values()], rows, text_columns=2)
 
 

@@ -81,7 +81,10 @@ fn operators_can_be_applied_by_name() -> Result<()> {
     let mut module = Module::new();
     let mut b = module.build_kernel("f");
     assert_eq!(b.operation("sub", &[7.into(), 2.into()])?, Some(5.into()));
-    assert_eq!(b.operation("cast", &[7.into()]).unwrap_err().to_string(), "unknown operation `cast`");
+    assert_eq!(
+        b.operation("cast", &[7.into()]).unwrap_err().to_string(),
+        "unknown operation `cast`; did you mean `cbrt`?"
+    );
     Ok(())
 }
 

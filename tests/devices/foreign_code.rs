@@ -88,7 +88,7 @@ fn bad_ptx_comes_back_with_the_compilers_log_and_bad_launches_do_not_reach_cuda(
     let good = Dispatch { grid: [1; 3], block: [2, 1, 1], items: None, dynamic_lds_bytes: 0, arguments: &[] };
     let bad = [
         Dispatch { grid: [1, 65_536, 1], ..good },
-        Dispatch { block: [1, 1, 65], ..good },
+        Dispatch { block: [1, 1, 1025], ..good },
         Dispatch { items: Some([1; 3]), ..good },
     ];
     // SAFETY: the kernel takes no arguments.

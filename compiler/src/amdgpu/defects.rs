@@ -16,7 +16,7 @@ pub fn keep_scaling_apart<'c>(emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c>
 }
 
 pub fn avoid<'c>(emit: &Emitter<'_, 'c>, kernel: FunctionValue<'c>, generation: u32, wave_size: u32) {
-    use InstructionOpcode::{AtomicRMW, BitCast, Call, FAdd, FPTrunc, FSub, Or, SExt, ZExt};
+    use InstructionOpcode::{AtomicRMW, BitCast, Call, FAdd, FPTrunc, FSub, Or, SDiv, SExt, SRem, UDiv, URem, ZExt};
     let headers = loop_headers(kernel);
     for block in kernel.get_basic_blocks() {
         for inst in block.get_instructions().collect::<Vec<_>>() {
@@ -26,6 +26,7 @@ pub fn avoid<'c>(emit: &Emitter<'_, 'c>, kernel: FunctionValue<'c>, generation: 
                 (Or, _) => replace_wide_or(emit, inst),
                 (ZExt | SExt, _) => hide_carry(emit, inst, wave_size),
                 (AtomicRMW, _) => keep_idle_atomic(emit, inst),
+                (SDiv | SRem | UDiv | URem, _) => hide_dividend_width(emit, inst),
                 (FPTrunc, _) => keep_rounding_apart(emit, inst),
                 (FAdd | FSub, _) => hide_zero(emit, inst),
                 (BitCast, _) if generation < 11 => keep_sign_extension(emit, inst),
@@ -53,9 +54,31 @@ fn loop_headers(kernel: FunctionValue<'_>) -> HashSet<BasicBlock<'_>> {
     headers
 }
 
+/// A condition that is true, but only from instruction selection on. A `select` on it lasts until then, and costs nothing.
+fn late_truth<'c>(emit: &Emitter<'_, 'c>) -> Val<'c> {
+    emit.call("llvm.allow.ubsan.check", emit.int_type(1), &[emit.int(8, 0)])
+}
+
+/// Integers that are known to have at most 24 bits are divided as floats, which near that width gives one too many.
+fn hide_dividend_width<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
+    let (dividend, divisor) = (raw::operand(inst, 0), raw::operand(inst, 1));
+    let extended = dividend
+        .as_instruction_value()
+        .filter(|source| matches!(source.get_opcode(), InstructionOpcode::SExt | InstructionOpcode::ZExt));
+    let source = extended.map_or(dividend, |extended| raw::operand(extended, 0));
+    if dividend.is_int_value() && emit.bits(source.get_type()) > 16 && !raw::is_constant(divisor) {
+        emit.builder.position_before(&inst);
+        // A 64-bit division whose operands fit 32 bits is still seen to.
+        let top = emit.int_like(dividend, 1 << (emit.bits(dividend.get_type()).min(32) - 2));
+        inst.set_operand(
+            0,
+            emit.select(late_truth(emit), dividend, emit.binary(InstructionOpcode::Xor, dividend, top)),
+        );
+    }
+}
+
 /// `StructurizeCFG` hoists a free instruction that feeds a phi, and can then lose its value or leak it to another
-/// path. It does not hoist a `select`. This one's condition is true, but only from instruction selection on, so it
-/// lasts just long enough and costs nothing.
+/// path. It does not hoist a `select`.
 fn pin_incoming<'c>(emit: &Emitter<'_, 'c>, phi: PhiValue<'c>) {
     // A block that is a predecessor twice must give the same value each time.
     let mut pinned = Vec::new();
@@ -64,8 +87,7 @@ fn pin_incoming<'c>(emit: &Emitter<'_, 'c>, phi: PhiValue<'c>) {
         let known = pinned.iter().find(|&&(earlier, _)| earlier == block).map(|&(_, value)| value);
         let value = known.unwrap_or_else(|| {
             emit.builder.position_before(&terminator);
-            let holds = emit.call("llvm.allow.ubsan.check", emit.int_type(1), &[emit.int(8, 0)]);
-            emit.select(holds, value, value.get_type().const_zero())
+            emit.select(late_truth(emit), value, value.get_type().const_zero())
         });
         pinned.push((block, value));
         phi.as_instruction().set_operand(position, value);

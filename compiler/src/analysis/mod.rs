@@ -7,5 +7,5 @@ mod wide;
 
 pub use intervals::{Interval, Intervals};
 pub use reductions::{Reduction, Reductions};
-pub use unrolling::Unrolling;
+pub use unrolling::{Unrolling, early_instructions};
 pub use wide::Widening;

@@ -1,7 +1,7 @@
 //! Decides how many copies of a counted loop's body to make, for a back end whose LLVM makes too few.
 //!
 //! A short constant loop is written out, so that the private arrays that it indexes become registers. A loop with a
-//! barrier is unrolled so that one iteration's loads can start during another's wait. LLVM never does that, since it
+//! barrier is unrolled, and the first loads of all its copies start together. LLVM never does that, since it
 //! does not know that the whole block takes the same path.
 
 use wavefit_ir::function::{Function, InstKind, RegionId, ValueId};
@@ -33,6 +33,28 @@ impl Unrolling {
             (copies > 1 && waits()).then_some(Unrolling::By(copies))
         })
     }
+}
+
+/// How many of a body's first instructions can be done for later iterations ahead of time: they only compute from the
+/// index and read arrays that never change, and nothing can end the loop before its count.
+pub fn early_instructions(function: &Function, body: RegionId, never_changes: impl Fn(ValueId) -> bool) -> usize {
+    let region = &function.regions[body];
+    let may_end = |inst| match function.kind(inst) {
+        InstKind::Continue(own) => own != body,
+        kind => matches!(kind, InstKind::Break(_) | InstKind::Return | InstKind::Assert(_)),
+    };
+    let is_early = |inst| {
+        let (kind, operands) = (function.kind(inst), function.operands(inst));
+        let is_harmless = match kind.effect() {
+            Some(Effect::Read) => never_changes(operands[0]),
+            effect => effect == Some(Effect::Pure) || matches!(kind, InstKind::If(..) | InstKind::Yield),
+        };
+        is_harmless && !operands.iter().any(|operand| region.params[1..].contains(operand))
+    };
+    if function.walk(&region.insts).any(may_end) {
+        return 0;
+    }
+    region.insts.iter().take_while(|&&inst| function.walk(&[inst]).all(is_early)).count()
 }
 
 fn whole(function: &Function, bounds: [ValueId; 2], size: u64) -> Option<u64> {

@@ -6,7 +6,7 @@ use inkwell::values::PhiValue;
 use wavefit_ir::function::{InstId, InstKind, RegionId, ValueId};
 
 use super::Lowering;
-use crate::analysis::Unrolling;
+use crate::analysis::{Unrolling, early_instructions};
 use crate::llvm::Val;
 
 /// A block that terminators lead to, with a phi for each of their operands.
@@ -39,8 +39,12 @@ struct Progress<'c> {
 
 impl<'c> Lowering<'_, 'c> {
     pub(super) fn region(&mut self, region: RegionId, yields_to: Option<&Exit<'c>>) {
+        self.insts(&self.function.regions[region].insts, yields_to);
+    }
+
+    fn insts(&mut self, insts: &[InstId], yields_to: Option<&Exit<'c>>) {
         let outer_scans = self.scans.get_mut().len();
-        for &inst in &self.function.regions[region].insts {
+        for &inst in insts {
             self.inst(inst, yields_to);
         }
         self.scans.get_mut().truncate(outer_scans);
@@ -96,7 +100,7 @@ impl<'c> Lowering<'_, 'c> {
                 let (head, after) = (self.new_exit(params), self.new_exit(results));
                 self.leave(&head, &self.all(operands));
                 self.arrive(&head, params);
-                self.loop_body(body, &head, &after);
+                self.loop_body(body, 0, &head, &after);
                 self.arrive(&after, results);
             }
             InstKind::Parallel(body) => self.parallel(inst, body),
@@ -109,9 +113,9 @@ impl<'c> Lowering<'_, 'c> {
         }
     }
 
-    fn loop_body(&mut self, body: RegionId, next: &Exit<'c>, after: &Exit<'c>) {
+    fn loop_body(&mut self, body: RegionId, from: usize, next: &Exit<'c>, after: &Exit<'c>) {
         self.loops.insert(body, [next.clone(), after.clone()]);
-        self.region(body, None);
+        self.insts(&self.function.regions[body].insts[from..], None);
     }
 
     fn counted_loop(&mut self, body: RegionId, operands: &[ValueId], results: &[ValueId]) {
@@ -124,7 +128,7 @@ impl<'c> Lowering<'_, 'c> {
 
         match self.job.backend.unrolls_loops().then(|| Unrolling::of(self.function, bounds, body)).flatten() {
             Some(Unrolling::Whole(trips)) => {
-                progress = (0..trips).fold(progress, |progress, _| self.counted_iteration(&counted, &progress));
+                progress = (0..trips).fold(progress, |progress, _| self.counted_iteration(&counted, &progress, 0));
                 self.leave(&counted.after, &progress.carried);
             }
             Some(Unrolling::By(copies)) => {
@@ -156,17 +160,40 @@ impl<'c> Lowering<'_, 'c> {
         emit.branch(goes_on, inside, done.block);
         emit.enter(inside);
         let first = Progress { index, carried: head.values() };
-        let next = (0..copies).fold(first, |progress, _| self.counted_iteration(counted, &progress));
+        let early = if copies > 1 {
+            early_instructions(self.function, counted.body, |array| self.never_changes(array))
+        } else {
+            0
+        };
+        let ahead = Vec::from_iter((0..copies).map(|copy| self.start_early(counted.body, early, index, copy)));
+        let next = ahead.into_iter().fold(first, |progress, values| {
+            values.into_iter().for_each(|(id, value)| self.values[id] = Some(value));
+            self.counted_iteration(counted, &progress, early)
+        });
         counter.add_incoming(&[(&next.index, self.emit.block())]);
         self.leave(&head, &next.carried);
         index
     }
 
-    fn counted_iteration(&mut self, counted: &Counted<'_, 'c>, progress: &Progress<'c>) -> Progress<'c> {
+    /// Lowers the first `count` instructions of the iteration that is `ahead` of `index`, and gives their results.
+    fn start_early(&mut self, body: RegionId, count: usize, index: Val<'c>, ahead: u64) -> Vec<(ValueId, Val<'c>)> {
+        if count == 0 {
+            return Vec::new();
+        }
+        let (function, region) = (self.function, &self.function.regions[body]);
+        let index = self.emit.add(index, self.emit.int_like(index, ahead));
+        self.values[region.params[0]] = Some(self.widen_as(region.params[0], index));
+        self.insts(&region.insts[..count], None);
+        let results = region.insts[..count].iter().flat_map(|&inst| function.results(inst));
+        results.map(|&result| (result, self.value(result))).collect()
+    }
+
+    /// An iteration from its instruction `from` on.
+    fn counted_iteration(&mut self, counted: &Counted<'_, 'c>, progress: &Progress<'c>, from: usize) -> Progress<'c> {
         let (params, latch) = (&self.function.regions[counted.body].params, self.new_exit(counted.results));
         self.values[params[0]] = Some(self.widen_as(params[0], progress.index));
         self.define(&params[1..], &progress.carried);
-        self.loop_body(counted.body, &latch, &counted.after);
+        self.loop_body(counted.body, from, &latch, &counted.after);
         self.emit.enter(latch.block);
         Progress {
             index: self.emit.add(progress.index, self.emit.int_like(progress.index, 1)),

@@ -120,11 +120,11 @@ impl<'c> Lowering<'_, 'c> {
         self.wide_loads.clear();
     }
 
-    fn never_changes(&self, array: ValueId) -> bool {
+    pub(super) fn never_changes(&self, array: ValueId) -> bool {
         let is_unwritten =
             |place: usize| self.job.task.arrays.iter().any(|usage| usage.parameter == place && !usage.written);
         self.job.variant.apart
-            && matches!(self.job.code.sources[&array], ArgumentSource::Address(place) if is_unwritten(place))
+            && matches!(self.job.code.sources.get(&array), Some(&ArgumentSource::Address(place)) if is_unwritten(place))
     }
 
     /// The value of a load that repeats a wide one. LLVM would not find it there.

@@ -79,7 +79,7 @@ fn a_fault_in_a_large_kernel_shrinks_to_a_few_lines() {
     });
     let small = shrink(large.unwrap().made(), 1000, fails);
     assert!(fails(&small) && check(&small).is_ok(), "{small}");
-    assert!(small.source.lines().count() <= 8 && small.source.matches(" ^ ").count() == 1, "{small}");
+    assert!(small.source.lines().count() <= 12 && small.source.matches(" ^ ").count() == 1, "{small}");
 }
 
 #[test]

@@ -143,3 +143,17 @@ fn an_atomic_that_changes_nothing_is_no_race() {
         assert_passes(&case("gfx942", &source, [array([0])]));
     }
 }
+
+#[test]
+fn a_dividend_of_24_bits_is_divided_exactly() {
+    let values = [-11, 6, -1, 7, -2, 0x7f_fff1, 3];
+    for ty in ["u32", "i32", "u64", "i64"] {
+        for divisor in ["b & 0xff", "b & 0xffffff"] {
+            for operator in ["/", "%"] {
+                let result = format!("((a & 0xffffff) as {ty}) {operator} (({divisor}) as {ty})");
+                assert_triples_pass(&values, &format!("({result}) as f32"));
+            }
+        }
+    }
+    assert_triples_pass(&values, "((a << 8 >> 8) / (b << 8 >> 8)) as f32");
+}
