@@ -111,6 +111,27 @@ fn a_split_bundle_is_a_folder_and_leftovers_are_pointed_out() {
 }
 
 #[test]
+fn run_takes_a_bundle() {
+    let desk = Desk::new();
+    fs::write(
+        desk.file("two.wf"),
+        "kernel twice(a: i32) -> i32 { return 2 * a; } kernel last(x: [f32; n]) -> f32 { return x[n - 1]; }",
+    )
+    .unwrap();
+    desk.says("wavefit bundle two.wf --target gfx11-generic -o two.wfb");
+    let said = desk.says("wavefit run two.wfb --kernel last --device emu:gfx1100 x=ones:5");
+    assert!(said.starts_with("last was taken from the bundle") && said.ends_with("result: 1.0\n"), "{said}");
+    for (call, status, cause) in [
+        ("--device emu:gfx1100", 2, "choose one of `last`, `twice`"),
+        ("--device emu:gfx1100 --kernel twice a=1 --checked", 2, "compiled already"),
+        ("--device emu:gfx942 --kernel twice a=1", 1, "gfx11-generic"),
+    ] {
+        let refusal = desk.run(&format!("wavefit run two.wfb {call}"));
+        assert!(refusal.0 == status && refusal.1.contains(cause), "{refusal:?}");
+    }
+}
+
+#[test]
 fn inspect_shows_a_bundle() {
     let desk = Desk::new();
     insta::assert_snapshot!(desk.says("wavefit inspect tour.wfb --target gfx942:xnack-"));

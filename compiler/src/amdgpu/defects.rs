@@ -16,7 +16,9 @@ pub fn keep_scaling_apart<'c>(emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c>
 }
 
 pub fn avoid<'c>(emit: &Emitter<'_, 'c>, kernel: FunctionValue<'c>, generation: u32, wave_size: u32) {
-    use InstructionOpcode::{AtomicRMW, BitCast, Call, FAdd, FPTrunc, FSub, Or, SDiv, SExt, SRem, UDiv, URem, ZExt};
+    use InstructionOpcode::{
+        AtomicRMW, BitCast, Call, FAdd, FPTrunc, FSub, Mul, Or, SDiv, SExt, SRem, UDiv, URem, ZExt,
+    };
     let headers = loop_headers(kernel);
     for block in kernel.get_basic_blocks() {
         for inst in block.get_instructions().collect::<Vec<_>>() {
@@ -26,7 +28,8 @@ pub fn avoid<'c>(emit: &Emitter<'_, 'c>, kernel: FunctionValue<'c>, generation: 
                 (Or, _) => replace_wide_or(emit, inst),
                 (ZExt | SExt, _) => hide_carry(emit, inst, wave_size),
                 (AtomicRMW, _) => keep_idle_atomic(emit, inst),
-                (SDiv | SRem | UDiv | URem, _) => hide_dividend_width(emit, inst),
+                (SDiv | SRem | UDiv | URem, _) => keep_division_exact(emit, inst),
+                (Mul, _) => keep_factors_masked(emit, inst),
                 (FPTrunc, _) => keep_rounding_apart(emit, inst),
                 (FAdd | FSub, _) => hide_zero(emit, inst),
                 (BitCast, _) if generation < 11 => keep_sign_extension(emit, inst),
@@ -59,21 +62,40 @@ fn late_truth<'c>(emit: &Emitter<'_, 'c>) -> Val<'c> {
     emit.call("llvm.allow.ubsan.check", emit.int_type(1), &[emit.int(8, 0)])
 }
 
-/// Integers that are known to have at most 24 bits are divided as floats, which near that width gives one too many.
-fn hide_dividend_width<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
-    let (dividend, divisor) = (raw::operand(inst, 0), raw::operand(inst, 1));
-    let extended = dividend
+/// What an integer was before it was extended.
+fn unextended(value: Val<'_>) -> Val<'_> {
+    let extension = value
         .as_instruction_value()
-        .filter(|source| matches!(source.get_opcode(), InstructionOpcode::SExt | InstructionOpcode::ZExt));
-    let source = extended.map_or(dividend, |extended| raw::operand(extended, 0));
-    if dividend.is_int_value() && emit.bits(source.get_type()) > 16 && !raw::is_constant(divisor) {
-        emit.builder.position_before(&inst);
-        // A 64-bit division whose operands fit 32 bits is still seen to.
-        let top = emit.int_like(dividend, 1 << (emit.bits(dividend.get_type()).min(32) - 2));
-        inst.set_operand(
-            0,
-            emit.select(late_truth(emit), dividend, emit.binary(InstructionOpcode::Xor, dividend, top)),
-        );
+        .filter(|inst| matches!(inst.get_opcode(), InstructionOpcode::SExt | InstructionOpcode::ZExt));
+    extension.map_or(value, |extension| raw::operand(extension, 0))
+}
+
+/// Keeps the passes on IR from knowing that an operand fits 24 bits. They still know if it fits 32.
+fn hide_width<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>, place: u32) {
+    let operand = raw::operand(inst, place);
+    emit.builder.position_before(&inst);
+    let top = emit.int_like(operand, 1 << (emit.bits(operand.get_type()).min(32) - 2));
+    inst.set_operand(place, emit.select(late_truth(emit), operand, emit.binary(InstructionOpcode::Xor, operand, top)));
+}
+
+/// Integers that are known to fit 24 bits are divided as floats, which near that width gives one too many.
+fn keep_division_exact<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
+    let dividend = unextended(raw::operand(inst, 0));
+    if dividend.is_int_value() && emit.bits(dividend.get_type()) > 16 && !raw::is_constant(raw::operand(inst, 1)) {
+        hide_width(emit, inst, 0);
+    }
+}
+
+/// A 64-bit product of 24-bit integers loses what cut them to that width, and with a sum becomes a 32-bit multiply-add.
+fn keep_factors_masked<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
+    let is_any_number = |place: u32| {
+        let factor = unextended(raw::operand(inst, place));
+        let is_input =
+            factor.as_instruction_value().is_none_or(|source| source.get_opcode() == InstructionOpcode::Load);
+        is_input && !raw::is_constant(factor) && emit.bits(factor.get_type()) > 24
+    };
+    if raw::operand(inst, 0).get_type() == emit.int_type(64) && !(0..2).any(is_any_number) {
+        hide_width(emit, inst, 0);
     }
 }
 

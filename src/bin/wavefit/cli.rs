@@ -11,7 +11,7 @@ use crate::failure::{Failure, Outcome};
 #[derive(Parser)]
 #[command(name = "wavefit", version, args_override_self = true)]
 pub enum Command {
-    /// Compile a kernel and run it.
+    /// Compile a kernel and run it, or run one of a bundle (.wfb).
     Run(Run),
     /// Compile a kernel for a target, with no device.
     Compile(Compile),

@@ -22,9 +22,15 @@ pub fn parse(choice: &KernelChoice) -> Outcome<Parsed> {
     let (name, start) = (choice.file.display().to_string(), Instant::now());
     let module = Module::parse(&name, &text)?;
     let time = start.elapsed();
-    let kernels: Vec<_> = module.kernels().collect();
+    let signature = module.signature(choose(choice, &module.kernels().collect::<Vec<_>>())?)?;
+    Ok(Parsed { signature, module, time })
+}
+
+/// The one of a file's kernels that the call asks for.
+pub fn choose<'a>(choice: &'a KernelChoice, kernels: &[&'a str]) -> Outcome<&'a str> {
+    let name = choice.file.display();
     let listed = kernels.iter().map(|kernel| format!("`{kernel}`")).collect::<Vec<_>>().join(", ");
-    let kernel = match (choice.kernel.as_deref(), &kernels[..]) {
+    Ok(match (choice.kernel.as_deref(), kernels) {
         (_, []) => return Err(Failure::Input(format!("{name} has no kernel"))),
         (None, [only]) => only,
         (None, _) => {
@@ -32,8 +38,7 @@ pub fn parse(choice: &KernelChoice) -> Outcome<Parsed> {
         }
         (Some(wanted), _) if kernels.contains(&wanted) => wanted,
         (Some(wanted), _) => return Err(Failure::Input(format!("{name} has no kernel `{wanted}`; it has {listed}"))),
-    };
-    Ok(Parsed { signature: module.signature(kernel)?, module, time })
+    })
 }
 
 /// UTF-8, or UTF-16 with its mark. Bytes of another encoding do no harm in comments, and are refused in code.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use wavefit::{Constant, Executed, Observer, Options, Scalar, Stages, Target, TaskCode, TaskLaunch};
+use wavefit::{Constant, Executed, Observer, Options, Resources, Scalar, Stages, Target, TaskCode, TaskLaunch};
 
 use crate::failure::{Failure, Outcome};
 
@@ -81,18 +81,21 @@ fn dimensions(sizes: [u32; 3]) -> String {
     sizes[..=used].iter().map(u32::to_string).collect::<Vec<_>>().join("x")
 }
 
-struct Figure {
-    heading: &'static str,
-    key: &'static str,
-    value: u32,
+pub struct Figure {
+    pub heading: &'static str,
+    pub key: &'static str,
+    pub value: u32,
 }
 
 /// What is read back from a code object. Code that a driver or the CPU's JIT finishes has none of it.
 fn figures(code: &TaskCode) -> Outcome<Vec<Figure>> {
-    let used = match code.resources() {
-        Err(wavefit::Error::NotKnown { .. }) => return Ok(Vec::new()),
-        other => other?,
-    };
+    match code.resources() {
+        Err(wavefit::Error::NotKnown { .. }) => Ok(Vec::new()),
+        used => Ok(figures_of(&used?, code.instruction_count()?)),
+    }
+}
+
+pub fn figures_of(used: &Resources, instructions: u32) -> Vec<Figure> {
     let figures = [
         ("SGPRs", "sgprs", used.sgprs),
         ("user", "user_sgprs", used.user_sgprs),
@@ -102,9 +105,9 @@ fn figures(code: &TaskCode) -> Outcome<Vec<Figure>> {
         ("scratch", "scratch_bytes", used.scratch_bytes),
         ("kernarg", "kernarg_bytes", used.kernarg_bytes),
         ("waves/SIMD", "waves_per_simd", used.waves_per_simd),
-        ("instructions", "instructions", code.instruction_count()?),
+        ("instructions", "instructions", instructions),
     ];
-    Ok(figures.map(|(heading, key, value)| Figure { heading, key, value }).into())
+    figures.map(|(heading, key, value)| Figure { heading, key, value }).into()
 }
 
 pub fn tasks_table(tasks: &[Task]) -> Outcome<String> {

@@ -3,19 +3,44 @@
 use std::io::{self, Write};
 
 use serde_json::json;
-use wavefit::{Constant, Kernel};
+use wavefit::{Bundle, Constant, Device, Kernel, Options};
 
 use crate::cli::Run;
 use crate::failure::{Failure, Outcome};
 use crate::report::{self, Recorder};
 use crate::{files, inputs, npy};
 
+/// A kernel of the bundle that the call names, if it names one.
+fn bundled(call: &Run, device: &Device) -> Outcome<Option<Kernel>> {
+    let path = &call.kernel.file;
+    if !path.is_dir() && path.extension().is_none_or(|extension| extension != "wfb") {
+        return Ok(None);
+    }
+    if !call.code.options(&[]).is_ok_and(|options| Options::default() == options) {
+        return Err(Failure::Usage("a bundle is compiled already; give the options to `wavefit bundle`".into()));
+    }
+    let bundle = Bundle::open(path)?;
+    let kernels = Vec::from_iter(bundle.signatures()?.iter().map(|signature| signature.kernel.as_str()));
+    Ok(Some(bundle.kernel(device, files::choose(&call.kernel, &kernels)?)?))
+}
+
 pub fn run(call: &Run) -> Outcome {
     let device = call.device.open()?;
-    let files::Parsed { module, signature, time } = files::parse(&call.kernel)?;
-    let (given, values) = inputs::for_launch(&signature, &call.kernel.bindings)?;
-    let options = call.code.options(&values)?;
-    let kernel = Kernel::new(&device, &module, &signature.kernel, &options)?;
+    let (kernel, given, options, parsing) = match bundled(call, &device)? {
+        Some(kernel) => {
+            let (given, _) = inputs::for_launch(kernel.signature(), &call.kernel.bindings)?;
+            let mut options = Options::default();
+            options.cache = false;
+            (kernel, given, options, None)
+        }
+        None => {
+            let files::Parsed { module, signature, time } = files::parse(&call.kernel)?;
+            let (given, values) = inputs::for_launch(&signature, &call.kernel.bindings)?;
+            let options = call.code.options(&values)?;
+            (Kernel::new(&device, &module, &signature.kernel, &options)?, given, options, Some(time))
+        }
+    };
+    let (signature, time) = (kernel.signature(), parsing.unwrap_or_default());
     call.print_buffer.inspect(|&bytes| kernel.set_print_buffer_bytes(bytes));
     let arrays = inputs::upload(&device, &given)?;
     drop(given);
@@ -24,7 +49,7 @@ pub fn run(call: &Run) -> Outcome {
     if let Some(folder) = &call.out {
         std::fs::create_dir_all(folder).map_err(Failure::file("make the folder", folder))?;
         outputs.extend(
-            inputs::outputs(&signature, &arrays).map(|(_, name, array)| (folder.join(format!("{name}.npy")), array)),
+            inputs::outputs(signature, &arrays).map(|(_, name, array)| (folder.join(format!("{name}.npy")), array)),
         );
         outputs.iter().try_for_each(|(path, _)| files::refuse_to_replace_input(path, &call.kernel))?;
     }
@@ -51,8 +76,9 @@ pub fn run(call: &Run) -> Outcome {
         return report::emit(&format!("{object}\n"));
     }
     let (place, compiled) = (call.device.describe(&device), report::milliseconds(time + kernel.stages().elapsed));
-    let mut text =
-        format!("{} was compiled for {} in {compiled:.1} ms and ran on {place}.\n\n", signature.kernel, info.target);
+    let origin =
+        parsing.map_or("taken from the bundle".into(), |_| format!("compiled for {} in {compiled:.1} ms", info.target));
+    let mut text = format!("{} was {origin} and ran on {place}.\n\n", signature.kernel);
     text += &report::tasks_table(&recorder.tasks)?;
     if !results.is_empty() {
         text += &format!("\nresult: {}\n", results.iter().map(Constant::to_string).collect::<Vec<_>>().join(", "));

@@ -157,3 +157,18 @@ fn a_dividend_of_24_bits_is_divided_exactly() {
     }
     assert_triples_pass(&values, "((a << 8 >> 8) / (b << 8 >> 8)) as f32");
 }
+
+#[test]
+fn a_wide_product_of_24_bit_factors_keeps_their_masks() {
+    let values = [-11, 6, 0x1234_5678, 0x80_0001];
+    for product in [
+        "(a & 0xffffff) as i64 * 3",
+        "(a & 0xffffff) as i64 * (b & 0xffffff) as i64",
+        "(a << 8 >> 8) as i64 * (b << 8 >> 8) as i64",
+        "(a << 8 >> 8) as i64 * b as i8 as i64",
+        "(((a & 0xffffff) as i64 + i) as u64 % 3) as i64 * 3",
+    ] {
+        assert_triples_pass(&values, &format!("({product} + c as i64 * 0x100000001) as f32"));
+        assert_triples_pass(&values, &format!("f32_from_bits((({product} + c as i64) >> 20) as u32 & 0xfffffff)"));
+    }
+}

@@ -18,18 +18,8 @@ fn facts(entry: &Entry) -> Vec<(&'static str, &'static str, Value)> {
         ]);
     }
     if let Some((resources, listing)) = &entry.machine_code {
-        let figures = [
-            ("sgprs", "SGPRs", resources.sgprs),
-            ("user_sgprs", "user", resources.user_sgprs),
-            ("vgprs", "VGPRs", resources.vgprs),
-            ("spills", "spills", resources.spills),
-            ("lds_bytes", "LDS", resources.lds_bytes),
-            ("scratch_bytes", "scratch", resources.scratch_bytes),
-            ("kernarg_bytes", "kernarg", resources.kernarg_bytes),
-            ("waves_per_simd", "waves/SIMD", resources.waves_per_simd),
-            ("instructions", "instructions", listing.instruction_count()),
-        ];
-        facts.extend(figures.map(|(key, heading, figure)| (key, heading, json!(figure))));
+        let figures = report::figures_of(resources, listing.instruction_count());
+        facts.extend(figures.iter().map(|figure| (figure.key, figure.heading, json!(figure.value))));
     }
     facts
 }
