@@ -50,6 +50,63 @@ fn histograms_of_any_size_are_right(device: &Device) {
     }
 }
 
+fn tables_under_a_stride_are_right(device: &Device) {
+    let text = "kernel bins(x: [i32; n], sums: mut [f64; 5], least: mut [i32; m]) {
+        parallel for i in 0..n grid(3) { atomic_add(sums[x[i] % 5], 0.5); atomic_min(least[x[i] % (m as i32)], -x[i]); }
+    }";
+    let (bins, x) = (kernel(device, text, &Options::default()), counting(device, 30_750));
+    for size in [1, 10, 750] {
+        let (sums, least) = (device.zeros(Scalar::F64, &[5]).unwrap(), device.zeros(Scalar::I32, &[size]).unwrap());
+        assert_eq!(trace(&bins, &[(&x).into(), (&sums).into(), (&least).into()]).shapes, [Shape::Loop]);
+        assert_eq!(sums.to_vec::<f64>().unwrap(), [3075.0; 5]);
+        assert_eq!(least.to_vec::<i32>().unwrap(), Vec::from_iter((30_750 - size as i32..30_750).map(|last| -last)));
+    }
+}
+
+fn counters_give_each_place_once(device: &Device) {
+    let text = "kernel part(step: i64, x: [i32; h, w], ends: mut [i64; 2], all: mut [u32; 1], out: mut [i32; 2, n]) {
+        parallel for (i, j) in (0..h, 0..w) {
+            out[1, atomic_add(all[0], 1)] = x[i, j];
+            if x[i, j] % 3 == 0 { out[0, atomic_add(ends[0], step) / step] = x[i, j]; }
+            else { out[0, atomic_sub(ends[1], 1)] = x[i, j]; }
+        }
+    }";
+    let part = kernel(device, text, &Options::default());
+    for shape in [[1, 8192], [1, 8195], [7, 1040], [7, 1001]] {
+        let length = shape[0] * shape[1];
+        let x = device.upload(&Vec::from_iter(0..length as i32), &shape).unwrap();
+        let (ends, all) =
+            (device.upload(&[0, length as i64 - 1], &[2]).unwrap(), device.upload(&[0u32], &[1]).unwrap());
+        let out = device.zeros(Scalar::I32, &[2, length]).unwrap();
+        let arguments = [(1i64 << 33).into(), (&x).into(), (&ends).into(), (&all).into(), (&out).into()];
+        let atomics = trace(&part, &arguments).atomics;
+        let (thirds, others): (Vec<_>, Vec<_>) = (0..length as i32).partition(|value| value % 3 == 0);
+        let (mut found, split) = (out.to_vec::<i32>().unwrap(), thirds.len());
+        [0..split, split..length, length..2 * length].into_iter().for_each(|part| found[part].sort_unstable());
+        assert!(found == [thirds, others, Vec::from_iter(0..length as i32)].concat(), "{shape:?}");
+        assert_eq!(ends.to_vec::<i64>().unwrap(), [(split as i64) << 33, split as i64 - 1]);
+        assert!(!device.info().emulated || shape != [1, 8192] || atomics <= 3 * 8192 / 256, "{atomics}");
+    }
+}
+
+fn a_counter_does_not_overtake_a_read_of_itself(device: &Device) {
+    let text = "kernel once(seen: [i32; 1], count: mut [i32; 1], out: mut [i32; n]) {
+        parallel for i in 0..n { if i == 70 { let before = seen[0]; out[i] = 100 * before + atomic_add(count[0], 1); } }
+    }";
+    let (count, out) = (device.upload(&[7], &[1]).unwrap(), device.zeros(Scalar::I32, &[4096]).unwrap());
+    kernel(device, text, &Options::default()).launch(&[(&count).into(), (&count).into(), (&out).into()]).unwrap();
+    assert_eq!((out.to_vec::<i32>().unwrap()[70], count.to_vec::<i32>().unwrap()[0]), (707, 8));
+}
+
+fn a_counter_that_no_iteration_reaches_need_not_exist(device: &Device) {
+    let text = "kernel never(count: mut [i32; m], x: mut [i32; n]) {
+        parallel for i in 0..n { if x[i] < 0 { x[i] = atomic_add(count[100000], 1); } }
+    }";
+    let (count, x) = (device.upload(&[0], &[1]).unwrap(), counting(device, 4096));
+    let seen = trace(&kernel(device, text, &Options::default()), &[(&count).into(), (&x).into()]);
+    assert_eq!((seen.atomics, x.to_vec::<i32>().unwrap()), (0, Vec::from_iter(0..4096)));
+}
+
 fn division_by_an_argument_is_exact(device: &Device) {
     let text = "kernel divide(d: i32, x: [i32; n], q: mut [i32; 2, n]) { parallel for i in 0..n { q[0, i] = x[i] / d; q[1, i] = x[i] % d; } }";
     let edges = [0, 1, -1, 2, 3, 7, -7, 641, 65_536, 0x4000_0001, i32::MAX - 1, i32::MAX, i32::MIN + 1, i32::MIN];
@@ -89,6 +146,10 @@ fn break_each_fact(device: &Device) {
     wide_accesses_have_a_right_tail(device);
     a_reduction_into_its_own_input_is_not_gathered(device);
     histograms_of_any_size_are_right(device);
+    tables_under_a_stride_are_right(device);
+    counters_give_each_place_once(device);
+    a_counter_does_not_overtake_a_read_of_itself(device);
+    a_counter_that_no_iteration_reaches_need_not_exist(device);
     division_by_an_argument_is_exact(device);
     bounds_past_32_bits_are_not_narrowed(device);
     a_merged_read_is_split_off_when_arrays_overlap(device);

@@ -73,6 +73,20 @@ fn short_loops_and_those_with_barriers_are_unrolled() {
 }
 
 #[test]
+fn a_table_has_copies_only_where_blocks_loop() {
+    for (length, bytes) in [(1 << 20, 1024), (1 << 28, 16_384)] {
+        let code =
+            compile(&example("histogram"), "sm_90", &Options::default(), &Known::new().size("n", length)).unwrap();
+        assemble(&code, "sm_90", "histogram");
+        let ptx = code.tasks().next().unwrap().0.assembly().unwrap();
+        assert!(
+            ptx.lines().any(|line| line.contains(".shared .align") && line.ends_with(&format!("[{bytes}];"))),
+            "{ptx}"
+        );
+    }
+}
+
+#[test]
 fn an_access_is_wide_only_where_it_is_aligned() {
     let is_wide = |kernel: &wavefit::Module, known: Known| {
         let code = compile(kernel, "sm_90", &Options::default(), &known).unwrap();

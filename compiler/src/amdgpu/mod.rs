@@ -22,7 +22,7 @@ use wavefit_ir::plan::Variant;
 
 use crate::llvm::raw::{self, Ordering, set_attribute};
 use crate::llvm::{Emitter, Machine, MachineKey, Val};
-use crate::lower::{Backend, Combine, Scope, Thread};
+use crate::lower::{Backend, Combine, Scope, Thread, Voting};
 use crate::toolchain::{PIPELINE, Profile, Toolchain};
 use crate::{CompileError, Options};
 
@@ -238,6 +238,10 @@ impl Backend for Amdgpu {
     fn widen_fp8<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, ty: Scalar) -> Option<Val<'c>> {
         let name = format!("llvm.amdgcn.cvt.f32.{}", self.fp8_name(ty)?);
         Some(emit.call(&name, emit.f32_type(), &[emit.encode(value, 32), emit.int(32, 0)]))
+    }
+
+    fn voting(&self) -> Option<&dyn Voting> {
+        Some(self)
     }
 
     fn wave_scan<'c>(

@@ -8,7 +8,7 @@ use inkwell::IntPredicate;
 use super::Amdgpu;
 use crate::llvm::raw::Ordering;
 use crate::llvm::{Emitter, Val};
-use crate::lower::{Backend, Combine, Thread};
+use crate::lower::{Backend, Combine, Thread, Voting};
 
 /// DPP controls, as the ISA manuals number them.
 const OWN_LANE: u64 = 0xe4;
@@ -48,6 +48,28 @@ pub fn read_lane<'c>(emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>) -> V
 /// The word of the lane that each lane names. On RDNA it stays within 32 lanes.
 pub fn permute<'c>(emit: &Emitter<'_, 'c>, word: Val<'c>, lane: Val<'c>) -> Val<'c> {
     emit.call("llvm.amdgcn.ds.bpermute", emit.int_type(32), &[emit.shl(lane, emit.int(32, 2)), word])
+}
+
+impl Voting for Amdgpu {
+    fn present<'c>(&self, emit: &Emitter<'_, 'c>) -> Val<'c> {
+        self.wave_ballot(emit, emit.int(1, 1))
+    }
+
+    fn ballot<'c>(&self, emit: &Emitter<'_, 'c>, _: Val<'c>, condition: Val<'c>) -> Val<'c> {
+        self.wave_ballot(emit, condition)
+    }
+
+    fn count_below<'c>(&self, emit: &Emitter<'_, 'c>, bits: Val<'c>) -> Val<'c> {
+        let halves = [("lo", 0), ("hi", 32)].into_iter().take(self.wave_size as usize / 32);
+        halves.fold(emit.int(32, 0), |count, (half, shift)| {
+            let word = emit.resize(emit.lshr(bits, emit.int_like(bits, shift)), 32, false);
+            emit.call(&format!("llvm.amdgcn.mbcnt.{half}"), emit.int_type(32), &[word, count])
+        })
+    }
+
+    fn of_first<'c>(&self, emit: &Emitter<'_, 'c>, _: Val<'c>, value: Val<'c>) -> Val<'c> {
+        emit.by_words([value], |[word]| emit.intrinsic("amdgcn.readfirstlane", &[word]))
+    }
 }
 
 impl Amdgpu {

@@ -9,7 +9,7 @@ use wavefit_ir::op::{Effect, Op};
 use wavefit_ir::plan::ROW_ALIGNMENT;
 use wavefit_ir::{Constant, Scalar};
 
-use super::Reductions;
+use super::{Counter, Reductions};
 use crate::passes::escapes;
 
 /// The operations that a widened body may have. Past that, memory is not what it waits for, and registers run short.
@@ -19,6 +19,8 @@ const LONG_OPERATION: usize = 8;
 /// The iterations of a thread whose block has an ending to pay for: a reduction, or a table to write out.
 const REDUCING_WIDTH: usize = 8;
 const TABULATING_WIDTH: usize = 16;
+/// Those of a thread whose wave shares an atomic among them. Atomics on one address are made one by one.
+const COUNTING_WIDTH: usize = 16;
 
 #[derive(Debug, Default)]
 pub struct Widening {
@@ -33,7 +35,7 @@ pub struct Widening {
 }
 
 impl Widening {
-    pub fn find(task: &Function, body: RegionId, reductions: &Reductions, most: u32) -> Widening {
+    pub fn find(task: &Function, body: RegionId, reductions: &Reductions, counters: &[Counter], most: u32) -> Widening {
         let region = &task.regions[body];
         let ends = |&inst: &InstId| task.kind(inst).is_terminator() || !escapes(task, inst).is_empty();
         let mut found =
@@ -70,7 +72,10 @@ impl Widening {
             .all
             .iter()
             .map(|reduction| if reduction.indices.is_some() { REDUCING_WIDTH } else { TABULATING_WIDTH });
-        let wanted = gathering.fold(widest.map_or(1, |bytes| ROW_ALIGNMENT as usize / bytes), usize::max);
+        let is_interleaved = |counter: &Counter| region.insts[..found.interleaved].contains(&counter.within);
+        let counting = counters.iter().any(is_interleaved).then_some(COUNTING_WIDTH);
+        let wanted =
+            gathering.chain(counting).fold(widest.map_or(1, |bytes| ROW_ALIGNMENT as usize / bytes), usize::max);
         let affordable = task
             .walk(&region.insts)
             .map(|inst| cost(task, inst))

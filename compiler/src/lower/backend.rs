@@ -28,6 +28,17 @@ pub struct Thread<'c> {
     pub count: u32,
 }
 
+/// Votes among those lanes of a wave that reach them together, which need not be all.
+pub trait Voting {
+    /// A bit for each of those lanes.
+    fn present<'c>(&self, emit: &Emitter<'_, 'c>) -> Val<'c>;
+    fn ballot<'c>(&self, emit: &Emitter<'_, 'c>, present: Val<'c>, condition: Val<'c>) -> Val<'c>;
+    /// How many of the bits belong to lower lanes, as an `i32`.
+    fn count_below<'c>(&self, emit: &Emitter<'_, 'c>, bits: Val<'c>) -> Val<'c>;
+    /// The lowest lane's value.
+    fn of_first<'c>(&self, emit: &Emitter<'_, 'c>, present: Val<'c>, value: Val<'c>) -> Val<'c>;
+}
+
 pub trait Backend {
     /// The address space of arrays that the host passes.
     fn global_space(&self) -> u16;
@@ -53,6 +64,10 @@ pub trait Backend {
     /// Whether the lowering is to unroll loops, as [`crate::analysis::Unrolling`] says.
     fn unrolls_loops(&self) -> bool {
         false
+    }
+    /// The shared memory that a block may fill with copies of its tables, and still leave room for all other blocks.
+    fn spare_shared_bytes(&self) -> u32 {
+        0
     }
     /// Whether a wide access must be aligned to its whole size.
     fn aligns_accesses(&self) -> bool {
@@ -117,6 +132,9 @@ pub trait Backend {
         None
     }
 
+    fn voting(&self) -> Option<&dyn Voting> {
+        None
+    }
     /// The inclusive scan over a wave, of which the last lanes may be missing.
     fn wave_scan<'c>(
         &self,

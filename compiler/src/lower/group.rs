@@ -1,10 +1,12 @@
 //! Wave and block operations, for any wave size and any block, all from the back end's scan over a wave.
 //!
 //! A block combines its waves' totals through shared memory. Every thread adds them in the same order, so all get
-//! the same bits.
+//! the same bits. Operations use two sets of totals in turn, so one barrier is enough for each: a set is written again
+//! only after the next operation's barrier, which no thread reaches while it still reads.
 
 use inkwell::IntPredicate;
-use wavefit_ir::function::ValueId;
+use inkwell::values::InstructionOpcode;
+use wavefit_ir::function::{InstKind, ValueId};
 use wavefit_ir::op::Op;
 use wavefit_ir::{Constant, Scalar};
 
@@ -12,7 +14,16 @@ use super::Lowering;
 use super::range::Position;
 use crate::llvm::Val;
 
-/// A value scanned within each wave, and the waves' totals.
+/// Where the waves of a block leave their totals.
+#[derive(Clone, Copy)]
+pub(super) struct Partials<'c> {
+    /// Two sets, in shared memory.
+    sets: Val<'c>,
+    /// The thread's note of where the next operation's set starts.
+    turn: Val<'c>,
+}
+
+/// A value scanned within each wave, and for each wave the total up to its end.
 #[derive(Clone)]
 pub(super) struct Scan<'c> {
     of: (Op, Scalar, Val<'c>),
@@ -98,18 +109,37 @@ impl<'c> Lowering<'_, 'c> {
         }
     }
 
+    pub(super) fn begin_block_operations(&mut self) {
+        let (emit, function) = (&self.emit, self.function);
+        let combines = |inst| {
+            matches!(function.kind(inst), InstKind::Op(Op::BlockSum | Op::BlockMin | Op::BlockMax | Op::BlockScanAdd))
+        };
+        if self.waves() > 1 && function.all_insts().any(combines) {
+            let space = self.job.backend.shared_space();
+            let sets = emit.module_array("block.partials", emit.int_type(64), 2 * self.set_length(), space);
+            let turn = emit.stack_array(emit.int_type(32), 1);
+            emit.store(turn, emit.int(32, 0));
+            self.partials = Some(Partials { sets, turn });
+        }
+    }
+
+    /// A power of two, so that one bit tells the sets apart.
+    fn set_length(&self) -> u32 {
+        self.waves().next_power_of_two()
+    }
+
     /// Gives every thread the last scanned value of each wave.
     fn wave_totals(&self, scanned: Val<'c>, identity: Val<'c>) -> Vec<Val<'c>> {
         let (emit, backend) = (&self.emit, self.job.backend);
-        let partials = *self.partials.get_or_init(|| {
-            emit.module_array("block.partials", emit.int_type(64), self.waves(), backend.shared_space())
-        });
+        let Partials { sets, turn } = self.partials.expect("a task with block operations has their memory");
+        let length = emit.int(32, self.set_length().into());
+        // The mask changes nothing, but shows LLVM how the set is aligned.
+        let start = emit.and(emit.load(emit.int_type(32), turn), length);
+        emit.store(turn, emit.binary(InstructionOpcode::Xor, start, length));
+        let partials = emit.offset(emit.int_type(64), sets, start);
         emit.when(self.ends_wave(), || _ = emit.store(emit.offset(scanned.get_type(), partials, self.wave()), scanned));
         backend.barrier(emit);
-        let totals = self.load_totals(partials, identity);
-        // The next block operation writes the same memory.
-        backend.barrier(emit);
-        totals
+        self.load_totals(partials, identity)
     }
 
     /// A sum and a scan of one value share their work.
@@ -117,7 +147,11 @@ impl<'c> Lowering<'_, 'c> {
         let known = self.scans.borrow().iter().find(|scan| scan.of == (op, ty, value)).cloned();
         known.unwrap_or_else(|| {
             let scanned = self.wave_scan(op, ty, value);
-            let scan = Scan { of: (op, ty, value), scanned, totals: self.wave_totals(scanned, self.identity(op, ty)) };
+            let mut totals = self.wave_totals(scanned, self.identity(op, ty));
+            for wave in 1..totals.len() {
+                totals[wave] = self.combine(op, ty, totals[wave - 1], totals[wave]);
+            }
+            let scan = Scan { of: (op, ty, value), scanned, totals };
             self.scans.borrow_mut().push(scan.clone());
             scan
         })
@@ -128,7 +162,7 @@ impl<'c> Lowering<'_, 'c> {
             return self.wave_reduce(op, ty, value);
         }
         let totals = self.scan_waves(op, ty, value).totals;
-        totals[1..].iter().fold(totals[0], |sum, &total| self.combine(op, ty, sum, total))
+        totals[totals.len() - 1]
     }
 
     pub(super) fn block_scan(&self, op: Op, ty: Scalar, value: Val<'c>) -> Val<'c> {
@@ -137,9 +171,8 @@ impl<'c> Lowering<'_, 'c> {
         }
         let (emit, identity, Scan { scanned, totals, .. }) =
             (&self.emit, self.identity(op, ty), self.scan_waves(op, ty, value));
-        let before = (0..).zip(&totals[..totals.len() - 1]).fold(identity, |sum, (wave, &total)| {
-            let is_earlier = emit.icmp(IntPredicate::ULT, emit.int(32, wave), self.wave());
-            self.combine(op, ty, sum, emit.select(is_earlier, total, identity))
+        let before = (0..).zip(&totals[..totals.len() - 1]).fold(identity, |earlier, (wave, &total)| {
+            emit.select(emit.icmp(IntPredicate::ULT, emit.int(32, wave), self.wave()), total, earlier)
         });
         self.combine(op, ty, before, scanned)
     }

@@ -160,7 +160,7 @@ impl<'c> Lowering<'_, 'c> {
 
     /// Any atomic instruction. It gives the old value, or for a store something that nothing uses.
     pub(super) fn atomic_access(&self, op: Op, inst: InstId) -> Val<'c> {
-        self.gather(inst).unwrap_or_else(|| {
+        self.already_advanced(inst).or_else(|| self.gather(inst)).unwrap_or_else(|| {
             let (emit, (array, pointer, values)) = (&self.emit, self.access(inst));
             let (ty, scope) = (self.function.ty(array), self.scope_of(array));
             let scope_name = self.job.backend.scope_name(scope);

@@ -7,6 +7,7 @@ mod arguments;
 mod backend;
 mod control;
 mod convert;
+mod counters;
 mod group;
 mod memory;
 mod narrow;
@@ -17,9 +18,9 @@ mod scalar;
 mod wide;
 
 pub use arguments::{Lowered, candidates, lay_out};
-pub use backend::{Backend, Combine, Scope, Thread};
+pub use backend::{Backend, Combine, Scope, Thread, Voting};
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 
 use cranelift_entity::SecondaryMap;
 use hashbrown::HashMap;
@@ -61,11 +62,12 @@ pub fn lower_task<'c>(context: &'c Context, module: &Module<'c>, symbol: String,
         values: SecondaryMap::new(),
         loops: HashMap::new(),
         position: None,
-        partials: OnceCell::new(),
+        partials: None,
         scans: RefCell::default(),
         intervals: job.intervals(),
         gathered: Vec::new(),
         wide_loads: Vec::new(),
+        advanced: Vec::new(),
     };
     for input in function.inputs() {
         let argument = lowering.argument(job.code.sources[&input.value]);
@@ -91,19 +93,20 @@ fn value_type(context: &Context, ty: Scalar) -> Ty<'_> {
     }
 }
 
+/// What each value is in LLVM. For an array it is the base address.
+type Values<'c> = SecondaryMap<ValueId, Option<Val<'c>>>;
+
 struct Lowering<'a, 'c> {
     job: Job<'a>,
     function: &'a Function,
     emit: Emitter<'a, 'c>,
     arguments: Vec<(ArgumentSource, Val<'c>)>,
-    /// What each value is in LLVM. For an array it is the base address.
-    values: SecondaryMap<ValueId, Option<Val<'c>>>,
+    values: Values<'c>,
     /// Where `continue` and `break` lead in each loop.
     loops: HashMap<RegionId, [control::Exit<'c>; 2]>,
     /// Where the thread stands, inside the parallel loop.
     position: Option<range::Position<'c>>,
-    /// Shared memory for each wave's part of a block operation.
-    partials: OnceCell<Val<'c>>,
+    partials: Option<group::Partials<'c>>,
     /// The block operations of the open regions.
     scans: RefCell<Vec<group::Scan<'c>>>,
     intervals: Intervals<'a>,
@@ -111,6 +114,8 @@ struct Lowering<'a, 'c> {
     gathered: Vec<Option<Val<'c>>>,
     /// The wide loads so far of arrays that the task cannot change.
     wide_loads: Vec<InstId>,
+    /// The atomics that have been made for all the iterations at hand.
+    advanced: Vec<InstId>,
 }
 
 impl<'c> Lowering<'_, 'c> {

@@ -69,6 +69,7 @@ impl<'c> Lowering<'_, 'c> {
         });
         let thread = Thread { number, count: variant.threads() };
         self.position = Some(Position { thread, indices, thread_ids: Vec::new(), block_ids: Vec::new() });
+        self.begin_block_operations();
         self.begin_reductions();
 
         let (mut strides, mut block_ids, mut thread_ids) = (Vec::new(), Vec::new(), Vec::new());

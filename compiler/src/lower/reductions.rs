@@ -3,15 +3,21 @@
 //! On one element, each thread accumulates in a register; then each wave combines its lanes, and the block its waves,
 //! for one global atomic. On a small array, the block works on a copy in shared memory. Either way, what is still the
 //! identity at the end is not written, so an element that no iteration touched is never accessed.
+//!
+//! Lanes that update one bank of shared memory take turns. So a block that loops, and pays for its table only once,
+//! may have several copies of each element side by side, of which each lane keeps to its own.
 
 use inkwell::IntPredicate;
 use wavefit_ir::function::{InstId, InstKind, ValueId};
 use wavefit_ir::op::Op;
-use wavefit_ir::plan::TABLE_ELEMENTS;
+use wavefit_ir::plan::{Shape, TABLE_ELEMENTS};
 
 use super::{Lowering, Scope};
 use crate::analysis::Reduction;
 use crate::llvm::Val;
+
+/// The banks of shared memory.
+const MOST_COPIES: u32 = 32;
 
 /// The pure operation that an atomic applies.
 pub(super) fn plain(atomic: Op) -> Op {
@@ -51,16 +57,10 @@ impl<'a, 'c> Lowering<'a, 'c> {
                     .then(|| emit.stack_array(element, 1))
                     .inspect(|&accumulator| _ = emit.store(accumulator, identity));
             }
-            let length = self
-                .length(reduction.array)
-                .into_int_value()
-                .get_zero_extended_constant()
-                .unwrap_or(TABLE_ELEMENTS)
-                .max(1);
-            let table = variant
-                .tabulates
-                .then(|| emit.module_array("block.table", element, length as u32, self.job.backend.shared_space()))?;
-            self.for_each_element(reduction.array, |place| {
+            let (copies, space) = (self.copies(reduction.array), self.job.backend.shared_space());
+            let room = self.most_length(reduction.array) * copies;
+            let table = variant.tabulates.then(|| emit.module_array("block.table", element, room, space))?;
+            self.for_each_place(self.first_copy(self.length(reduction.array), copies), |place| {
                 _ = emit.store(emit.offset(element, table, place), identity)
             });
             Some(table)
@@ -85,7 +85,8 @@ impl<'a, 'c> Lowering<'a, 'c> {
         } else if reduction.indices.is_some() {
             emit.store(storage, self.combine(plain(reduction.op), ty, emit.load(value.get_type(), storage), value));
         } else {
-            let pointer = emit.offset(value.get_type(), storage, self.row_major_offset(array, indices, 32));
+            let place = self.own_copy(self.row_major_offset(array, indices, 32), self.copies(array), 0);
+            let pointer = emit.offset(value.get_type(), storage, place);
             self.atomic(reduction.op, ty, pointer, value, Scope::Block);
         }
         // Nothing uses the result.
@@ -127,10 +128,13 @@ impl<'a, 'c> Lowering<'a, 'c> {
             }
         });
         for (reduction, table) in self.gathering().filter(|(reduction, _)| reduction.indices.is_none()) {
-            let element = self.type_of(reduction.array);
-            self.for_each_element(reduction.array, |place| {
+            let (element, copies) = (self.type_of(reduction.array), self.copies(reduction.array));
+            let (op, ty) = (plain(reduction.op), self.function.ty(reduction.array));
+            self.for_each_place(self.length(reduction.array), |place| {
+                let copy = |later| emit.load(element, emit.offset(element, table, self.own_copy(place, copies, later)));
+                let total = (1..copies).fold(copy(0), |total, later| self.combine(op, ty, total, copy(later)));
                 let pointer = emit.offset(element, self.value(reduction.array), emit.resize(place, 64, false));
-                self.publish(reduction, pointer, emit.load(element, emit.offset(element, table, place)));
+                self.publish(reduction, pointer, total);
             });
         }
     }
@@ -151,9 +155,37 @@ impl<'a, 'c> Lowering<'a, 'c> {
             .fold(self.emit.int(32, 1), |product, &dim| self.emit.mul(product, self.integer(dim, 32)))
     }
 
-    /// Shares a small array's elements out among the block's threads.
-    fn for_each_element(&self, array: ValueId, visit: impl Fn(Val<'c>)) {
-        let (emit, thread, length) = (&self.emit, self.position().thread, self.length(array));
+    fn most_length(&self, array: ValueId) -> u32 {
+        self.length(array).into_int_value().get_zero_extended_constant().unwrap_or(TABLE_ELEMENTS).max(1) as u32
+    }
+
+    /// How many copies of each element a table has: a power of two.
+    fn copies(&self, array: ValueId) -> u32 {
+        if !self.job.variant.tabulates || self.job.variant.shapes[0] != Shape::Loop {
+            return 1;
+        }
+        let room = self.job.backend.spare_shared_bytes() / self.job.code.reductions.tables().count() as u32;
+        let bytes = self.most_length(array) * self.function.ty(array).bytes() as u32;
+        1 << (room / bytes).clamp(1, MOST_COPIES).ilog2()
+    }
+
+    fn first_copy(&self, element: Val<'c>, copies: u32) -> Val<'c> {
+        if copies == 1 { element } else { self.emit.mul(element, self.emit.int(32, copies.into())) }
+    }
+
+    /// The place of an element's copy that belongs to this thread, or to the one that is so much `later`.
+    fn own_copy(&self, element: Val<'c>, copies: u32, later: u32) -> Val<'c> {
+        if copies == 1 {
+            return element;
+        }
+        let emit = &self.emit;
+        let thread = emit.add(self.position().thread.number, emit.int(32, later.into()));
+        emit.add(self.first_copy(element, copies), emit.urem(thread, emit.int(32, copies.into())))
+    }
+
+    /// Shares the places below `length` out among the block's threads.
+    fn for_each_place(&self, length: Val<'c>, visit: impl Fn(Val<'c>)) {
+        let (emit, thread) = (&self.emit, self.position().thread);
         if length.into_int_value().get_zero_extended_constant().is_some_and(|length| length <= thread.count.into()) {
             return emit.when(emit.icmp(IntPredicate::ULT, thread.number, length), || visit(thread.number));
         }

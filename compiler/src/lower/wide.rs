@@ -80,6 +80,7 @@ impl<'c> Lowering<'_, 'c> {
             })
             .collect();
         for &inst in &function.regions[body].insts[..widening.interleaved] {
+            self.advance_counters(inst, &mut lanes);
             let results = function.results(inst);
             let is_wide =
                 widening.wide.contains(&inst) && self.job.variant.layout >= Layout::Rows && self.takes_neighbours();
@@ -118,6 +119,7 @@ impl<'c> Lowering<'_, 'c> {
             self.finish_iteration(body, widening.interleaved);
         }
         self.wide_loads.clear();
+        self.advanced.clear();
     }
 
     pub(super) fn never_changes(&self, array: ValueId) -> bool {

@@ -14,7 +14,7 @@ use wavefit_targets::nvidia_block;
 
 use crate::llvm::raw::set_attribute;
 use crate::llvm::{Emitter, Machine, MachineKey, Val};
-use crate::lower::{Backend, Scope, Thread};
+use crate::lower::{Backend, Scope, Thread, Voting};
 use crate::toolchain::{PIPELINE, Profile, Toolchain};
 use crate::{CompileError, Options};
 
@@ -33,12 +33,16 @@ fn special_register<'c>(emit: &Emitter<'_, 'c>, name: &str, axis: usize) -> Val<
     emit.call(&format!("llvm.nvvm.read.ptx.sreg.{name}.{}", ['x', 'y', 'z'][axis]), emit.int_type(32), &[])
 }
 
-/// `shfl.sync` over the whole warp. Lanes that a block lacks, or that have ended, are not waited for.
-fn shuffle<'c>(emit: &Emitter<'_, 'c>, mode: &str, value: Val<'c>, lane: Val<'c>, limit: u64) -> Val<'c> {
+/// Of these, lanes that a block lacks or that have ended are not waited for.
+fn whole_warp<'c>(emit: &Emitter<'_, 'c>) -> Val<'c> {
+    emit.int(32, u64::MAX)
+}
+
+/// `shfl.sync`, among the `members`.
+fn shuffle<'c>(emit: &Emitter<'_, 'c>, mode: &str, members: Val<'c>, value: Val<'c>, lane: Val<'c>) -> Val<'c> {
+    let limit = if mode == "up" { 0 } else { u64::from(LANES) - 1 };
     let name = format!("llvm.nvvm.shfl.sync.{mode}.i32");
-    emit.by_words([value], |[word]| {
-        emit.call(&name, emit.int_type(32), &[emit.int(32, u64::MAX), word, lane, emit.int(32, limit)])
-    })
+    emit.by_words([value], |[word]| emit.call(&name, emit.int_type(32), &[members, word, lane, emit.int(32, limit)]))
 }
 
 impl Nvptx {
@@ -158,6 +162,11 @@ impl Backend for Nvptx {
         true
     }
 
+    /// Every architecture has this much for each 256 of the threads that it runs at once, or nearly.
+    fn spare_shared_bytes(&self) -> u32 {
+        16 << 10
+    }
+
     fn aligns_accesses(&self) -> bool {
         true
     }
@@ -219,14 +228,37 @@ impl Backend for Nvptx {
     }
 
     fn wave_shift_up<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, distance: Val<'c>, _: Thread<'c>) -> Val<'c> {
-        shuffle(emit, "up", value, distance, 0)
+        shuffle(emit, "up", whole_warp(emit), value, distance)
     }
 
     fn wave_shuffle<'c>(&self, emit: &Emitter<'_, 'c>, value: Val<'c>, lane: Val<'c>, _: Thread<'c>) -> Val<'c> {
-        shuffle(emit, "idx", value, lane, u64::from(LANES) - 1)
+        shuffle(emit, "idx", whole_warp(emit), value, lane)
     }
 
     fn wave_ballot<'c>(&self, emit: &Emitter<'_, 'c>, condition: Val<'c>) -> Val<'c> {
-        emit.call("llvm.nvvm.vote.ballot.sync", emit.int_type(32), &[emit.int(32, u64::MAX), condition])
+        self.ballot(emit, whole_warp(emit), condition)
+    }
+
+    fn voting(&self) -> Option<&dyn Voting> {
+        Some(self)
+    }
+}
+
+impl Voting for Nvptx {
+    fn present<'c>(&self, emit: &Emitter<'_, 'c>) -> Val<'c> {
+        emit.call("llvm.nvvm.activemask", emit.int_type(32), &[])
+    }
+
+    fn ballot<'c>(&self, emit: &Emitter<'_, 'c>, present: Val<'c>, condition: Val<'c>) -> Val<'c> {
+        emit.call("llvm.nvvm.vote.ballot.sync", emit.int_type(32), &[present, condition])
+    }
+
+    fn count_below<'c>(&self, emit: &Emitter<'_, 'c>, bits: Val<'c>) -> Val<'c> {
+        let lower = emit.call("llvm.nvvm.read.ptx.sreg.lanemask.lt", emit.int_type(32), &[]);
+        emit.intrinsic("ctpop", &[emit.and(bits, lower)])
+    }
+
+    fn of_first<'c>(&self, emit: &Emitter<'_, 'c>, present: Val<'c>, value: Val<'c>) -> Val<'c> {
+        shuffle(emit, "idx", present, value, emit.intrinsic("cttz", &[present, emit.int(1, 1)]))
     }
 }

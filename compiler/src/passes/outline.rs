@@ -11,7 +11,7 @@ use wavefit_ir::{Module, Scalar, Signature};
 
 use super::copy::Copier;
 use super::split::Split;
-use crate::analysis::{Interval, Intervals, Reductions, Widening};
+use crate::analysis::{Counter, Interval, Intervals, Reductions, Widening};
 use crate::toolchain::Profile;
 use crate::{Options, Pass};
 
@@ -29,13 +29,14 @@ pub struct TaskCode {
     /// The parameters and sizes whose reciprocals the host can pass.
     pub divisors: Vec<ValueId>,
     pub reductions: Reductions,
+    pub counters: Vec<Counter>,
     pub widening: Widening,
 }
 
 impl TaskCode {
     fn new(function: Function) -> TaskCode {
-        let (small_intervals, divisors, reductions, widening) = Default::default();
-        TaskCode { function, sources: HashMap::new(), small_intervals, divisors, reductions, widening }
+        let (small_intervals, divisors, reductions, counters, widening) = Default::default();
+        TaskCode { function, sources: HashMap::new(), small_intervals, divisors, reductions, counters, widening }
     }
 
     /// Finds what the variants of a parallel task can do, and tells the launch through `range`.
@@ -60,6 +61,7 @@ impl TaskCode {
         }
         if options.runs(Pass::Reduce) {
             self.reductions = Reductions::find(task, body);
+            self.counters = Counter::find(task, body, &self.reductions);
         }
         range.can_reduce = self.reductions.all.iter().any(|reduction| reduction.indices.is_some());
         let place =
@@ -71,7 +73,8 @@ impl TaskCode {
         }
         // A stated block is one thread an iteration, in whole blocks.
         let is_free = range.block.is_empty();
-        self.widening = Widening::find(task, body, &self.reductions, if is_free { options.width } else { 1 });
+        let most = if is_free { options.width } else { 1 };
+        self.widening = Widening::find(task, body, &self.reductions, &self.counters, most);
         range.width = self.widening.width;
         range.may_shorten = is_free && profile.short_blocks && options.runs(Pass::ShortBlocks);
         let start = task.parallel(parallel, body).bounds.last().and_then(|bounds| task.constant(bounds[0]));
