@@ -73,6 +73,24 @@ fn short_loops_and_those_with_barriers_are_unrolled() {
 }
 
 #[test]
+fn the_early_loads_of_an_unrolled_loop_stay_early_at_every_type() {
+    for ty in ["bool", "u8", "i16", "f16", "bf16", "f8e4m3", "i32", "f32", "i64", "f64"] {
+        let module = parse(&format!(
+            "kernel k(x: [{ty}; n], y: mut [f32; 64]) {{ parallel for i in 0..64 block(64) {{
+                for chunk in 0..n / 64 {{ let own = x[chunk * 64 + i] as f32; y[i] += block_sum(own); }}
+            }} }}"
+        ));
+        let code = compile(&module, "sm_70", &Options::default(), &Known::new().size("n", 4096)).unwrap();
+        assemble(&code, "sm_70", ty);
+        let ptx = code.tasks().next().unwrap().0.assembly().unwrap();
+        let early = ptx.split("bar.sync").find(|between| between.contains("shfl.sync")).unwrap();
+        let counts = ["ld.global.b", "ld.global.nc", "shfl.sync"].map(|name| early.matches(name).count());
+        // The fifth load is of `y`.
+        assert_eq!(counts, [4 + 1, 0, 4 * 5], "{ty}");
+    }
+}
+
+#[test]
 fn a_table_has_copies_only_where_blocks_loop() {
     for (length, bytes) in [(1 << 20, 1024), (1 << 28, 16_384)] {
         let code =

@@ -1,8 +1,8 @@
 //! Decides how many copies of a counted loop's body to make, for a back end whose LLVM makes too few.
 //!
 //! A short constant loop is written out, so that the private arrays that it indexes become registers. A loop with a
-//! barrier is unrolled, and the first loads of all its copies start together. LLVM never does that, since it
-//! does not know that the whole block takes the same path.
+//! barrier is unrolled, and the first loads and wave scans of all its copies start together. LLVM never does that,
+//! since it does not know that the whole block takes the same path.
 
 use wavefit_ir::function::{Function, InstKind, RegionId, ValueId};
 use wavefit_ir::op::Effect;

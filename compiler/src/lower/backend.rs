@@ -117,6 +117,11 @@ pub trait Backend {
         pointer
     }
 
+    /// Sees the address of a load that an unrolled loop starts ahead of its iteration.
+    fn early_address<'c>(&self, _emit: &Emitter<'_, 'c>, pointer: Val<'c>) -> Val<'c> {
+        pointer
+    }
+
     /// A function of the math library, on `f32` or `f64`.
     fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c>;
     /// An `f32` within the range of an 8-bit float as that, if the hardware converts to it.

@@ -166,10 +166,13 @@ impl<'c> Lowering<'_, 'c> {
             0
         };
         let ahead = Vec::from_iter((0..copies).map(|copy| self.start_early(counted.body, early, index, copy)));
+        let outer_scans = self.early_scans.len();
+        ahead.iter().for_each(|ready| self.scan_early(&self.function.regions[counted.body].insts[early..], ready));
         let next = ahead.into_iter().fold(first, |progress, values| {
             values.into_iter().for_each(|(id, value)| self.values[id] = Some(value));
             self.counted_iteration(counted, &progress, early)
         });
+        self.early_scans.truncate(outer_scans);
         counter.add_incoming(&[(&next.index, self.emit.block())]);
         self.leave(&head, &next.carried);
         index
@@ -183,7 +186,9 @@ impl<'c> Lowering<'_, 'c> {
         let (function, region) = (self.function, &self.function.regions[body]);
         let index = self.emit.add(index, self.emit.int_like(index, ahead));
         self.values[region.params[0]] = Some(self.widen_as(region.params[0], index));
+        self.is_early = true;
         self.insts(&region.insts[..count], None);
+        self.is_early = false;
         let results = region.insts[..count].iter().flat_map(|&inst| function.results(inst));
         results.map(|&result| (result, self.value(result))).collect()
     }

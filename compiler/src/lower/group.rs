@@ -6,7 +6,7 @@
 
 use inkwell::IntPredicate;
 use inkwell::values::InstructionOpcode;
-use wavefit_ir::function::{InstKind, ValueId};
+use wavefit_ir::function::{InstId, InstKind, ValueId};
 use wavefit_ir::op::Op;
 use wavefit_ir::{Constant, Scalar};
 
@@ -23,10 +23,23 @@ pub(super) struct Partials<'c> {
     turn: Val<'c>,
 }
 
+/// An operation, on a value of a type.
+pub(super) type Combining<'c> = (Op, Scalar, Val<'c>);
+
+/// What a block operation combines its threads' values with.
+fn combiner(kind: InstKind) -> Option<Op> {
+    match kind {
+        InstKind::Op(Op::BlockSum | Op::BlockScanAdd) => Some(Op::Add),
+        InstKind::Op(Op::BlockMin) => Some(Op::Min),
+        InstKind::Op(Op::BlockMax) => Some(Op::Max),
+        _ => None,
+    }
+}
+
 /// A value scanned within each wave, and for each wave the total up to its end.
 #[derive(Clone)]
 pub(super) struct Scan<'c> {
-    of: (Op, Scalar, Val<'c>),
+    of: Combining<'c>,
     scanned: Val<'c>,
     totals: Vec<Val<'c>>,
 }
@@ -111,10 +124,7 @@ impl<'c> Lowering<'_, 'c> {
 
     pub(super) fn begin_block_operations(&mut self) {
         let (emit, function) = (&self.emit, self.function);
-        let combines = |inst| {
-            matches!(function.kind(inst), InstKind::Op(Op::BlockSum | Op::BlockMin | Op::BlockMax | Op::BlockScanAdd))
-        };
-        if self.waves() > 1 && function.all_insts().any(combines) {
+        if self.waves() > 1 && function.all_insts().any(|inst| combiner(function.kind(inst)).is_some()) {
             let space = self.job.backend.shared_space();
             let sets = emit.module_array("block.partials", emit.int_type(64), 2 * self.set_length(), space);
             let turn = emit.stack_array(emit.int_type(32), 1);
@@ -142,11 +152,27 @@ impl<'c> Lowering<'_, 'c> {
         self.load_totals(partials, identity)
     }
 
+    /// Does the waves' own part of those block operations among `insts` whose values are `ready`. It needs no barrier,
+    /// so several iterations' parts can overlap.
+    pub(super) fn scan_early(&mut self, insts: &[InstId], ready: &[(ValueId, Val<'c>)]) {
+        for &inst in insts {
+            let Some(op) = combiner(self.function.kind(inst)).filter(|_| self.waves() > 1) else { continue };
+            let Some(&(id, value)) = ready.iter().find(|(id, _)| *id == self.function.operands(inst)[0]) else {
+                continue;
+            };
+            let of = (op, self.function.ty(id), value);
+            if !self.early_scans.iter().any(|(known, _)| *known == of) {
+                self.early_scans.push((of, self.wave_scan(op, of.1, value)));
+            }
+        }
+    }
+
     /// A sum and a scan of one value share their work.
     fn scan_waves(&self, op: Op, ty: Scalar, value: Val<'c>) -> Scan<'c> {
         let known = self.scans.borrow().iter().find(|scan| scan.of == (op, ty, value)).cloned();
         known.unwrap_or_else(|| {
-            let scanned = self.wave_scan(op, ty, value);
+            let early = self.early_scans.iter().find(|(of, _)| *of == (op, ty, value));
+            let scanned = early.map_or_else(|| self.wave_scan(op, ty, value), |&(_, scanned)| scanned);
             let mut totals = self.wave_totals(scanned, self.identity(op, ty));
             for wave in 1..totals.len() {
                 totals[wave] = self.combine(op, ty, totals[wave - 1], totals[wave]);
@@ -171,9 +197,13 @@ impl<'c> Lowering<'_, 'c> {
         }
         let (emit, identity, Scan { scanned, totals, .. }) =
             (&self.emit, self.identity(op, ty), self.scan_waves(op, ty, value));
-        let before = (0..).zip(&totals[..totals.len() - 1]).fold(identity, |earlier, (wave, &total)| {
-            emit.select(emit.icmp(IntPredicate::ULT, emit.int(32, wave), self.wave()), total, earlier)
-        });
-        self.combine(op, ty, before, scanned)
+        // Chosen by the bits of the wave's number, which takes fewer conditions than a comparison for each wave.
+        let (mut before, mut bit) = ([&[identity], &totals[..totals.len() - 1]].concat(), 1);
+        while before.len() > 1 {
+            let is_even = emit.equals(emit.and(self.wave(), emit.int(32, bit)), 0);
+            let either = |pair: &[Val<'c>]| pair.get(1).map_or(pair[0], |&odd| emit.select(is_even, pair[0], odd));
+            (before, bit) = (before.chunks(2).map(either).collect(), 2 * bit);
+        }
+        self.combine(op, ty, before[0], scanned)
     }
 }

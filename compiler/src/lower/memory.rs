@@ -127,6 +127,7 @@ impl<'c> Lowering<'_, 'c> {
     pub(super) fn load(&self, inst: InstId) -> Val<'c> {
         self.already_loaded(inst).unwrap_or_else(|| {
             let (array, pointer, _) = self.access(inst);
+            let pointer = if self.is_early { self.job.backend.early_address(&self.emit, pointer) } else { pointer };
             self.unpack(array, self.emit.load(self.stored_type(array), pointer))
         })
     }

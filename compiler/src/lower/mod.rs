@@ -64,6 +64,8 @@ pub fn lower_task<'c>(context: &'c Context, module: &Module<'c>, symbol: String,
         position: None,
         partials: None,
         scans: RefCell::default(),
+        early_scans: Vec::new(),
+        is_early: false,
         intervals: job.intervals(),
         gathered: Vec::new(),
         wide_loads: Vec::new(),
@@ -109,6 +111,10 @@ struct Lowering<'a, 'c> {
     partials: Option<group::Partials<'c>>,
     /// The block operations of the open regions.
     scans: RefCell<Vec<group::Scan<'c>>>,
+    /// The wave scans that the open unrolled loops have done ahead of time.
+    early_scans: Vec<(group::Combining<'c>, Val<'c>)>,
+    /// Whether the instructions at hand belong to a later iteration of an unrolled loop.
+    is_early: bool,
     intervals: Intervals<'a>,
     /// The storage of each reduction that this variant makes.
     gathered: Vec<Option<Val<'c>>>,

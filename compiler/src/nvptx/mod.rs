@@ -206,6 +206,11 @@ impl Backend for Nvptx {
         emit.inline_assembly("exit;");
     }
 
+    /// Hides that the array is constant. NVIDIA's assembler would move such a load back past the barriers.
+    fn early_address<'c>(&self, emit: &Emitter<'_, 'c>, pointer: Val<'c>) -> Val<'c> {
+        emit.pure_assembly("mov.b64 $0, $1;", "=l,l", pointer.get_type(), &[pointer])
+    }
+
     fn math<'c>(&self, emit: &Emitter<'_, 'c>, op: Op, arguments: &[Val<'c>]) -> Val<'c> {
         libdevice::call(emit, op, arguments, self.fast_math)
     }
