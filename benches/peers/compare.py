@@ -66,6 +66,7 @@ def measure_host(binary: Path) -> dict[str, Any]:
     return {
         "scaling": example("time_wavefit", "scaling"),
         "cache": example("time_wavefit", "cache", binary),
+        "later hits": example("time_wavefit", "later-hits"),
         "launch": example("time_wavefit", "launch"),
     }
 
@@ -87,7 +88,10 @@ def write_page(results: Results, rounds: int) -> None:
         "compile time": tables.compile_time(results),
         "stages": tables.stages(results),
         "scaling": host_tables.scaling(results.host["scaling"]),
-        "cache": f"Over the sixteen kernels: {host_tables.disk_hits(results.host['cache'])}.",
+        "cache": (
+            f"- A process's first kernel: {host_tables.disk_hits(results.host['cache'])}.\n"
+            f"- Its later ones: {host_tables.disk_hits(results.host['later hits'])}."
+        ),
         "launch": host_tables.launches(results.host["launch"]),
         "machine": machine.describe(rounds),
     }

@@ -4,6 +4,7 @@
 mod support;
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
@@ -25,6 +26,11 @@ enum Measure {
     Scaling,
     /// Milliseconds for a hit on disk for each example kernel, or null where there was none.
     Cache { command: PathBuf },
+    /// The same, where one process loads them all in turn, after another kernel.
+    LaterHits,
+    /// One such process.
+    #[command(hide = true)]
+    LoadAll,
     /// Nanoseconds for a repeated launch and for the bare HIP call.
     Launch,
 }
@@ -80,6 +86,28 @@ fn cache(command: PathBuf) -> Value {
     compiling::examples().iter().map(|example| (example.name.clone(), json!(hit_ms(example)))).collect()
 }
 
+fn load_all() -> Value {
+    let target = "gfx942".parse().unwrap();
+    generate(KINDS[1], 100).load(target);
+    json!(Vec::from_iter(compiling::examples().iter().map(|example| example.load(target))))
+}
+
+fn later_hits() -> Value {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |_| {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        let output = command.arg("load-all").env("WAVEFIT_CACHE_DIR", folder.path()).output().unwrap();
+        serde_json::from_slice::<Vec<Option<Duration>>>(&output.stdout).unwrap()
+    };
+    // The first run fills the cache.
+    let runs = Vec::from_iter((0..=5).map(run));
+    let hit_ms = |place: usize| {
+        let hits: Option<Vec<_>> = runs[1..].iter().map(|run| run[place]).collect();
+        hits.map(|hits| median_ms(hits.into_iter()))
+    };
+    compiling::examples().into_iter().enumerate().map(|(place, example)| (example.name, json!(hit_ms(place)))).collect()
+}
+
 /// The median of batches short enough that most are not interrupted.
 fn nanoseconds(call: impl Fn()) -> f64 {
     const CALLS: u32 = 1000;
@@ -115,6 +143,8 @@ fn main() {
         Measure::Compile { target, rounds } => compile(target, rounds),
         Measure::Scaling => scaling(),
         Measure::Cache { command } => cache(command),
+        Measure::LaterHits => later_hits(),
+        Measure::LoadAll => load_all(),
         Measure::Launch => launch(),
     };
     println!("{figures}");

@@ -46,13 +46,27 @@ impl Input {
 
     /// From source text to a loadable code object.
     pub fn compile(&self, target: Target) -> Times {
+        let (times, is_hit) = self.time(target, &options());
+        assert!(!is_hit, "{} came from a cache, which `options` must turn off", self.name);
+        times
+    }
+
+    /// The same through the cache. It gives the whole time if that was a hit.
+    pub fn load(&self, target: Target) -> Option<Duration> {
+        let mut cached = options();
+        cached.cache = true;
+        let ([.., total], is_hit) = self.time(target, &cached);
+        is_hit.then_some(total)
+    }
+
+    fn time(&self, target: Target, options: &Options) -> (Times, bool) {
         let known = self.sizes.iter().fold(Known::new(), |known, (size, &length)| known.size(size, length));
         let start = Instant::now();
         let module = self.parse();
         let parse = start.elapsed();
-        let code = wavefit::compile(&module, &self.name, target, &options(), &known).unwrap();
+        let code = wavefit::compile(&module, &self.name, target, options, &known).unwrap();
         let (total, stages) = (start.elapsed(), code.stages());
-        assert!(!stages.generate.is_zero(), "{} came from a cache, which `options` must turn off", self.name);
-        [parse, stages.passes, stages.lower, stages.optimize, stages.generate, stages.link, total]
+        let times = [parse, stages.passes, stages.lower, stages.optimize, stages.generate, stages.link, total];
+        (times, stages.generate.is_zero())
     }
 }
