@@ -69,8 +69,20 @@ struct Cell {
     touches: Touches,
 }
 
+/// The whole cells that one instruction of a wave has read.
+struct PendingRead {
+    own: Touches,
+    lanes: u64,
+    indices: Row,
+}
+
+/// Bounds the memory of a loop that only reads.
+const MOST_PENDING_READS: usize = 1024;
+
 pub struct Lds {
     cells: Vec<Cell>,
+    /// Reads that the cells do not show yet. Only a change can race with them, and a barrier mostly comes first.
+    pending: Vec<PendingRead>,
     /// The cells touched since the last barrier, so that a barrier costs no more than the accesses before it.
     touched: Vec<u32>,
     size: u32,
@@ -79,7 +91,7 @@ pub struct Lds {
 impl Lds {
     pub fn new(size: u32) -> Result<Self, DeviceError> {
         let cells = try_vec(size.div_ceil(4) as usize, || Cell { word: Word::defined(0), touches: 0 })?;
-        Ok(Lds { cells, touched: Vec::new(), size })
+        Ok(Lds { cells, pending: Vec::new(), touched: Vec::new(), size })
     }
 
     /// Makes every bit undefined, for a new block.
@@ -91,13 +103,30 @@ impl Lds {
     }
 
     pub fn pass_barrier(&mut self) {
+        self.pending.clear();
         for index in self.touched.drain(..) {
             self.cells[index as usize].touches = 0;
         }
     }
 
+    fn enter_pending_reads(&mut self) {
+        for read in &self.pending {
+            for index in lanes_of(read.lanes).map(|lane| read.indices[lane]) {
+                let cell = &mut self.cells[index as usize];
+                if cell.touches == 0 {
+                    self.touched.push(index);
+                }
+                cell.touches |= read.own;
+            }
+        }
+        self.pending.clear();
+    }
+
     #[inline(always)]
     pub fn touch(&mut self, wave: usize, touch: Touch) -> LdsView<'_> {
+        if touch != Touch::Read || self.pending.len() >= MOST_PENDING_READS {
+            self.enter_pending_reads();
+        }
         let code = u32::from_ne_bytes([WAVE_CODES[wave]; 4]);
         let racing = Touch::ALL.into_iter().filter(|&other| touch.races_with(other)).map(|other| other.only(!code));
         LdsView { lds: self, touch, own: touch.only(code), racing: racing.sum() }
@@ -119,23 +148,20 @@ impl LdsView<'_> {
     /// Otherwise it gives `None`, and [`WordMemory::read`] finds out which it was.
     #[inline(always)]
     pub fn read_plain_words(&mut self, lanes: u64, address: impl Fn(usize) -> u32) -> Option<Row> {
-        let (cells, touched) = (&mut self.lds.cells[..self.lds.size as usize / 4], &mut self.lds.touched);
-        let mut row = [0; 64];
+        let cells = &self.lds.cells[..self.lds.size as usize / 4];
+        // Rotating puts a misaligned address out of bounds.
+        let indices: Row = std::array::from_fn(|lane| address(lane).rotate_right(2));
+        let (mut row, mut undefined, mut touches) = ([0; 64], 0, 0);
         for lane in lanes_of(lanes) {
-            // Rotating puts a misaligned address out of bounds.
-            let index = address(lane).rotate_right(2);
-            let cell = cells.get_mut(index as usize).filter(|cell| cell.word.undefined == 0)?;
+            let cell = cells.get(indices[lane] as usize)?;
             row[lane] = cell.word.value;
-            if cell.touches & self.racing != 0 {
-                return None;
-            }
-            if cell.touches & self.own != self.own {
-                if cell.touches == 0 {
-                    touched.push(index);
-                }
-                cell.touches |= self.own;
-            }
+            undefined |= cell.word.undefined;
+            touches |= cell.touches;
         }
+        if undefined != 0 || touches & self.racing != 0 {
+            return None;
+        }
+        self.lds.pending.push(PendingRead { own: self.own, lanes, indices });
         Some(row)
     }
 }
@@ -143,7 +169,7 @@ impl LdsView<'_> {
 impl WordMemory for LdsView<'_> {
     #[inline(always)]
     fn word(&mut self, lane: usize, index: u32, mask: u32) -> Result<&mut Word, Fault> {
-        let Lds { cells, touched, size } = &mut *self.lds;
+        let Lds { cells, touched, size, .. } = &mut *self.lds;
         if index >= *size / 4 && (index > *size / 4 || u64::from(mask) > low_bits(*size % 4 * 8)) {
             return Err(outside(lane, index, mask, *size));
         }

@@ -140,6 +140,24 @@ fn waves_need_a_barrier_between_their_accesses_to_the_same_lds() {
 }
 
 #[test]
+fn a_read_of_lds_races_with_writes_until_the_next_barrier_however_much_is_read_after_it() {
+    for reads in [1, 1500] {
+        let read_own = format!(
+            "s_mov_b32 s10, {reads}; again: ds_read_b32 v2, v1; s_sub_u32 s10, s10, 1; s_cmp_lg_u32 s10, 0; \
+             s_cbranch_scc1 again"
+        );
+        let first_wave_reads = format!("s_cbranch_vccz over; ds_read_b32 v4, v3; {read_own}; over:");
+        let filled = "v_xor_b32 v3, 256, v1; v_cmp_gt_u32 vcc, 64, v0; ds_write_b32 v1, v0; s_barrier";
+        let between = |middle| {
+            let overwrite = "ds_write_b32 v1, v0; ds_read_b32 v2, v1";
+            run(&[LDS], &format!("{filled}; {first_wave_reads} {middle}; {overwrite}; {STORE}"))
+        };
+        between("s_barrier").stores(|word| word);
+        between("s_nop 0").stops(LdsRace, &["LDS at 0x100", "by wave"]);
+    }
+}
+
+#[test]
 fn every_wave_must_reach_the_same_barrier() {
     let first_wave_skips = "v_cmp_gt_u32 vcc, 64, v0; s_cbranch_vccnz over; s_barrier";
     run(&[], &format!("{first_wave_skips}; over:")).stops(DivergentBarrier, &["wave 0 never reaches", "wave 1"]);
