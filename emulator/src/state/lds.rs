@@ -7,7 +7,7 @@ use wavefit_runtime::driver::{DeviceError, FaultKind};
 
 use crate::fault::Fault;
 use crate::memory::try_vec;
-use crate::state::{Origin, Row, Word, WordMemory, lanes_of, low_bits};
+use crate::state::{Origin, Row, Vgpr, Word, WordMemory, lanes_of, low_bits};
 
 /// How an instruction touches LDS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,22 +147,29 @@ impl LdsView<'_> {
     /// Reads a word for each lane, in the common case: aligned, within bounds, defined and free of races.
     /// Otherwise it gives `None`, and [`WordMemory::read`] finds out which it was.
     #[inline(always)]
-    pub fn read_plain_words(&mut self, lanes: u64, address: impl Fn(usize) -> u32) -> Option<Row> {
+    pub fn read_plain_words(&mut self, lanes: u64, address: impl Fn(usize) -> u32, into: &mut Vgpr) -> Option<()> {
         let cells = &self.lds.cells[..self.lds.size as usize / 4];
         // Rotating puts a misaligned address out of bounds.
         let indices: Row = std::array::from_fn(|lane| address(lane).rotate_right(2));
-        let (mut row, mut undefined, mut touches) = ([0; 64], 0, 0);
-        for lane in lanes_of(lanes) {
-            let cell = cells.get(indices[lane] as usize)?;
-            row[lane] = cell.word.value;
-            undefined |= cell.word.undefined;
-            touches |= cell.touches;
+        let (mut row, mut undefined) = ([0; 64], 0);
+        let mut read = |lane: usize| {
+            let word = cells.get(indices[lane] as usize)?.word;
+            row[lane] = word.value;
+            undefined |= word.undefined;
+            Some(())
+        };
+        match lanes {
+            u64::MAX => (0..64).try_for_each(&mut read)?,
+            0xffff_ffff => (0..32).try_for_each(&mut read)?,
+            _ => lanes_of(lanes).try_for_each(&mut read)?,
         }
-        if undefined != 0 || touches & self.racing != 0 {
+        let races = |lane: usize| cells[indices[lane] as usize].touches & self.racing != 0;
+        if undefined != 0 || (!self.lds.touched.is_empty() && lanes_of(lanes).any(races)) {
             return None;
         }
         self.lds.pending.push(PendingRead { own: self.own, lanes, indices });
-        Some(row)
+        into.write(lanes, u32::MAX, &row);
+        Some(())
     }
 }
 

@@ -20,13 +20,13 @@ pub struct Targets {
 }
 
 impl Address {
+    /// Fills in empty `targets`, which would be slow to return.
     #[inline(always)]
-    pub(super) fn resolve(&self, wave: &Wave, exec: u64) -> Result<Targets, Fault> {
+    pub(super) fn resolve(&self, wave: &Wave, exec: u64, targets: &mut Targets) -> Result<(), Fault> {
         let scalar = match self.scalar {
             Uniform::Sgpr { index, wide: true } => wave.sgprs.require_pair(index, ADDRESS)?,
             narrow => narrow.word(&wave.sgprs).require(None, ADDRESS)?.into(),
         };
-        let mut targets = Targets { addresses: [0; 64], global: 0, lds: 0, scratch: 0, range_end: None };
         let mut base = scalar;
         match self.space {
             Space::Global | Space::Flat(_) => targets.global = exec,
@@ -78,7 +78,7 @@ impl Address {
         if let Space::Flat(rules) = self.space {
             targets.sort_by_aperture(wave, rules)?;
         }
-        Ok(targets)
+        Ok(())
     }
 }
 

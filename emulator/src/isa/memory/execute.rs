@@ -16,9 +16,10 @@ impl Access {
         if exec == 0 {
             return Ok(());
         }
-        let targets = &accelerated(
+        let targets = &mut Targets { addresses: [0; 64], global: 0, lds: 0, scratch: 0, range_end: None };
+        accelerated(
             #[inline(always)]
-            || self.address.resolve(wave, exec),
+            || self.address.resolve(wave, exec, targets),
         )?;
         match &self.action {
             Action::Load { transfers, signed, half } => {
@@ -129,9 +130,8 @@ impl Load {
             let address = |lane| targets.local_address(lane, self.transfer, index);
             if targets.lds != 0 {
                 let mut lds = machine.lds.touch(wave.index, Touch::Read);
-                match (self.bytes >= 4).then(|| lds.read_plain_words(targets.lds, address)).flatten() {
-                    Some(row) => register.write(targets.lds, u32::MAX, &row),
-                    None => self.load_local(targets.lds, address, &mut lds, register)?,
+                if self.bytes < 4 || lds.read_plain_words(targets.lds, address, register).is_none() {
+                    self.load_local(targets.lds, address, &mut lds, register)?;
                 }
             }
             self.load_local(targets.scratch, address, &mut wave.scratch, register)?;
