@@ -8,6 +8,9 @@ use super::SHARED_SPACE;
 use crate::llvm::raw::{self, Called};
 use crate::llvm::{Emitter, Val};
 
+/// Products of bytes in a sum become `v_dot4`, which takes any other operation between them for an addition too.
+pub const AVOIDED_FEATURES: &str = "-dot1-insts,-dot8-insts";
+
 /// On gfx125x LLVM first drops what only clears an offset's top bits, which its scaling shifts out, and then lets the
 /// access scale in 64 bits, where they count. With a zero added that LLVM does not know, the scaling stays as it is.
 pub fn keep_scaling_apart<'c>(emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c> {
@@ -17,14 +20,15 @@ pub fn keep_scaling_apart<'c>(emit: &Emitter<'_, 'c>, bytes: Val<'c>) -> Val<'c>
 
 pub fn avoid<'c>(emit: &Emitter<'_, 'c>, kernel: FunctionValue<'c>, generation: u32, wave_size: u32) {
     use InstructionOpcode::{
-        AtomicRMW, BitCast, Call, FAdd, FPTrunc, FSub, Mul, Or, SDiv, SExt, SRem, UDiv, URem, ZExt,
+        And, AtomicRMW, BitCast, Call, FAdd, FPTrunc, FSub, Mul, Or, SDiv, SExt, SRem, UDiv, URem, ZExt,
     };
-    let headers = loop_headers(kernel);
+    let (headers, per_lane) = (loop_headers(kernel), surely_per_lane(kernel));
     for block in kernel.get_basic_blocks() {
         for inst in block.get_instructions().collect::<Vec<_>>() {
             match (inst.get_opcode(), PhiValue::try_from(inst)) {
                 // A plain loop's variables are left as they are, for LLVM to see how they step.
                 (_, Ok(phi)) if phi.count_incoming() > 2 || !headers.contains(&block) => pin_incoming(emit, phi),
+                (And, _) if !per_lane.contains(&inst) => keep_tested_bit(emit, inst),
                 (Or, _) => replace_wide_or(emit, inst),
                 (ZExt | SExt, _) => hide_carry(emit, inst, wave_size),
                 (AtomicRMW, _) => keep_idle_atomic(emit, inst),
@@ -55,6 +59,30 @@ fn loop_headers(kernel: FunctionValue<'_>) -> HashSet<BasicBlock<'_>> {
         }
     }
     headers
+}
+
+/// Some of what LLVM keeps in vector registers: whatever follows from a thread's ID, other than through a call.
+fn surely_per_lane(kernel: FunctionValue<'_>) -> HashSet<InstructionValue<'_>> {
+    let mut found = HashSet::new();
+    for inst in kernel.get_basic_block_iter().flat_map(|block| block.get_instructions()) {
+        let mut sources = inst.get_operands().flatten().filter_map(|operand| operand.value()?.as_instruction_value());
+        let is_per_lane = match raw::called(inst) {
+            Some(called) => matches!(called, Called::Function(name) if name.starts_with("llvm.amdgcn.workitem.id")),
+            None => sources.any(|source| found.contains(&source)),
+        };
+        found.extend(is_per_lane.then_some(inst));
+    }
+    found
+}
+
+/// A uniform `x & bit` that is only compared becomes `s_bitcmp`, with the sense of its last comparison for all of them.
+/// A choice between two elements makes one of each sense. With another use, which has no code, the `and` stays.
+fn keep_tested_bit<'c>(emit: &Emitter<'_, 'c>, inst: InstructionValue<'c>) {
+    let (Val::IntValue(mask), Some(next)) = (raw::operand(inst, 1), inst.get_next_instruction()) else { return };
+    if mask.get_zero_extended_constant().is_some_and(u64::is_power_of_two) {
+        emit.builder.position_before(&next);
+        emit.use_without_code(inst);
+    }
 }
 
 /// A condition that is true, but only from instruction selection on. A `select` on it lasts until then, and costs nothing.

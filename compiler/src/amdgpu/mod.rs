@@ -80,7 +80,12 @@ impl Toolchain for Amdgpu {
         MachineKey {
             triple: wavefit_amdgpu::llvm::TRIPLE.to_string_lossy().into_owned(),
             processor: self.processor.name.into(),
-            features: format!("+wavefrontsize{}{}", self.wave_size, stated.collect::<String>()),
+            features: format!(
+                "+wavefrontsize{},{}{}",
+                self.wave_size,
+                defects::AVOIDED_FEATURES,
+                stated.collect::<String>()
+            ),
         }
     }
 

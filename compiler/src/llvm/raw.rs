@@ -206,6 +206,18 @@ impl<'c> Emitter<'_, 'c> {
         })
     }
 
+    /// A use of an instruction's result that lasts through code generation, and has no code.
+    pub fn use_without_code(&self, inst: InstructionValue<'c>) {
+        let ty = self.context.void_type().fn_type(&[], true);
+        let function = self
+            .module
+            .get_function("llvm.fake.use")
+            .unwrap_or_else(|| self.module.add_function("llvm.fake.use", ty, None));
+        self.builder
+            .build_call(function, &[Self::wrap(inst.as_value_ref()).into()], "")
+            .expect("the builder has a position");
+    }
+
     /// The value, but some fixed one where it is poison.
     pub fn freeze(&self, value: Val<'c>) -> Val<'c> {
         // SAFETY: the builder has a position.
