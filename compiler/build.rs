@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-#[path = "src/nvptx/places.rs"]
+#[path = "src/llvm/nvptx/places.rs"]
 mod places;
 
 const OVERRIDE: &str = "WAVEFIT_OCML";

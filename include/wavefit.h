@@ -25,6 +25,7 @@ typedef struct wavefit_stream wavefit_stream;
 typedef struct wavefit_event wavefit_event;
 typedef struct wavefit_graph wavefit_graph;
 typedef struct wavefit_module wavefit_module;
+typedef struct wavefit_builder wavefit_builder;
 typedef struct wavefit_options wavefit_options;
 typedef struct wavefit_bundle wavefit_bundle;
 typedef struct wavefit_kernel wavefit_kernel;
@@ -141,7 +142,8 @@ size_t wavefit_array_rank(const wavefit_array *array);
 const size_t *wavefit_array_shape(const wavefit_array *array);
 const ptrdiff_t *wavefit_array_strides(const wavefit_array *array);
 uint64_t wavefit_array_address(const wavefit_array *array);
-/* Copy all its elements, in row-major order, after the work on it. bytes is exactly their size. */
+/* Copy all its elements, in row-major order, after the work on it. bytes is exactly their size. The gaps
+ * between a view's elements are never written. */
 wavefit_status wavefit_array_write(const wavefit_array *array, const void *from, size_t bytes);
 wavefit_status wavefit_array_read(const wavefit_array *array, void *to, size_t bytes);
 
@@ -192,11 +194,17 @@ void wavefit_graph_free(wavefit_graph *graph);
 /* Reads the kernel language. Messages call the text file_name. */
 wavefit_status wavefit_module_parse(const char *file_name, const char *text, wavefit_module **module);
 void wavefit_module_free(wavefit_module *module);
+/* Writes it in the kernel language, as snprintf would: at most capacity bytes, of which the last is a NUL. length is
+ * that of the whole text, without the NUL. to may be NULL if capacity is 0. */
+wavefit_status wavefit_module_text(const wavefit_module *module, char *to, size_t capacity, size_t *length);
 
 wavefit_status wavefit_options_create(wavefit_options **options);
 void wavefit_options_free(wavefit_options *options);
-/* "fast_math", "fuse", "checked", "preload" and "cache" take 0 or 1; "width" and "wave_size" take a number. */
+/* The options are those of the command, with "_" for "-" and no "no-". A switch, such as "fast_math", takes 0 or 1.
+ * With "verify", a launch gives WAVEFIT_INTERNAL in place of running code that differs from the interpreter. */
 wavefit_status wavefit_options_set(wavefit_options *options, const char *name, int64_t value);
+/* For those that take a name: "shape", and "without", which adds a pass at each call. */
+wavefit_status wavefit_options_set_text(wavefit_options *options, const char *name, const char *value);
 /* Builds a scalar parameter, or a size as WAVEFIT_I64, into the code. */
 wavefit_status wavefit_options_pin(wavefit_options *options, const char *name, const wavefit_value *value);
 
@@ -229,6 +237,8 @@ typedef struct wavefit_parameter {
 void wavefit_kernel_free(wavefit_kernel *kernel);
 /* NULL past the last. */
 const wavefit_parameter *wavefit_kernel_parameter(const wavefit_kernel *kernel, size_t index);
+/* What is surely wrong with it, though it compiles. NULL past the last. */
+const char *wavefit_kernel_warning(const wavefit_kernel *kernel, size_t index);
 /* 0 past the last. */
 wavefit_type wavefit_kernel_result_type(const wavefit_kernel *kernel, size_t index);
 
@@ -254,6 +264,328 @@ void wavefit_profile_free(wavefit_profile *profile);
 const char *wavefit_profile_table(const wavefit_profile *profile);
 /* JSON in Chrome's trace format. */
 const char *wavefit_profile_chrome_trace(const wavefit_profile *profile);
+
+/* ---- Building a module without text. Without the feature "jit", these give WAVEFIT_UNAVAILABLE. ----
+ *
+ * A builder makes a module's functions one after another, by the rules of the kernel language. It is for one thread at a
+ * time. Its calls can be nested, as in wavefit_builder_add(b, wavefit_builder_mul(b, a, x), y): it keeps the first
+ * failure, and every later call gives that status again, or 0 in place of an id. So it is enough to test
+ * wavefit_builder_finish. A list may be NULL if its count is 0. */
+
+/* A value, a variable, a loop, a function or a source of one builder. It is never 0. A value can be used until the
+ * branch or the loop that it was made in ends, and a constant in any function. */
+typedef uint32_t wavefit_id;
+
+wavefit_status wavefit_builder_create(wavefit_builder **builder);
+void wavefit_builder_free(wavefit_builder *builder);
+/* Its first failure, if it has had one. */
+wavefit_status wavefit_builder_status(wavefit_builder *builder);
+/* Gives the module, or the first failure. Either way the builder then starts a new module. */
+wavefit_status wavefit_builder_finish(wavefit_builder *builder, wavefit_module **module);
+
+wavefit_status wavefit_builder_begin_kernel(wavefit_builder *builder, const char *name);
+/* A device function, which must be ended before it is called. */
+wavefit_status wavefit_builder_begin_function(wavefit_builder *builder, const char *name);
+/* Ends either, and gives the function. */
+wavefit_id wavefit_builder_end_function(wavefit_builder *builder);
+
+/* A file of the DSL's user. Its text may be empty. */
+wavefit_id wavefit_builder_source(wavefit_builder *builder, const char *file_name, const char *text);
+/* The function's next calls come from this place, which every message about them then names: when building, compiling
+ * or running. Lines and columns count from 1, and columns and length in characters. */
+wavefit_status wavefit_builder_at(wavefit_builder *builder, wavefit_id source, uint32_t line, uint32_t column,
+                                  uint32_t length);
+
+/* Each adds a parameter. A dimension is a constant or a size. Only a device function can take a fragment. */
+wavefit_id wavefit_builder_parameter(wavefit_builder *builder, const char *name, wavefit_type type);
+wavefit_id wavefit_builder_array_parameter(wavefit_builder *builder, const char *name, wavefit_type type,
+                                           const wavefit_id *dims, size_t rank);
+wavefit_id wavefit_builder_mut_array_parameter(wavefit_builder *builder, const char *name, wavefit_type type,
+                                               const wavefit_id *dims, size_t rank);
+wavefit_id wavefit_builder_fragment_parameter(wavefit_builder *builder, const char *name, wavefit_type type,
+                                              uint32_t rows, uint32_t columns);
+/* The i64 size of this name, which must be a dimension of some array parameter. */
+wavefit_id wavefit_builder_size(wavefit_builder *builder, const char *name);
+/* Each adds a result. */
+wavefit_status wavefit_builder_result(wavefit_builder *builder, wavefit_type type);
+wavefit_status wavefit_builder_fragment_result(wavefit_builder *builder, wavefit_type type, uint32_t rows,
+                                               uint32_t columns);
+
+/* A constant of an integer type, or a bool, that holds the number. A u64 takes its bits. */
+wavefit_id wavefit_builder_integer(wavefit_builder *builder, wavefit_type type, int64_t number);
+/* The number, rounded to a float type. */
+wavefit_id wavefit_builder_float(wavefit_builder *builder, wavefit_type type, double number);
+/* Arrays of constant shape: a thread's own, of zeros, and a block's, which starts undefined. */
+wavefit_id wavefit_builder_private_array(wavefit_builder *builder, const char *name, wavefit_type type,
+                                         const wavefit_id *dims, size_t rank);
+wavefit_id wavefit_builder_shared_array(wavefit_builder *builder, const char *name, wavefit_type type,
+                                        const wavefit_id *dims, size_t rank);
+/* A variable has the type of its first value. The name is for messages. */
+wavefit_id wavefit_builder_variable(wavefit_builder *builder, const char *name, wavefit_id initial);
+wavefit_id wavefit_builder_get(wavefit_builder *builder, wavefit_id variable);
+wavefit_status wavefit_builder_set(wavefit_builder *builder, wavefit_id variable, wavefit_id value);
+
+/* A value's type, or that of its elements. */
+wavefit_type wavefit_builder_type(wavefit_builder *builder, wavefit_id value);
+/* The axes of an array, or 0 for any other value. */
+size_t wavefit_builder_rank(wavefit_builder *builder, wavefit_id value);
+/* The length of an axis, as an i64. */
+wavefit_id wavefit_builder_length(wavefit_builder *builder, wavefit_id array, size_t axis);
+/* A row or a slice, in the same memory. Of each of the first count axes it has the range from a start up to an end,
+ * the one index start if the end is 0, or all if both are 0. Variables and wavefit_builder_select take arrays too. */
+wavefit_id wavefit_builder_view(wavefit_builder *builder, wavefit_id array, const wavefit_id *starts,
+                                const wavefit_id *ends, size_t count);
+
+/* wavefit_builder_end closes each of the next five. */
+wavefit_status wavefit_builder_begin_if(wavefit_builder *builder, wavefit_id condition);
+wavefit_status wavefit_builder_begin_else(wavefit_builder *builder);
+/* Gives the index, which goes from start up to end, and stops before it. */
+wavefit_id wavefit_builder_begin_for(wavefit_builder *builder, wavefit_id start, wavefit_id end);
+/* Gives the loop, which repeats until it is left. */
+wavefit_id wavefit_builder_begin_loop(wavefit_builder *builder);
+/* starts, ends and indices have rank items, and indices gets an i64 for each axis. block fixes the threads of a block,
+ * with a number for each axis or one for the last; with none, Wavefit chooses. grid caps the blocks, unless it is 0. */
+wavefit_status wavefit_builder_begin_parallel(wavefit_builder *builder, const wavefit_id *starts, const wavefit_id *ends,
+                                              size_t rank, const wavefit_id *block, size_t block_count, wavefit_id grid,
+                                              wavefit_id *indices);
+wavefit_status wavefit_builder_end(wavefit_builder *builder);
+/* The innermost open loop of any kind, for the next two. */
+wavefit_id wavefit_builder_innermost_loop(wavefit_builder *builder);
+wavefit_status wavefit_builder_break(wavefit_builder *builder, wavefit_id loop);
+wavefit_status wavefit_builder_continue(wavefit_builder *builder, wavefit_id loop);
+wavefit_status wavefit_builder_return(wavefit_builder *builder, const wavefit_id *values, size_t count);
+/* result_count is the number of the function's results. */
+wavefit_status wavefit_builder_call(wavefit_builder *builder, wavefit_id function, const wavefit_id *arguments,
+                                    size_t count, wavefit_id *results, size_t result_count);
+
+/* Opens the body of a fragment_map. arguments gets count + 2 values: the row, the column, and each fragment's element. */
+wavefit_status wavefit_builder_begin_map(wavefit_builder *builder, const wavefit_id *fragments, size_t count,
+                                         wavefit_id *arguments);
+/* Closes it with an element of the result, and gives the whole. */
+wavefit_id wavefit_builder_end_map(wavefit_builder *builder, wavefit_id element);
+
+/* Each {} in the text takes a value. */
+wavefit_status wavefit_builder_print(wavefit_builder *builder, const char *text, const wavefit_id *values, size_t count);
+wavefit_status wavefit_builder_assert(wavefit_builder *builder, wavefit_id condition, const char *text,
+                                      const wavefit_id *values, size_t count);
+
+/* The operators and built-in functions of the kernel language follow. Those of arithmetic take fragments too, by
+ * elements. They are generated from the table of operations. */
+/* The operations begin. */
+/* a + b. Integers wrap. */
+wavefit_id wavefit_builder_add(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a - b. Integers wrap. */
+wavefit_id wavefit_builder_sub(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a * b. Integers wrap. */
+wavefit_id wavefit_builder_mul(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a / b. Integers round toward zero, and a / 0 is 0. */
+wavefit_id wavefit_builder_div(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a % b, with the sign of a. For integers, a % 0 is a. */
+wavefit_id wavefit_builder_rem(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a << count, the count taken modulo the width. */
+wavefit_id wavefit_builder_shl(wavefit_builder *builder, wavefit_id a, wavefit_id count);
+/* a >> count, the count taken modulo the width. A signed a keeps its sign. */
+wavefit_id wavefit_builder_shr(wavefit_builder *builder, wavefit_id a, wavefit_id count);
+/* a & b. */
+wavefit_id wavefit_builder_and(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a ^ b. */
+wavefit_id wavefit_builder_xor(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a | b. */
+wavefit_id wavefit_builder_or(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a == b. */
+wavefit_id wavefit_builder_eq(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a != b. */
+wavefit_id wavefit_builder_ne(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a < b. */
+wavefit_id wavefit_builder_lt(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a <= b. */
+wavefit_id wavefit_builder_le(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a > b. */
+wavefit_id wavefit_builder_gt(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a >= b. */
+wavefit_id wavefit_builder_ge(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* -a. Integers wrap. */
+wavefit_id wavefit_builder_neg(wavefit_builder *builder, wavefit_id a);
+/* !a. */
+wavefit_id wavefit_builder_not(wavefit_builder *builder, wavefit_id a);
+/* a as ty. */
+wavefit_id wavefit_builder_cast(wavefit_builder *builder, wavefit_id a, wavefit_type ty);
+/* a if the condition holds, else b. */
+wavefit_id wavefit_builder_select(wavefit_builder *builder, wavefit_id condition, wavefit_id a, wavefit_id b);
+/* The magnitude. Integers wrap. */
+wavefit_id wavefit_builder_abs(wavefit_builder *builder, wavefit_id a);
+/* The lesser, ignoring a NaN. */
+wavefit_id wavefit_builder_min(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* The greater, ignoring a NaN. */
+wavefit_id wavefit_builder_max(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* min(max(a, low), high). */
+wavefit_id wavefit_builder_clamp(wavefit_builder *builder, wavefit_id a, wavefit_id low, wavefit_id high);
+/* a * b + c, rounded once. */
+wavefit_id wavefit_builder_fma(wavefit_builder *builder, wavefit_id a, wavefit_id b, wavefit_id c);
+/* The square root. */
+wavefit_id wavefit_builder_sqrt(wavefit_builder *builder, wavefit_id a);
+/* One over the square root. */
+wavefit_id wavefit_builder_rsqrt(wavefit_builder *builder, wavefit_id a);
+/* The cube root. */
+wavefit_id wavefit_builder_cbrt(wavefit_builder *builder, wavefit_id a);
+/* Rounds down. */
+wavefit_id wavefit_builder_floor(wavefit_builder *builder, wavefit_id a);
+/* Rounds up. */
+wavefit_id wavefit_builder_ceil(wavefit_builder *builder, wavefit_id a);
+/* Rounds toward zero. */
+wavefit_id wavefit_builder_trunc(wavefit_builder *builder, wavefit_id a);
+/* Rounds to nearest, ties to even. */
+wavefit_id wavefit_builder_round(wavefit_builder *builder, wavefit_id a);
+/* e to the power of a. */
+wavefit_id wavefit_builder_exp(wavefit_builder *builder, wavefit_id a);
+/* 2 to the power of a. */
+wavefit_id wavefit_builder_exp2(wavefit_builder *builder, wavefit_id a);
+/* exp(a) - 1, accurate near zero. */
+wavefit_id wavefit_builder_expm1(wavefit_builder *builder, wavefit_id a);
+/* The natural logarithm. */
+wavefit_id wavefit_builder_log(wavefit_builder *builder, wavefit_id a);
+/* The logarithm to base 2. */
+wavefit_id wavefit_builder_log2(wavefit_builder *builder, wavefit_id a);
+/* The logarithm to base 10. */
+wavefit_id wavefit_builder_log10(wavefit_builder *builder, wavefit_id a);
+/* log(1 + a), accurate near zero. */
+wavefit_id wavefit_builder_log1p(wavefit_builder *builder, wavefit_id a);
+/* a to the power of b. */
+wavefit_id wavefit_builder_pow(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* The sine. */
+wavefit_id wavefit_builder_sin(wavefit_builder *builder, wavefit_id a);
+/* The cosine. */
+wavefit_id wavefit_builder_cos(wavefit_builder *builder, wavefit_id a);
+/* The tangent. */
+wavefit_id wavefit_builder_tan(wavefit_builder *builder, wavefit_id a);
+/* The inverse sine. */
+wavefit_id wavefit_builder_asin(wavefit_builder *builder, wavefit_id a);
+/* The inverse cosine. */
+wavefit_id wavefit_builder_acos(wavefit_builder *builder, wavefit_id a);
+/* The inverse tangent. */
+wavefit_id wavefit_builder_atan(wavefit_builder *builder, wavefit_id a);
+/* The angle of the point (x, y). */
+wavefit_id wavefit_builder_atan2(wavefit_builder *builder, wavefit_id y, wavefit_id x);
+/* The hyperbolic sine. */
+wavefit_id wavefit_builder_sinh(wavefit_builder *builder, wavefit_id a);
+/* The hyperbolic cosine. */
+wavefit_id wavefit_builder_cosh(wavefit_builder *builder, wavefit_id a);
+/* The hyperbolic tangent. */
+wavefit_id wavefit_builder_tanh(wavefit_builder *builder, wavefit_id a);
+/* The error function. */
+wavefit_id wavefit_builder_erf(wavefit_builder *builder, wavefit_id a);
+/* sqrt(a * a + b * b), without undue overflow. */
+wavefit_id wavefit_builder_hypot(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* The magnitude of a with the sign of b. */
+wavefit_id wavefit_builder_copysign(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* Whether a is NaN. */
+wavefit_id wavefit_builder_is_nan(wavefit_builder *builder, wavefit_id a);
+/* Whether a is infinite. */
+wavefit_id wavefit_builder_is_inf(wavefit_builder *builder, wavefit_id a);
+/* The bits that are set. */
+wavefit_id wavefit_builder_count_ones(wavefit_builder *builder, wavefit_id a);
+/* The clear bits above the highest set one. */
+wavefit_id wavefit_builder_leading_zeros(wavefit_builder *builder, wavefit_id a);
+/* The clear bits below the lowest set one. */
+wavefit_id wavefit_builder_trailing_zeros(wavefit_builder *builder, wavefit_id a);
+/* A float's encoding, as the unsigned integer of its width. */
+wavefit_id wavefit_builder_to_bits(wavefit_builder *builder, wavefit_id a);
+/* The float of type ty with this encoding. */
+wavefit_id wavefit_builder_float_from_bits(wavefit_builder *builder, wavefit_id bits, wavefit_type ty);
+/* Reads an element. */
+wavefit_id wavefit_builder_load(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices, size_t count);
+/* Writes an element. */
+wavefit_status wavefit_builder_store(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                     size_t count, wavefit_id value);
+/* Reads an element atomically. */
+wavefit_id wavefit_builder_atomic_load(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                       size_t count);
+/* Writes an element atomically. */
+wavefit_status wavefit_builder_atomic_store(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                            size_t count, wavefit_id value);
+/* Adds to an element, and gives its old value. */
+wavefit_id wavefit_builder_atomic_add(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                      size_t count, wavefit_id value);
+/* Subtracts from an element, and gives its old value. */
+wavefit_id wavefit_builder_atomic_sub(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                      size_t count, wavefit_id value);
+/* Keeps the lesser, ignoring a NaN, and gives the old value. */
+wavefit_id wavefit_builder_atomic_min(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                      size_t count, wavefit_id value);
+/* Keeps the greater, ignoring a NaN, and gives the old value. */
+wavefit_id wavefit_builder_atomic_max(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                      size_t count, wavefit_id value);
+/* &= on an element; gives its old value. */
+wavefit_id wavefit_builder_atomic_and(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                      size_t count, wavefit_id value);
+/* |= on an element; gives its old value. */
+wavefit_id wavefit_builder_atomic_or(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                     size_t count, wavefit_id value);
+/* ^= on an element; gives its old value. */
+wavefit_id wavefit_builder_atomic_xor(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                      size_t count, wavefit_id value);
+/* Replaces an element, and gives its old value. */
+wavefit_id wavefit_builder_atomic_exchange(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                           size_t count, wavefit_id value);
+/* Replaces an element that has the bits of expected; gives its old value. */
+wavefit_id wavefit_builder_atomic_cas(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                      size_t count, wavefit_id expected, wavefit_id value);
+/* An acquire-release fence within the block. */
+wavefit_status wavefit_builder_block_fence(wavefit_builder *builder);
+/* An acquire-release fence across the device. */
+wavefit_status wavefit_builder_device_fence(wavefit_builder *builder);
+/* The thread's place in its block, along one of the block's axes. */
+wavefit_id wavefit_builder_thread_id(wavefit_builder *builder, wavefit_id axis);
+/* The block's place in the range, along one of the block's axes. */
+wavefit_id wavefit_builder_block_id(wavefit_builder *builder, wavefit_id axis);
+/* The lanes of a wave. */
+wavefit_id wavefit_builder_wave_size(wavefit_builder *builder);
+/* The thread's place in its wave. */
+wavefit_id wavefit_builder_lane_id(wavefit_builder *builder);
+/* Waits for the block, and orders memory within it. */
+wavefit_status wavefit_builder_barrier(wavefit_builder *builder);
+/* The sum over the block. */
+wavefit_id wavefit_builder_block_sum(wavefit_builder *builder, wavefit_id a);
+/* The least in the block, ignoring NaNs. */
+wavefit_id wavefit_builder_block_min(wavefit_builder *builder, wavefit_id a);
+/* The greatest in the block, ignoring NaNs. */
+wavefit_id wavefit_builder_block_max(wavefit_builder *builder, wavefit_id a);
+/* The sum over the block's threads up to and with this one. */
+wavefit_id wavefit_builder_block_scan_add(wavefit_builder *builder, wavefit_id a);
+/* The sum over the wave. */
+wavefit_id wavefit_builder_wave_sum(wavefit_builder *builder, wavefit_id a);
+/* The least in the wave, ignoring NaNs. */
+wavefit_id wavefit_builder_wave_min(wavefit_builder *builder, wavefit_id a);
+/* The greatest in the wave, ignoring NaNs. */
+wavefit_id wavefit_builder_wave_max(wavefit_builder *builder, wavefit_id a);
+/* The a of another lane. The lane's number wraps. */
+wavefit_id wavefit_builder_wave_shuffle(wavefit_builder *builder, wavefit_id a, wavefit_id lane);
+/* A bit for each lane in which the condition holds. */
+wavefit_id wavefit_builder_wave_ballot(wavefit_builder *builder, wavefit_id condition);
+/* Whether the condition holds in some lane. */
+wavefit_id wavefit_builder_wave_any(wavefit_builder *builder, wavefit_id condition);
+/* Whether the condition holds in every lane. */
+wavefit_id wavefit_builder_wave_all(wavefit_builder *builder, wavefit_id condition);
+/* A fragment with one value in every element. */
+wavefit_id wavefit_builder_fragment_splat(wavefit_builder *builder, wavefit_id value, wavefit_id rows,
+                                          wavefit_id columns);
+/* The fragment that starts at an element, along the last two axes. Past their ends it is zero. */
+wavefit_id wavefit_builder_fragment_load(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                         size_t count, wavefit_id rows, wavefit_id columns);
+/* Writes a fragment from an element on, but for what is past the ends of the last two axes. */
+wavefit_status wavefit_builder_fragment_store(wavefit_builder *builder, wavefit_id array, const wavefit_id *indices,
+                                              size_t count, wavefit_id fragment);
+/* The matrix product of a and b, plus c. */
+wavefit_id wavefit_builder_fragment_mma(wavefit_builder *builder, wavefit_id a, wavefit_id b, wavefit_id c);
+/* The transpose. */
+wavefit_id wavefit_builder_fragment_transpose(wavefit_builder *builder, wavefit_id a);
+/* The sums along an axis, which is left 1 long. */
+wavefit_id wavefit_builder_fragment_sum(wavefit_builder *builder, wavefit_id a, wavefit_id axis);
+/* The least along an axis, ignoring NaNs. */
+wavefit_id wavefit_builder_fragment_min(wavefit_builder *builder, wavefit_id a, wavefit_id axis);
+/* The greatest along an axis, ignoring NaNs. */
+wavefit_id wavefit_builder_fragment_max(wavefit_builder *builder, wavefit_id a, wavefit_id axis);
+/* The operations end. */
 
 #ifdef __cplusplus
 }

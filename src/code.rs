@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use wavefit_amdgpu::CodeObject;
+use wavefit_ir::plan::{Plan, Variant};
 
 use crate::{DeviceError, Error, Resources, Result, Shape, Target};
 
@@ -12,10 +13,41 @@ pub struct TaskCode {
     pub(crate) image: Arc<[u8]>,
     pub(crate) target: Target,
     pub(crate) symbol: String,
-    pub(crate) variant: wavefit_ir::plan::Variant,
+    pub(crate) variant: Variant,
+    mapping: Arc<[String]>,
+    obstacles: Arc<[String]>,
 }
 
 impl TaskCode {
+    pub(crate) fn new(
+        image: &Arc<[u8]>,
+        target: Target,
+        symbol: String,
+        plan: &Plan,
+        (task, variant): (usize, Variant),
+    ) -> TaskCode {
+        let (own, mut obstacles) = (&plan.tasks[task], plan.tasks[task].obstacles.clone());
+        obstacles.extend(plan.passed_over(task, variant).map(String::from));
+        TaskCode {
+            image: Arc::clone(image),
+            target,
+            symbol,
+            variant,
+            mapping: own.mapping[..].into(),
+            obstacles: obstacles.into(),
+        }
+    }
+
+    /// How it differs from its loop as written, a sentence for each step. The wording may change.
+    pub fn mapping(&self) -> &[String] {
+        &self.mapping
+    }
+
+    /// What stopped a better mapping, a sentence for each cause. The wording may change.
+    pub fn obstacles(&self) -> &[String] {
+        &self.obstacles
+    }
+
     /// Its name in the code object.
     pub fn symbol(&self) -> &str {
         &self.symbol

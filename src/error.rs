@@ -49,22 +49,39 @@ pub enum Error {
         /// What the code is for.
         target: crate::Target,
     },
+    /// A variant's code does not do what the interpreter does, and was not launched. `Options::verify` finds this.
+    #[non_exhaustive]
+    Miscompiled {
+        /// The task and its target.
+        code: String,
+        /// The first difference.
+        difference: String,
+        /// The start of the task.
+        location: Option<Location>,
+    },
     /// A device failed.
     #[non_exhaustive]
     Device {
         /// What it said.
         error: DeviceError,
-        /// The start of the task that it was running, if it was.
+        /// Where the emulator stopped, or else the start of the task that was running, if one was.
         location: Option<Location>,
+        /// The lines that follow the error in the message, if any: the target, the library and the likely cause.
+        notes: Box<str>,
     },
 }
 
 impl Error {
+    pub(crate) fn device(error: DeviceError, location: Option<Location>) -> Error {
+        let (error, notes) = error.split_notes();
+        Error::Device { error, location, notes: notes.into() }
+    }
+
     /// The place in the kernel's source, if the error has one.
     pub fn location(&self) -> Option<&Location> {
         match self {
             Error::Kernel(error) => error.location(),
-            Error::Device { location, .. } => location.as_ref(),
+            Error::Device { location, .. } | Error::Miscompiled { location, .. } => location.as_ref(),
             _ => None,
         }
     }
@@ -92,7 +109,10 @@ impl Error {
                 format!("`{what}` is not in this build, which was made without the feature `{feature}`")
             }
             Error::NotKnown { what, target } => format!("code for {target} has no {what} to show"),
-            Error::Device { error, .. } => error.to_string(),
+            Error::Miscompiled { code, difference, .. } => {
+                format!("the code of {code} is wrong, unless the kernel has a data race: {difference}")
+            }
+            Error::Device { error, notes, .. } => format!("{error}{notes}"),
         }
     }
 }
@@ -121,12 +141,12 @@ conversions! {
     ArrayError => Error::Array;
     TargetError => Error::Target;
     BundleError => |error| Error::Bundle { error, path: None };
-    DeviceError => |error| Error::Device { error, location: None };
+    DeviceError => |error| Error::device(error, None);
     RunError => |error| match error {
         RunError::Kernel(error) => Error::Kernel(error),
         RunError::Array(error) => Error::Array(error),
-        RunError::Device(error) => Error::Device { error, location: None },
-        RunError::Task(error, location) => Error::Device { error, location },
+        RunError::Device(error) => Error::device(error, None),
+        RunError::Task(error, location) => Error::device(error, location),
     };
 }
 

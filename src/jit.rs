@@ -3,18 +3,22 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use wavefit_compiler::Program;
+use wavefit_compiler::{Compiled, Program};
+use wavefit_ir::Printed;
 use wavefit_ir::plan::{Plan, Variant};
 
-use crate::supply::{Supplied, Supply};
-use crate::{Constant, Device, Kernel, Module, Options, Result, Signature, Stages, Target, TaskCode};
+use crate::code_source::{CodeSource, Image};
+use crate::transposed::Transposed;
+use crate::{Constant, Device, Kernel, Module, Options, Result, Signature, Stages, Target, TaskCode, Warning};
 
 struct Jit {
     program: Program,
+    verifies: bool,
+    tunes: bool,
     stages: Mutex<Stages>,
 }
 
-impl Supply for Jit {
+impl CodeSource for Jit {
     fn plan(&self) -> &Plan {
         self.program.plan()
     }
@@ -23,11 +27,36 @@ impl Supply for Jit {
         self.program.target()
     }
 
-    fn code(&self, variants: &[(usize, Variant)]) -> Result<Supplied> {
+    fn code(&self, variants: &[(usize, Variant)]) -> Result<Image> {
         let compiled = self.program.compile(variants)?;
         *self.stages.lock().unwrap_or_else(PoisonError::into_inner) += compiled.stages;
-        let entries = compiled.entries.into_iter().map(|entry| (entry.symbol, entry.arguments)).collect();
-        Ok(Supplied { image: compiled.image.into(), entries, compiled: compiled.stages.compiled > 0 })
+        Ok(compiled.into())
+    }
+
+    fn warnings(&self) -> Vec<Warning> {
+        self.program.warnings()
+    }
+
+    fn tunes(&self) -> bool {
+        self.tunes
+    }
+
+    fn recall(&self, device: &str, key: &[u64]) -> Option<usize> {
+        let (cache, key) = self.program.tuning_entry(device, key)?;
+        cache.get(&key)?.first().copied().map(usize::from)
+    }
+
+    fn remember(&self, device: &str, key: &[u64], place: usize) {
+        self.program.tuning_entry(device, key).into_iter().for_each(|(cache, key)| cache.put(&key, &[place as u8]));
+    }
+
+    fn verified(&self) -> Option<&Program> {
+        self.verifies.then_some(&self.program)
+    }
+
+    #[cfg(feature = "emulator")]
+    fn program(&self) -> Option<&Program> {
+        Some(&self.program)
     }
 
     fn stages(&self) -> Stages {
@@ -35,17 +64,47 @@ impl Supply for Jit {
     }
 }
 
+impl From<Compiled> for Image {
+    fn from(compiled: Compiled) -> Image {
+        let entries = compiled.entries.into_iter().map(|entry| (entry.symbol, entry.arguments)).collect();
+        Image { image: compiled.image.into(), entries, compiled: compiled.stages.compiled > 0 }
+    }
+}
+
 impl Kernel {
     /// Prepares a kernel of a module. Machine code is made when a launch shows which variants are needed.
     pub fn new(device: &Device, module: &Module, name: &str, options: &Options) -> Result<Kernel> {
-        let start = Instant::now();
-        let program = Program::new(module, name, device.info().target, options)?;
-        Kernel::supplied(device, Box::new(Jit { program, stages: Stages::of_passes(start.elapsed()).into() }))
+        let (mut kernel, program) =
+            Kernel::of_program(device, options, || Program::new(module, name, device.info().target, options))?;
+        kernel.transposed = Transposed::new(&program, module, options);
+        #[cfg(feature = "emulator")]
+        if device.checks_source
+            && let Ok(Some(program)) = Program::guarded(module, name, device.info().target, options)
+        {
+            // Its launches are no part of a profile.
+            let unprofiled = Device { profiler: Arc::default(), ..device.clone() };
+            let jit = Jit { program, verifies: false, tunes: false, stages: Mutex::default() };
+            return Ok(kernel.guarded_by(Kernel::with_source(&unprofiled, Box::new(jit))?, !options.checked));
+        }
+        Ok(kernel)
+    }
+
+    pub(crate) fn of_program(
+        device: &Device,
+        options: &Options,
+        prepare: impl FnOnce() -> std::result::Result<Program, wavefit_compiler::Error>,
+    ) -> Result<(Kernel, Program)> {
+        let (start, program) = (Instant::now(), prepare()?);
+        let stages = Stages::of_passes(start.elapsed()).into();
+        let jit = Jit { program: program.clone(), verifies: options.verify, tunes: options.tune, stages };
+        Ok((Kernel::with_source(device, Box::new(jit))?, program))
     }
 
     /// The time spent compiling it so far, by stage.
     pub fn stages(&self) -> Stages {
-        self.supply().stages()
+        let mut stages = self.source().stages();
+        self.transposed.iter().flat_map(|own| own.stages()).for_each(|own| stages += own);
+        stages
     }
 }
 
@@ -102,7 +161,7 @@ pub fn compile(module: &Module, kernel: &str, target: Target, options: &Options,
     compiled.stages += Stages::of_passes(passes);
     let image: Arc<[u8]> = compiled.image.into();
     let tasks = choices.iter().zip(compiled.entries).map(|(choice, entry)| {
-        (TaskCode { image: Arc::clone(&image), target, symbol: entry.symbol, variant: choice.variant }, choice.grid)
+        (TaskCode::new(&image, target, entry.symbol, program.plan(), (choice.task, choice.variant)), choice.grid)
     });
     Ok(Code { tasks: tasks.collect(), program, image, variants, stages: compiled.stages })
 }
@@ -125,7 +184,29 @@ impl Code {
 
     /// The tasks in the kernel language, each as a kernel of its own.
     pub fn tasks_ir(&self) -> String {
-        self.program.tasks_text()
+        self.program.tasks_text(&self.variants)
+    }
+
+    /// What is surely wrong with the kernel, though it compiles.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.program.warnings()
+    }
+
+    /// The program of one thread of each task, as the passes leave it for the back end. Its form may change.
+    pub fn thread_ir(&self) -> Result<String> {
+        let threads = self.program.specialise(&self.variants, |_, _| {})?;
+        Ok(Vec::from_iter(threads.iter().map(ToString::to_string)).join("\n"))
+    }
+
+    /// The IR after each pass, under the pass's name. `module` is the one that was compiled.
+    #[doc(hidden)]
+    pub fn passes(&self, module: &Module, options: &Options) -> Result<String> {
+        let mut text = String::new();
+        let mut observe = |pass: &str, code: &_| text += &format!("// after {pass}\n{}\n", Printed(code));
+        let kernel = &self.program.plan().signature.kernel;
+        let program = Program::observed(module, kernel, self.program.target(), (options, &[]), &mut observe)?;
+        program.specialise(&self.variants, observe)?;
+        Ok(text)
     }
 
     /// The LLVM IR that went into code generation, a module for each task. It is made again, since few callers want it kept.

@@ -29,12 +29,18 @@
 
 mod bundle;
 mod code;
+mod code_source;
 mod cpu;
+#[cfg(all(feature = "jit", feature = "emulator"))]
+mod emulated;
 mod error;
 #[cfg(feature = "jit")]
 mod jit;
 mod running;
-mod supply;
+#[cfg(feature = "jit")]
+mod transposed;
+#[cfg(feature = "jit")]
+mod verify;
 
 pub use bundle::*;
 pub use code::TaskCode;
@@ -45,11 +51,14 @@ pub use running::*;
 
 pub use wavefit_amdgpu::Resources;
 #[cfg(feature = "jit")]
+#[doc(hidden)]
+pub use wavefit_compiler::settings;
+#[cfg(feature = "jit")]
 pub use wavefit_compiler::{CompileError, Options, Pass, Stages};
 pub use wavefit_ir::plan::Shape;
 pub use wavefit_ir::{ArgumentError, Error as KernelError, ErrorKind as KernelErrorKind, Result as KernelResult};
-pub use wavefit_ir::{Builder, Callee, Loop, Module, ParallelRange, Value, Variable};
-pub use wavefit_ir::{Constant, Dim, Location, Parameter, Scalar, Signature, Source};
+pub use wavefit_ir::{Builder, Callee, Loop, Module, ParallelRange, Slice, Value, Variable};
+pub use wavefit_ir::{Constant, Dim, Fragment, Location, Parameter, Scalar, Signature, Source, Type, Warning};
 pub use wavefit_targets::{Target, TargetError};
 
 #[cfg(doctest)]

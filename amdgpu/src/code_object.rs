@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use object::elf;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
-use object::{LittleEndian, Object, ObjectSymbol};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SectionKind};
 use serde::Deserialize;
 
 use crate::{Descriptor, Processor, Target};
@@ -105,6 +105,8 @@ pub struct Kernel {
     pub sgprs: u32,
     /// Vector registers, the accumulation ones included.
     pub vgprs: u32,
+    /// Accumulation registers.
+    pub agprs: u32,
     /// Scalar and vector registers spilled.
     pub spills: u32,
 }
@@ -157,6 +159,8 @@ struct KernelMetadata {
     sgprs: u32,
     #[serde(rename = ".vgpr_count")]
     vgprs: u32,
+    #[serde(rename = ".agpr_count", default)]
+    agprs: u32,
     #[serde(rename = ".sgpr_spill_count", default)]
     sgpr_spills: u32,
     #[serde(rename = ".vgpr_spill_count", default)]
@@ -240,6 +244,7 @@ impl CodeObject {
             needs_whole_blocks: metadata.uniform_blocks != 0,
             sgprs: metadata.sgprs,
             vgprs: metadata.vgprs,
+            agprs: metadata.agprs,
             spills: metadata.sgpr_spills.saturating_add(metadata.vgpr_spills),
         })
     }
@@ -315,4 +320,15 @@ fn read_metadata(file: &Elf<'_>) -> Result<Metadata, CodeObjectError> {
         }
     }
     Err(CodeObjectError::Metadata("there is no metadata note".into()))
+}
+
+/// Where the code of an object lies in its file, linked or not. `None` if it is damaged.
+pub(crate) fn code_sections(file: &[u8]) -> Option<Vec<Range<usize>>> {
+    let elf = Elf::parse(file).ok()?;
+    let code = elf.sections().filter(|section| section.kind() == SectionKind::Text);
+    let within_file = |(start, size): (u64, u64)| {
+        let range = start as usize..start.checked_add(size)? as usize;
+        file.get(range.clone()).map(|_| range)
+    };
+    code.filter_map(|section| section.file_range()).map(within_file).collect()
 }

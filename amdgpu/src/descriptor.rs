@@ -24,7 +24,8 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
-    pub(crate) fn from_bytes(bytes: &[u8; 64]) -> Self {
+    /// Reads the bytes as the hardware does: any are a descriptor.
+    pub fn from_bytes(bytes: &[u8; 64]) -> Self {
         fn field<const N: usize>(bytes: &[u8; 64], offset: usize) -> [u8; N] {
             std::array::from_fn(|index| bytes[offset + index])
         }

@@ -36,11 +36,11 @@ struct Body {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Line {
+pub(crate) struct Line {
     /// From the padding before the instruction, if there is any, to its end.
-    addresses: Range<u64>,
-    text: String,
-    branch_target: Option<u64>,
+    pub addresses: Range<u64>,
+    pub text: String,
+    pub branch_target: Option<u64>,
 }
 
 impl CodeObject {
@@ -54,11 +54,7 @@ impl CodeObject {
         let mut bodies = Vec::new();
         while let Some(Function { name, code }) = reached.get(bodies.len()).cloned() {
             let bytes = self.bytes_at(code.clone()).ok_or_else(|| damaged("its code lies outside the file"))?;
-            let lines = disassembler.decode(bytes, code.start).into_iter().map(|instruction| {
-                let offset = (instruction.address - code.start) as usize;
-                Line::new(instruction, &bytes[offset..])
-            });
-            let lines = without_padding(lines.collect());
+            let lines = without_padding(Line::decode(&disassembler, bytes, code.start));
             for address in computed_addresses(&lines) {
                 if reached.iter().all(|function| function.code.start != address) {
                     reached.extend(self.functions.iter().find(|function| function.code.start == address).cloned());
@@ -83,6 +79,15 @@ impl Listing {
 }
 
 impl Line {
+    /// Those of `code`, which starts at `start`.
+    pub fn decode(disassembler: &Disassembler, code: &[u8], start: u64) -> Vec<Line> {
+        let line = |instruction: Instruction| {
+            let offset = (instruction.address - start) as usize;
+            Line::new(instruction, &code[offset..])
+        };
+        disassembler.decode(code, start).into_iter().map(line).collect()
+    }
+
     fn new(instruction: Instruction, bytes: &[u8]) -> Self {
         let word = u32::from_le_bytes(std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0)));
         let text = instruction.text.unwrap_or_else(|| format!(".long {word:#010x}"));

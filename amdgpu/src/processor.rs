@@ -172,6 +172,31 @@ impl Processor {
         }
     }
 
+    /// The bytes that all the banks of LDS hold side by side.
+    pub fn lds_bank_bytes(&self) -> u32 {
+        if matches!(self.family, Family::Cdna4 | Family::Cdna5) { 256 } else { 128 }
+    }
+
+    /// Whether its matrix instructions take `f16` and `bf16` subnormals for zeros.
+    pub fn flushes_matrix_factors(&self) -> bool {
+        self.family == Family::Cdna2
+    }
+
+    /// The most scratch memory that one thread may use, in bytes. It follows from the field that sizes a wave's.
+    pub fn scratch_bytes(&self, wave_size: u32) -> u32 {
+        let (granule, bits) = match self.generation() {
+            ..=10 => (1024, 13),
+            11 => (256, 15),
+            _ => (256, 18),
+        };
+        granule * ((1 << bits) - 1) / wave_size
+    }
+
+    /// Whether HIP launches a short last block on it. Its packet for a chip with clusters counts only whole blocks.
+    pub fn launches_short_blocks(&self) -> bool {
+        !self.has_clusters()
+    }
+
     /// The most waves that a SIMD holds at once.
     pub fn max_waves_per_simd(&self) -> u32 {
         match self.family {

@@ -15,8 +15,10 @@ pub struct Resources {
     pub sgprs: u32,
     /// The scalar registers that the dispatch fills before a wave starts.
     pub user_sgprs: u32,
-    /// Vector registers.
+    /// Vector registers. From gfx90a on, the accumulation registers are among them.
     pub vgprs: u32,
+    /// Accumulation registers, which hold the sums of matrix instructions that the others have no room for.
+    pub agprs: u32,
     /// Scalar and vector registers spilled.
     pub spills: u32,
     /// Shared memory of a block.
@@ -37,6 +39,7 @@ impl Kernel {
             sgprs: self.sgprs,
             user_sgprs: self.descriptor.user_sgprs(),
             vgprs: self.vgprs,
+            agprs: self.agprs,
             spills: self.spills,
             lds_bytes: self.descriptor.group_segment_size,
             scratch_bytes: self.descriptor.private_segment_size,

@@ -151,7 +151,10 @@ def report(rows: list[Row], launch: float, rounds: int, load: float) -> str:
     text = markdown.table(header, [row.cells() for row in rows], text_columns=2)
     if ratios := [ratio for row in rows if (ratio := row.ratio()) is not None]:
         mean = statistics.geometric_mean(ratios) if min(ratios) > 0 else float("nan")
-        text += f"\n\nThe geometric mean of the last column is **{mean:.2f}**, and its least is {min(ratios):.2f}."
+        text += (
+            f"\n\nThe median of the last column is **{statistics.median(ratios):.2f}**, "
+            f"its geometric mean {mean:.2f}, and its least {min(ratios):.2f}."
+        )
     text += f"\nWavefit's launch of `saxpy` on one element takes {launch * 1e9:,.0f} ns, with a reading of the clock."
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), flags=re.MULTILINE)
     return (

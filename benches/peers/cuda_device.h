@@ -13,9 +13,13 @@
 #define __builtin_sqrtf sqrtf
 #define __builtin_bit_cast(type, value) __float_as_##type(value)
 
+typedef unsigned Lanes;
+
 constexpr int WAVE = 32;
 constexpr int BLOCK = 256;
 constexpr int WAVES = BLOCK / WAVE;
+// Of a table that a block adds to in shared memory, so that few lanes meet in a bank. The fastest on an H100.
+constexpr int TABLE_COPIES = 16;
 
 DEVICE int thread_x() { return threadIdx.x; }
 DEVICE int thread_y() { return threadIdx.y; }
@@ -25,6 +29,11 @@ DEVICE int element() { return block_x() * BLOCK + thread_x(); }
 DEVICE float inverse_sqrt(float x) { return rsqrtf(x); }
 DEVICE void barrier() { __syncthreads(); }
 DEVICE void atomic_max(int *place, int value) { atomicMax(place, value); }
+DEVICE int shared_add(int *place, int value) { return atomicAdd_block(place, value); }
+DEVICE int from_first_lane(int value) { return __shfl_sync(~0u, value, 0); }
+DEVICE Lanes wave_ballot(bool vote) { return __ballot_sync(~0u, vote); }
+DEVICE int count_of(Lanes lanes) { return __popc(lanes); }
+DEVICE int rank_in(Lanes lanes) { return __popc(lanes & ((1u << thread_x() % WAVE) - 1)); }
 
 template <class T> DEVICE T atomic_add(T *place, T value) { return atomicAdd(place, value); }
 template <class T> DEVICE T shuffle(T value, int lane) { return __shfl_sync(~0u, value, lane); }

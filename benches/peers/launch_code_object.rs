@@ -68,7 +68,10 @@ fn lay_out(kernel: &Kernel, arguments: &[Argument], addresses: &[u64]) -> Result
 
 fn main() -> Result<()> {
     let job: Job = serde_json::from_reader(io::stdin().lock())?;
-    let emulator = Emulator::new(job.target.parse()?, EmulatorOptions::default())?;
+    // The peers' code is counted as their compilers made it, hazards and all.
+    let mut options = EmulatorOptions::default();
+    options.checks_hazards = false;
+    let emulator = Emulator::new(job.target.parse()?, options)?;
     let image = fs::read(&job.code_object)?;
     let (object, module) = (CodeObject::parse(&image)?, emulator.load(&image)?);
 
@@ -97,10 +100,11 @@ fn main() -> Result<()> {
         unsafe { emulator.read(address, bytes) }?;
         fs::write(path, bytes)?;
     }
-    let Executed { instructions, scalar, vector, memory, atomics, .. } = executed;
-    println!(
-        "{}",
-        json!({"instructions": instructions, "scalar": scalar, "vector": vector, "memory": memory, "atomics": atomics})
-    );
+    let Executed { instructions, scalar, vector, memory, atomics, segments, bank_conflicts, .. } = executed;
+    let counts = json!({
+        "instructions": instructions, "scalar": scalar, "vector": vector, "memory": memory, "atomics": atomics,
+        "segments": segments, "bank_conflicts": bank_conflicts,
+    });
+    println!("{counts}");
     Ok(())
 }

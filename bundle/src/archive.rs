@@ -170,7 +170,12 @@ impl Archive {
         let invalid = |problem: String| BundleError::invalid(format_args!("`{kernel}` for {target}: {problem}"));
         let PlanSection { plan, entries } =
             wire::decode(&mut self.section(sections.plan)).map_err(|error| invalid(error.to_string()))?;
-        let code = KernelCode { plan, entries, image: self.section(sections.image).into() };
+        let mut image = self.section(sections.image).to_vec();
+        if target.amd().is_some_and(|amd| amd.processor().generation() == 11) {
+            // An older Wavefit did not split them. One that cannot be split stays, as it was stored.
+            wavefit_amdgpu::split_hazardous_pairs(&mut image);
+        }
+        let code = KernelCode { plan, entries, image: image.into() };
         check::kernel(&code, &self.signatures()[place], target).map_err(invalid)?;
         Ok(code)
     }

@@ -1,25 +1,33 @@
 //! Wavefit's compiler: a kernel becomes tasks and a launch plan, and each variant of a task a linked code object.
 //!
 //! ```text
-//! passes -> tasks + plan -> lower -> LLVM's passes -> attributes -> machine code -> link
+//! kernel IR -> kernel -> tasks + plan -> mapping -> specialise -> thread IR -> llvm -> object
 //! ```
+//!
+//! Each stage uses only those before it, and all use `analysis` and `transform`. `docs/design.md` follows a kernel
+//! through them.
 //!
 //! This crate is internal to Wavefit. Programs depend on `wavefit`, whose interface is stable.
 
-mod amdgpu;
 mod analysis;
-mod cpu;
+mod backend;
 mod error;
+mod kernel;
+mod limits;
 mod llvm;
-mod lower;
-#[cfg(feature = "nvptx")]
-mod nvptx;
-mod object;
+mod mapping;
 mod options;
-mod passes;
 mod program;
-mod toolchain;
+mod schedule;
+pub mod settings;
+mod specialise;
+mod thread;
+mod traits;
+mod transform;
 
 pub use error::{CompileError, Error};
+pub use kernel::{AxisOrder, Origin, PARTLY_REACHED};
+pub use llvm::{DEFECTS, Defect};
 pub use options::{Options, Pass};
-pub use program::{Compiled, Entry, Program, Stages};
+pub use program::{Compiled, Entry, Inlined, Program, Stages};
+pub use thread::Thread;

@@ -4,20 +4,18 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wavefit_cache::Cache;
-use wavefit_ir::function::{Function, Space};
+use hashbrown::{HashMap, HashSet};
+use wavefit_cache::{Cache, Key, KeyBuilder};
+use wavefit_ir::function::Function;
+use wavefit_ir::interpret::Liberties;
 use wavefit_ir::plan::{KernelArgument, Plan, Variant};
-use wavefit_ir::{ErrorKind, Module, Printed};
+use wavefit_ir::{Location, Module, Printed, Warning};
 use wavefit_targets::Target;
 
-use crate::llvm::Isolated;
-use crate::object::Object;
-use crate::passes::{self, TaskCode};
-use crate::toolchain::{self, Toolchain};
-use crate::{CompileError, Error, Options, lower};
-
-/// The kernarg bytes that every ROCm release is known to take.
-const KERNARG_LIMIT: usize = 4096;
+use crate::backend::{Backend, Extra, Failure, Object, inst_of_line};
+use crate::kernel::{self, AxisOrder, Observer, Origin, TaskIr};
+use crate::specialise::{Job, specialise};
+use crate::{Error, Options, Pass, Thread, analysis, limits, llvm, mapping, transform};
 
 /// A kernel, divided into tasks for one target. Cloning it is cheap.
 #[derive(Clone, Debug)]
@@ -26,10 +24,26 @@ pub struct Program(Arc<Prepared>);
 #[derive(Debug)]
 struct Prepared {
     plan: Plan,
-    tasks: Vec<TaskCode>,
+    tasks: Vec<TaskIr>,
     target: Target,
-    backend: Box<dyn Toolchain>,
+    backend: Box<dyn Backend>,
     options: Options,
+}
+
+/// A kernel that needs no module any more, and can be prepared again.
+#[derive(Debug)]
+pub struct Inlined(Function);
+
+impl Inlined {
+    /// The kernel with its calls inlined.
+    pub fn new(module: &Module, kernel: &str) -> Result<Inlined, Error> {
+        Ok(Inlined(transform::inline_calls(module, module.kernel(kernel)?, &[], None)?))
+    }
+
+    /// The program that takes some arrays with their axes in another order.
+    pub fn transposed(&self, target: Target, options: &Options, orders: &[AxisOrder]) -> Result<Program, Error> {
+        Program::prepare(&Module::new(), &self.0, target, (options, orders), &mut |_, _| {})
+    }
 }
 
 /// A linked code object.
@@ -105,35 +119,63 @@ impl AddAssign for Stages {
 impl Program {
     /// Runs the passes on a kernel, and checks it against what the target can do.
     pub fn new(module: &Module, kernel: &str, target: Target, options: &Options) -> Result<Program, Error> {
-        Program::observed(module, kernel, target, options, |_, _| {})
+        Program::observed(module, kernel, target, (options, &[]), |_, _| {})
     }
 
-    /// As [`Program::new`], showing `observe` the code after each pass.
+    /// As [`Program::new`], with some arrays' axes in another order, and showing `observe` the code after each pass.
     pub fn observed(
         module: &Module,
         kernel: &str,
         target: Target,
-        options: &Options,
-        observe: impl FnMut(&'static str, &Function),
+        settings: (&Options, &[AxisOrder]),
+        mut observe: impl FnMut(&'static str, &Function),
     ) -> Result<Program, Error> {
-        let backend = toolchain::for_target(target, options)?;
-        // Code for any wave size needs whole waves at the largest.
-        let (profile, wave_size) = (backend.profile(), backend.wave_size().unwrap_or(64));
-        let (plan, tasks) = passes::run(module, module.kernel(kernel)?, options, profile, observe)?;
-        for (task, TaskCode { function, .. }) in plan.tasks.iter().zip(&tasks) {
-            let at_task = |kind: ErrorKind| kind.at(task.location.as_ref());
-            if let Some(range) = task.range.as_ref().filter(|_| module.cooperation(function, function.body).waves) {
-                ErrorKind::check_whole_waves(range.block.iter().product(), wave_size).map_err(at_task)?;
-            }
-            let is_shared = |&value: &_| function.array(value).is_some_and(|array| array.space == Space::Shared);
-            let shared = function.values().map(|(value, _)| value).filter(is_shared);
-            let (bytes, limit) = (shared.map(|array| function.array_bytes(array)).sum::<u64>(), profile.shared_bytes);
-            if bytes > limit.into() {
-                let what = format!("the block's shared memory, {bytes} bytes on {target},");
-                return Err(at_task(ErrorKind::limit(what, limit as usize)).into());
-            }
+        Program::prepare(module, module.kernel(kernel)?, target, settings, &mut observe)
+    }
+
+    fn prepare(
+        module: &Module,
+        kernel: &Function,
+        target: Target,
+        (options, orders): (&Options, &[AxisOrder]),
+        observe: Observer<'_>,
+    ) -> Result<Program, Error> {
+        let backend = llvm::backend_for(target, options)?;
+        let (mut plan, mut tasks) = kernel::divide(module, kernel, (options, orders), backend.traits(), observe)?;
+        for (task, code) in plan.tasks.iter().zip(&tasks) {
+            limits::check_task(module, task, &code.function, target, backend.traits())?;
+        }
+        if options.runs(Pass::Map) {
+            mapping::map_loops(module, (&mut plan, &mut tasks), options, backend.traits(), observe)?;
         }
         Ok(Program(Arc::new(Prepared { plan, tasks, target, backend, options: options.clone() })))
+    }
+
+    /// A valid kernel with asserts for the errors that machine code does not show, if it might make any.
+    pub fn guarded(module: &Module, kernel: &str, target: Target, options: &Options) -> Result<Option<Program>, Error> {
+        let mut kernel = transform::inline_calls(module, module.kernel(kernel)?, &[], None)?;
+        kernel::resolve_views(&mut kernel, options.checked)?;
+        if !kernel::add_guards(&mut kernel, !options.checked) {
+            return Ok(None);
+        }
+        let backend = llvm::backend_for(target, options)?;
+        let (plan, tasks) = kernel::divide(module, &kernel, (options, &[]), backend.traits(), &mut |_, _| {})?;
+        Ok(Some(Program(Arc::new(Prepared { plan, tasks, target, backend, options: options.clone() }))))
+    }
+
+    /// The source of the instructions at these offsets in a variant's code for an AMD GPU, where it can be told.
+    ///
+    /// The variant is compiled again with a line table, so that code which does not fault never pays for one.
+    pub fn locate(&self, variant: (usize, Variant), offsets: &[u64]) -> Vec<Option<Location>> {
+        let threads = self.specialise(&[variant], |_, _| {}).unwrap_or_default();
+        let lined = self.generate(&Vec::from_iter(&threads), Extra::Lines).pop();
+        let (Some(Ok(lined)), Ok(plain)) = (lined, self.compile(&[variant])) else { return Vec::new() };
+        let is_same = wavefit_amdgpu::have_same_code(&lined.relocatable, &plain.entries[0].relocatable);
+        let place = |&offset: &u64| {
+            let line = wavefit_amdgpu::line_at(&lined.relocatable, offset).filter(|_| is_same)?;
+            threads[0].function.location(inst_of_line(line)?).cloned()
+        };
+        offsets.iter().map(place).collect()
     }
 
     /// How to run it.
@@ -146,110 +188,139 @@ impl Program {
         self.0.target
     }
 
-    /// Its tasks in the kernel language.
-    pub fn tasks_text(&self) -> String {
-        self.0.tasks.iter().map(|task| Printed(&task.function).to_string()).collect::<Vec<_>>().join("\n")
+    /// Its tasks in the kernel language: those that were written, and of its mappings' those that have these variants.
+    pub fn tasks_text(&self, variants: &[(usize, Variant)]) -> String {
+        let is_shown =
+            |&task: &usize| self.0.plan.tasks[task].mapping.is_empty() || variants.iter().any(|own| own.0 == task);
+        let texts =
+            (0..self.0.tasks.len()).filter(is_shown).map(|task| Printed(&self.0.tasks[task].function).to_string());
+        Vec::from_iter(texts).join("\n")
     }
 
-    /// Compiles variants, each with its task's number, into one code object.
+    /// Where the outcome of tuning is kept, for a device and the launches that the runtime gives these numbers.
+    pub fn tuning_entry(&self, device: &str, numbers: &[u64]) -> Option<(&'static Cache, Key)> {
+        let mut key = KeyBuilder::new();
+        self.0.backend.identify(&mut key);
+        key.field(&("tuning", env!("WAVEFIT_BUILD_DIGEST"), device, numbers, &self.0.options, self.tasks_text(&[])));
+        self.0.options.cache.then(|| (Cache::shared(), key.build()))
+    }
+
+    /// What the options let its code do otherwise than the interpreter.
+    pub fn liberties(&self) -> Liberties {
+        self.0.options.liberties(self.0.target)
+    }
+
+    /// A task as the interpreter can run it, and where each of its parameters comes from.
+    pub fn interpretable(&self, task: usize) -> (Function, Vec<Origin>) {
+        self.0.tasks[task].interpretable()
+    }
+
+    /// What is surely wrong with it, though it compiles.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let message =
+            "only some threads of the block reach this barrier or block operation, so a launch may hang or be wrong";
+        let (mut warnings, mut seen) = (Vec::new(), HashSet::new());
+        for function in self.0.tasks.iter().map(|task| &task.function) {
+            for inst in analysis::divergent_barriers(function, self.0.backend.traits().wave_size) {
+                // An unrolled loop, or a function that is called twice, has copies.
+                let warning = Warning::new(message.into(), function.location(inst));
+                warnings.extend(seen.insert(warning.to_string()).then_some(warning));
+            }
+        }
+        warnings
+    }
+
+    /// The thread IR of variants, each given with its task's number. `observe` sees it after each pass.
+    pub fn specialise(
+        &self,
+        variants: &[(usize, Variant)],
+        mut observe: impl FnMut(&'static str, &Function),
+    ) -> Result<Vec<Thread>, Error> {
+        let Prepared { plan, tasks, backend, options, .. } = &*self.0;
+        let one = |(&(task, variant), symbol): (&(usize, Variant), String)| {
+            let job =
+                Job { task: &tasks[task], planned: &plan.tasks[task], variant, traits: backend.traits(), options };
+            let thread = specialise(&job, symbol, &mut observe)?;
+            limits::check_arguments(&thread)?;
+            Ok(thread)
+        };
+        variants.iter().zip(self.symbols(variants)).map(one).collect()
+    }
+
+    /// Compiles variants into one code object.
     pub fn compile(&self, variants: &[(usize, Variant)]) -> Result<Compiled, Error> {
-        let (start, prepared) = (Instant::now(), &self.0);
-        let (symbols, mut stages) = (self.symbols(variants), Stages::default());
-        let cache = prepared.options.cache.then(Cache::shared);
-        let keys: Vec<_> = variants
-            .iter()
-            .zip(&symbols)
-            .map(|(&variant, symbol)| Some((cache?, Object::key(&*prepared.backend, prepared.job(variant), symbol))))
-            .collect();
+        let start = Instant::now();
+        let threads = self.specialise(variants, |_, _| {})?;
+        let mut stages = Stages { passes: start.elapsed(), ..Stages::default() };
+        let cache = self.0.options.cache.then(Cache::shared);
+        let keys: Vec<_> = threads.iter().map(|thread| Some((cache?, self.key(thread)))).collect();
         let mut objects: Vec<_> =
-            keys.iter().map(|key| key.as_ref().and_then(|(cache, key)| Object::decode(&cache.get(key)?))).collect();
-        let missing: Vec<_> = (0..variants.len()).filter(|&place| objects[place].is_none()).collect();
-        (stages.compiled, stages.cached) = (missing.len() as u32, (variants.len() - missing.len()) as u32);
-        for (&place, outcome) in missing
-            .iter()
-            .zip(self.generate(missing.iter().map(|&place| Some((variants[place], symbols[place].clone()))), false))
-        {
-            let (object, taken) = outcome?;
-            stages += taken;
-            keys[place].iter().for_each(|(cache, key)| cache.put(key, &object.encode()));
-            objects[place] = Some(object);
+            keys.iter().map(|key| key.as_ref().and_then(|(cache, key)| Some(cache.get(key)?.to_vec()))).collect();
+        let missing: Vec<_> = (0..threads.len()).filter(|&place| objects[place].is_none()).collect();
+        (stages.compiled, stages.cached) = (missing.len() as u32, (threads.len() - missing.len()) as u32);
+        let outcomes = self.generate(&Vec::from_iter(missing.iter().map(|&place| &threads[place])), Extra::Nothing);
+        for (&place, outcome) in missing.iter().zip(outcomes) {
+            let Object { relocatable, times: [lower, optimize, generate], .. } = outcome?;
+            stages += Stages { lower, optimize, generate, ..Stages::default() };
+            keys[place].iter().for_each(|(cache, key)| cache.put(key, &relocatable));
+            objects[place] = Some(relocatable);
         }
 
-        let entry = |((&variant, symbol), object): ((_, String), Object)| prepared.entry(variant, symbol, object);
-        let entries = variants
-            .iter()
-            .zip(symbols)
-            .zip(objects.into_iter().flatten())
-            .map(entry)
-            .collect::<Result<Vec<_>, _>>()?;
-        // With no task there is still a code object, for a script that expects one.
-        let empty = self.generate(variants.is_empty().then_some(None), false).pop().transpose()?;
+        let entry = |(thread, relocatable): (Thread, Vec<u8>)| {
+            let arguments = thread.arguments.iter().map(|argument| argument.passed).collect();
+            Entry { symbol: thread.function.name, arguments, relocatable }
+        };
+        let entries: Vec<_> = threads.into_iter().zip(objects.into_iter().flatten()).map(entry).collect();
         let linking = Instant::now();
-        let relocatables = entries
-            .iter()
-            .map(|entry| &entry.relocatable[..])
-            .chain(empty.iter().map(|(object, _)| &object.relocatable[..]));
-        let image = prepared.backend.link(&relocatables.collect::<Vec<_>>())?;
+        let image = self.0.backend.link(&Vec::from_iter(entries.iter().map(|entry| &entry.relocatable[..])))?;
         (stages.link, stages.elapsed) = (linking.elapsed(), start.elapsed());
         Ok(Compiled { image, entries, stages })
     }
 
     /// The LLVM IR that goes into code generation: a module for each variant.
     pub fn llvm_ir(&self, variants: &[(usize, Variant)]) -> Result<Vec<String>, Error> {
-        let outcomes = self.generate(variants.iter().copied().zip(self.symbols(variants)).map(Some), true);
-        outcomes.into_iter().map(|outcome| Ok(outcome?.0.llvm_ir.unwrap_or_default())).collect()
+        let threads = self.specialise(variants, |_, _| {})?;
+        self.generate(&Vec::from_iter(&threads), Extra::Listing)
+            .into_iter()
+            .map(|outcome| Ok(outcome?.listing))
+            .collect()
     }
 
-    /// A task's first variant has the task's own name.
+    /// The first variant of a loop, under whichever mapping, has the name of its task.
     fn symbols(&self, variants: &[(usize, Variant)]) -> Vec<String> {
-        let mut counts = vec![0; self.0.tasks.len()];
+        let mut counts = HashMap::new();
         let symbol = |&(task, _): &(usize, Variant)| {
-            counts[task] += 1;
-            let name = &self.0.plan.tasks[task].symbol;
-            if counts[task] == 1 { name.clone() } else { format!("{name}_v{}", counts[task] - 1) }
+            let own = &self.0.plan.tasks[task].symbol;
+            let (name, earlier) =
+                (self.0.backend.symbol(own), counts.entry(own).and_modify(|count| *count += 1).or_insert(0));
+            if *earlier == 0 { name } else { format!("{name}_v{earlier}") }
         };
         variants.iter().map(symbol).collect()
     }
 
-    fn generate(
-        &self,
-        wanted: impl IntoIterator<Item = Option<((usize, Variant), String)>>,
-        keep_llvm_ir: bool,
-    ) -> Vec<Result<(Object, Stages), CompileError>> {
-        let job = |wanted: Option<(_, String)>| {
-            let prepared = Arc::clone(&self.0);
-            move || {
-                Object::generate(
-                    &*prepared.backend,
-                    wanted.as_ref().map(|(variant, symbol)| (prepared.job(*variant), symbol.as_str())),
-                    keep_llvm_ir,
-                )
-            }
+    /// A digest of all that an object follows from. Source places are no part of it, since only the host uses them.
+    fn key(&self, thread: &Thread) -> Key {
+        // Pinned values are in the IR already, and may be of inputs that this task does not use.
+        let options = Options { pinned: Vec::new(), verify: false, tune: false, ..self.0.options.clone() };
+        let restricted = Vec::from_iter(thread.arguments.iter().map(|argument| argument.is_restricted));
+        let mut key = KeyBuilder::new();
+        self.0.backend.identify(&mut key);
+        key.field(&env!("WAVEFIT_BUILD_DIGEST"))
+            .field(&options)
+            .field(&thread.to_string())
+            .field(&(restricted, thread.is_coarse, thread.has_no_aliases, thread.copies_async, thread.least_waves))
+            .build()
+    }
+
+    fn generate(&self, threads: &[&Thread], extra: Extra) -> Vec<Result<Object, Error>> {
+        let explain = |(outcome, thread): (Result<Object, Failure>, &&Thread)| {
+            outcome.map_err(|failure| match failure {
+                Failure::TooMuchMemory { space, bytes, limit } => {
+                    limits::too_much_memory(&thread.function, space, bytes, limit).into()
+                }
+                Failure::Other(error) => error.into(),
+            })
         };
-        Isolated::run(wanted.into_iter().map(job).collect())
-    }
-}
-
-impl Prepared {
-    fn job(&self, (task, variant): (usize, Variant)) -> lower::Job<'_> {
-        lower::Job {
-            code: &self.tasks[task],
-            task: &self.plan.tasks[task],
-            variant,
-            options: &self.options,
-            backend: &*self.backend,
-        }
-    }
-
-    fn entry(&self, variant: (usize, Variant), symbol: String, object: Object) -> Result<Entry, Error> {
-        let job = self.job(variant);
-        let arguments = lower::lay_out(job, &object.arguments)
-            .ok_or_else(|| CompileError::internal("an object has unknown arguments"))?;
-        let bytes = arguments.last().map_or(0, |last| last.offset + last.size);
-        if bytes as usize > KERNARG_LIMIT {
-            let what = format!("the size of the task's arguments, {bytes} bytes,");
-            return Err(ErrorKind::limit(what, KERNARG_LIMIT).at(job.task.location.as_ref()).into());
-        }
-        Ok(Entry { symbol, arguments, relocatable: object.relocatable })
+        self.0.backend.compile(threads, extra).into_iter().zip(threads).map(explain).collect()
     }
 }

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use wavefit_runtime::driver::{DeviceError, DeviceInfo, Dispatch, Driver, Executed, LoadedFunction, LoadedModule};
+use wavefit_runtime::driver::{
+    DeviceError, DeviceInfo, Dispatch, Driver, Executed, LoadedFunction, LoadedModule, Rows,
+};
 use wavefit_targets::Target;
 
+use crate::claims::Claim;
 use crate::launch::Task;
 use crate::linker::{self, Linked};
 use crate::{image, memory, pool};
@@ -42,18 +45,28 @@ impl Driver for Cpu {
     }
 
     unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<(), DeviceError> {
-        // SAFETY: the caller vouches for the destination. Borrowed memory may overlap the source.
-        unsafe { std::ptr::copy(bytes.as_ptr(), address as *mut u8, bytes.len()) };
+        // SAFETY: the contracts are the same.
+        unsafe { self.write_rows(address, bytes, Rows { bytes: bytes.len(), pitch: bytes.len(), count: 1 }) }
+    }
+
+    unsafe fn write_rows(&self, address: u64, bytes: &[u8], rows: Rows) -> Result<(), DeviceError> {
+        let _claim = Claim::writing(address, bytes.len());
+        for (offset, row) in rows.of(bytes) {
+            // SAFETY: the caller vouches for the destination. Borrowed memory may overlap the source.
+            unsafe { std::ptr::copy(row.as_ptr(), (address + offset) as *mut u8, row.len()) };
+        }
         Ok(())
     }
 
     unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        let _claim = Claim::reading(address, bytes.len());
         // SAFETY: the caller vouches for the source.
         unsafe { std::ptr::copy(address as *const u8, bytes.as_mut_ptr(), bytes.len()) };
         Ok(())
     }
 
     unsafe fn zero(&self, address: u64, bytes: u64) -> Result<(), DeviceError> {
+        let _claim = Claim::writing(address, bytes as usize);
         // SAFETY: the caller vouches for the bytes.
         unsafe { std::ptr::write_bytes(address as *mut u8, 0, bytes as usize) };
         Ok(())

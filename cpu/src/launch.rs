@@ -15,8 +15,8 @@ use crate::shares::{Shares, Span};
 const WORK_OF_A_THREAD: f64 = 4e-6;
 /// The share of the estimated cost that one cheaper launch leaves. A dearer one counts at once.
 const MEMORY: f64 = 0.75;
-/// The updates for each element from which on a thread's own copy of an array is worth filling and adding up.
-const UPDATES_OF_AN_ELEMENT: u64 = 2;
+/// The updates for each four bytes from which on a thread's own copy of an array is worth filling and adding up.
+const UPDATES_OF_A_WORD: u64 = 2;
 const MOST_TABLE_BYTES: u64 = 64 << 20;
 
 /// A kernel, which takes its packed arguments.
@@ -199,13 +199,11 @@ pub unsafe extern "C" fn scratch(bytes: u64) -> *mut u8 {
     })
 }
 
-/// Memory for this thread's copy of an array that each unit updates so many times, or null if that does not pay.
-pub unsafe extern "C" fn table(elements: u64, element_bytes: u64, unit_updates: u64) -> *mut u8 {
+/// The address of memory for this thread's copy of an array, or 0 if its share of the updates is not worth that.
+pub unsafe extern "C" fn table(bytes: u64, updates: u64) -> u64 {
     // SAFETY: only kernels call this.
     let part = unsafe { part() };
     let threads = part.shares().map_or(1, |(shares, _)| shares.threads()) as u64;
-    let updates = part.units.get().unwrap_or(0).saturating_mul(unit_updates) / threads;
-    let bytes = elements.saturating_mul(element_bytes);
-    let pays = updates / UPDATES_OF_AN_ELEMENT >= elements && bytes <= MOST_TABLE_BYTES;
-    pays.then(|| part.borrow(bytes)).flatten().unwrap_or(std::ptr::null_mut())
+    let pays = updates / threads / UPDATES_OF_A_WORD >= bytes / 4 && bytes <= MOST_TABLE_BYTES;
+    pays.then(|| part.borrow(bytes)).flatten().map_or(0, |start| start.expose_provenance() as u64)
 }

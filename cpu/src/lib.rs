@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to Wavefit. Programs depend on `wavefit`, whose interface is stable.
 
+mod claims;
 mod device;
 mod float_mode;
 mod image;

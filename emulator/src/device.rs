@@ -6,8 +6,8 @@ use wavefit_amdgpu::llvm::Disassembler;
 use wavefit_amdgpu::{CodeObject, Kernel, Target};
 use wavefit_runtime::driver::{DeviceError, DeviceInfo, Dispatch, Driver, Executed, LoadedFunction, LoadedModule};
 
-use crate::launch::Launcher;
-use crate::memory::{self, Allocation, Memory, Region};
+use crate::launch::{Launcher, Placement, runtime};
+use crate::memory::{self, Allocation, DeviceMemory, Region};
 
 /// How the emulator runs kernels.
 #[derive(Clone, Debug)]
@@ -17,11 +17,24 @@ pub struct EmulatorOptions {
     pub shuffle_seed: Option<u64>,
     /// The most instructions that the waves of one block may execute together, before it counts as a runaway.
     pub instruction_limit: u64,
+    /// Stops at code that lacks a wait or breaks another rule of the hardware, and may be wrong there. On by default.
+    pub checks_hazards: bool,
+    /// Stops at a race on global memory between waves or blocks. Off by default: it is slow, and needs much memory.
+    pub checks_global_races: bool,
+    /// Stops at an index past a private array, or at a wave operation that only some threads reach. Machine code shows
+    /// neither, so a kernel that might do one first runs with guards, on copies of its arrays. On by default.
+    pub checks_source: bool,
 }
 
 impl Default for EmulatorOptions {
     fn default() -> Self {
-        EmulatorOptions { shuffle_seed: None, instruction_limit: 100_000_000 }
+        EmulatorOptions {
+            shuffle_seed: None,
+            instruction_limit: 100_000_000,
+            checks_hazards: true,
+            checks_global_races: false,
+            checks_source: true,
+        }
     }
 }
 
@@ -36,7 +49,7 @@ pub struct Emulator {
 
 struct Shared {
     options: EmulatorOptions,
-    memory: Mutex<Memory>,
+    memory: Mutex<DeviceMemory>,
 }
 
 /// A panic elsewhere leaves memory with some values or others, as a fault does, so the device stays usable.
@@ -44,19 +57,20 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(crate) fn require_disassembler(target: Target) -> Result<(), DeviceError> {
+    let reason = "the linked LLVM cannot disassemble it";
+    let disassembler = Disassembler::new(target.processor(), target.wave_size());
+    disassembler.map(drop).ok_or_else(|| DeviceError::NotEmulated { target: target.into(), reason: reason.into() })
+}
+
 impl Emulator {
     /// A device of this target, with empty memory. A generic target behaves as its family.
     pub fn new(target: Target, options: EmulatorOptions) -> Result<Emulator, DeviceError> {
-        if Disassembler::new(target.processor(), target.wave_size()).is_none() {
-            return Err(DeviceError::NotEmulated {
-                target: target.into(),
-                reason: "the linked LLVM cannot disassemble it".into(),
-            });
-        }
+        require_disassembler(target)?;
         let (id, name) = (format!("emu:{target}"), format!("Wavefit emulator ({})", target.name()));
         let mut info = DeviceInfo::new(id, name, target.into(), memory::CAPACITY, true);
         info.short_blocks = true;
-        Ok(Emulator { target, info, shared: Arc::new(Shared { options, memory: Mutex::new(Memory::new()) }) })
+        Ok(Emulator { target, info, shared: Arc::new(Shared { options, memory: Mutex::new(DeviceMemory::new()) }) })
     }
 
     /// What it emulates.
@@ -123,7 +137,8 @@ struct Module {
 impl LoadedModule for Module {
     fn function(self: Arc<Self>, symbol: &str) -> Result<Box<dyn LoadedFunction>, DeviceError> {
         let kernel = self.object.kernel(symbol).ok_or_else(|| DeviceError::NoSuchFunction { symbol: symbol.into() })?;
-        let launcher = Mutex::new(Launcher::new(self.target, &self.object, kernel));
+        let launcher =
+            Mutex::new(Launcher::new(self.target, self.object.target, kernel.descriptor, Placement::of(&self.object)));
         Ok(Box::new(Function { kernel: kernel.clone(), module: self, launcher }))
     }
 }
@@ -141,10 +156,11 @@ impl LoadedFunction for Function {
     }
 
     unsafe fn launch(&self, dispatch: &Dispatch<'_>) -> Result<Option<Executed>, DeviceError> {
-        let Module { device, object, loaded, .. } = &*self.module;
+        let Module { device, loaded, .. } = &*self.module;
         let mut memory = lock(&device.memory);
         memory.replace(Region::CodeObject, lock(loaded).take());
-        let executed = lock(&self.launcher).launch(object, dispatch, &mut memory, &device.options);
+        let executed = runtime::prepare(&self.kernel, dispatch, &mut memory)
+            .and_then(|launch| lock(&self.launcher).run(&launch, &mut *memory, &device.options));
         *lock(loaded) = memory.replace(Region::CodeObject, None);
         for region in [Region::Arguments, Region::DispatchPacket, Region::Queue] {
             memory.replace(region, None);

@@ -14,6 +14,8 @@ pub enum Cause {
         kind: FaultKind,
         lane: Option<usize>,
         problem: String,
+        /// The address of an earlier instruction that is part of the problem.
+        earlier: Option<u64>,
     },
     /// The host failed, not the kernel.
     Host(DeviceError),
@@ -22,12 +24,24 @@ pub enum Cause {
 impl Fault {
     #[cold]
     pub fn new(kind: FaultKind, lane: Option<usize>, problem: impl Into<String>) -> Self {
-        Fault(Box::new(Cause::Kernel { kind, lane, problem: problem.into() }))
+        Fault(Box::new(Cause::Kernel { kind, lane, problem: problem.into(), earlier: None }))
     }
 
     #[cold]
     pub fn bad_access(lane: Option<usize>, problem: String) -> Self {
         Fault::new(FaultKind::BadAccess, lane, problem)
+    }
+
+    #[cold]
+    pub fn hazard(problem: String) -> Self {
+        Fault::new(FaultKind::Hazard, None, problem)
+    }
+
+    pub fn after(mut self, address: u64) -> Self {
+        if let Cause::Kernel { earlier, .. } = &mut *self.0 {
+            *earlier = Some(address);
+        }
+        self
     }
 
     /// `what` is a noun phrase, such as "the modifier `gds`".
@@ -40,7 +54,7 @@ impl Fault {
     #[cold]
     pub fn undefined(origin: Origin, lane: Option<usize>, what: &str) -> Self {
         let kind = match origin {
-            Origin::Sgpr(_) | Origin::Vgpr(_) | Origin::Scratch(_) => FaultKind::UndefinedRegister,
+            Origin::Sgpr(_) | Origin::Vgpr(_) | Origin::Agpr(_) | Origin::Scratch(_) => FaultKind::UndefinedRegister,
             Origin::Lds(_) => FaultKind::UndefinedLds,
             Origin::PastEnd(_) => FaultKind::BadAccess,
         };

@@ -1,6 +1,6 @@
 /* Runs kernels that were compiled ahead of time, so that it needs only the small library, with no LLVM.
  *
- *   wavefit bundle ../kernels/saxpy.wf ../kernels/dot.wf --target gfx942,gfx11-generic,amdgcnspirv,sm_80 -o blas.wfb
+ *   wavefit bundle ../kernels/saxpy.wf ../kernels/dot.wf --target gfx942,gfx1100,gfx11-generic,amdgcnspirv,sm_80 -o blas.wfb
  *   wavefit bindgen blas.wfb --language c -o blas.h
  *   cc bundled.c $(pkg-config --cflags --libs wavefit) -o bundled && ./bundled
  */

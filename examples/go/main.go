@@ -5,7 +5,7 @@
 package main
 
 //go:generate mkdir -p kernels
-//go:generate wavefit bundle ../kernels/llg_torque.wf ../kernels/saxpy.wf --target gfx942,gfx11-generic,amdgcnspirv,sm_80 -o kernels/kernels.wfb
+//go:generate wavefit bundle ../kernels/llg_torque.wf ../kernels/saxpy.wf --target gfx942,gfx1100,gfx11-generic,amdgcnspirv,sm_80 -o kernels/kernels.wfb
 //go:generate wavefit bindgen kernels/kernels.wfb --language go -o kernels/kernels.go
 
 import (

@@ -13,7 +13,7 @@ class Demagnetising:
     def __init__(self, m: wf.Array, tensor: newell.Field) -> None:
         padded = [1 << (2 * n - 2).bit_length() for n in m.shape[:3]]
         padded[2] = max(padded[2], 2)
-        self.field = wf.zeros(m.shape)
+        self.field = wf.zeros(m.shape[:3], wf.vec3)
         self.spectrum = wf.array(_spectrum(tensor, padded), wf.f32)
 
         # The axes of a transform's arrays are the part, the component, z, y and x.

@@ -41,7 +41,7 @@ class Magnet:
     def __init__(
         self, m: Any, size: Triple, saturation: float, exchange: float, damping: float, tensor: Tensor
     ) -> None:
-        self.m = wf.array(m / np.linalg.norm(m, axis=-1, keepdims=True), wf.f32)
+        self.m = wf.array(m / np.linalg.norm(m, axis=-1, keepdims=True), wf.vec3)
         self.cells = self.m.shape[:3]
         self.cell_size = size[0] / self.cells[2], size[1] / self.cells[1], size[2] / self.cells[0]
         self.saturation, self.exchange, self.damping = saturation, exchange, damping
@@ -61,12 +61,12 @@ class Magnet:
     def neighbours(self, at: wf.Vector, axis: int) -> list[wf.vec3]:
         """The trial values on both sides along x, y or z. At an edge, the cell stands for the missing one."""
         step = wf.Vector([int(own == 2 - axis) for own in range(3)])
-        return [wf.vec3(self.trial[wf.clamp(at + side * step, 0, wf.Vector(self.cells) - 1)]) for side in (-1, 1)]
+        return [self.trial[wf.clamp(at + side * step, 0, wf.Vector(self.cells) - 1)] for side in (-1, 1)]
 
     @wf.func
     def effective_field(self, at: wf.Vector) -> wf.vec3:
-        m = wf.vec3(self.trial[at])
-        field = MU0 * self.saturation * wf.vec3(self.demagnetising.field[at]) + self.applied
+        m = self.trial[at]
+        field = MU0 * self.saturation * self.demagnetising.field[at] + self.applied
         for axis in wf.static(range(3)):
             before, after = self.neighbours(at, axis)
             field += 2 * self.exchange / (self.saturation * self.cell_size[axis] ** 2) * ((before - m) + (after - m))
@@ -75,7 +75,7 @@ class Magnet:
     @wf.func
     def slope(self, at: wf.Vector) -> wf.vec3:
         """dm/dt, with the spin-transfer torque of Zhang and Li."""
-        m, alpha, xi = wf.vec3(self.trial[at]), self.damping, self.xi
+        m, alpha, xi = self.trial[at], self.damping, self.xi
         precession = m.cross(self.effective_field(at))
         torque = precession + alpha * m.cross(precession)
         if self.current:
@@ -95,7 +95,7 @@ class Magnet:
                 for at in wf.parallel(self.cells):
                     change = wf.vec3(0)
                     for earlier in wf.static(range(len(STAGES) - 1)):
-                        change += self.stages[stage, earlier] * wf.vec3(self.slopes[earlier, at])
+                        change += self.stages[stage, earlier] * self.slopes[earlier, at]
                     self.trial[at] = (self.m[at] + dt * change).normalized()
                 self.demagnetising.update()
                 for at in wf.parallel(self.cells):
@@ -105,7 +105,7 @@ class Magnet:
             for at in wf.parallel(self.cells):
                 estimate = wf.vec3(0)
                 for stage, weight in enumerate(ERROR):
-                    estimate += weight * wf.vec3(self.slopes[stage, at])
+                    estimate += weight * self.slopes[stage, at]
                 # A maximum ignores a NaN, which must not pass for a small error.
                 error = max(error, dt * estimate.norm() if wf.isfinite(estimate).all() else math.inf)
             assert error < math.inf, "the magnetisation has diverged"
@@ -125,11 +125,11 @@ class Magnet:
         torque = 0.0
         for iteration in range(iterations):
             for at in wf.parallel(self.cells):
-                self.trial[at] = (self.m[at] + step * wf.vec3(self.slopes[0, at])).normalized()
+                self.trial[at] = (self.m[at] + step * self.slopes[0, at]).normalized()
             self.demagnetising.update()
             torque, products = 0.0, wf.vec3(0)
             for at in wf.parallel(self.cells):
-                m = wf.vec3(self.trial[at])
+                m = self.trial[at]
                 downhill = -m.cross(m.cross(self.effective_field(at)))
                 moved, turned = m - self.m[at], self.slopes[0, at] - downhill
                 self.m[at], self.slopes[0, at] = m, downhill

@@ -97,11 +97,13 @@ impl ErrorKind {
         ErrorKind::WrongType { what: what.to_string(), expected: expected.to_string(), found: found.to_string() }
     }
 
-    pub(crate) fn bad_value(what: impl ToString, expected: impl ToString) -> Self {
+    #[doc(hidden)]
+    pub fn bad_value(what: impl ToString, expected: impl ToString) -> Self {
         ErrorKind::BadValue { what: what.to_string(), expected: expected.to_string() }
     }
 
-    pub(crate) fn misplaced(what: impl ToString, rule: &'static str) -> Self {
+    #[doc(hidden)]
+    pub fn misplaced(what: impl ToString, rule: &'static str) -> Self {
         ErrorKind::Misplaced { what: what.to_string(), rule }
     }
 

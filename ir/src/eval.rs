@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::op::Op;
+use crate::op::{Effect, Op};
 use crate::{Constant, Scalar};
 
 /// The result, of type `result`, of a well-typed operation. `None` if the operation is not pure.
@@ -86,37 +86,14 @@ pub fn evaluate(op: Op, operands: &[Constant], result: Scalar) -> Option<Constan
         Op::LeadingZeros => bits((a.bits().leading_zeros() - (64 - width)).into()),
         Op::TrailingZeros => bits(a.bits().trailing_zeros().min(width).into()),
         Op::ToBits | Op::FromBits => bits(a.bits()),
-        Op::Load
-        | Op::Store
-        | Op::AtomicLoad
-        | Op::AtomicStore
-        | Op::AtomicAdd
-        | Op::AtomicSub
-        | Op::AtomicMin
-        | Op::AtomicMax
-        | Op::AtomicAnd
-        | Op::AtomicOr
-        | Op::AtomicXor
-        | Op::AtomicExchange
-        | Op::AtomicCas
-        | Op::BlockFence
-        | Op::DeviceFence
-        | Op::ThreadId
-        | Op::BlockId
-        | Op::WaveSize
-        | Op::LaneId
-        | Op::Barrier
-        | Op::BlockSum
-        | Op::BlockMin
-        | Op::BlockMax
-        | Op::BlockScanAdd
-        | Op::WaveSum
-        | Op::WaveMin
-        | Op::WaveMax
-        | Op::WaveShuffle
-        | Op::WaveBallot
-        | Op::WaveAny
-        | Op::WaveAll => return None,
+        Op::Pack => bits(operands.iter().rev().fold(0, |word, value| word << width | value.bits())),
+        Op::AddExact => exact(a, b, i128::wrapping_add),
+        Op::SubExact => exact(a, b, i128::wrapping_sub),
+        Op::MulExact => exact(a, b, i128::wrapping_mul),
+        _ => {
+            assert_ne!(op.effect(), Effect::Pure, "`{}` has no arithmetic", op.spelling());
+            return None;
+        }
     })
 }
 
@@ -128,6 +105,29 @@ pub fn compare(a: Constant, b: Constant) -> Option<Ordering> {
 /// How many iterations `start..end` has.
 pub fn extent(start: i64, end: i64) -> u64 {
     if start < end { end.abs_diff(start) } else { 0 }
+}
+
+/// Where it wraps, it gives a value that is surely noticed if it is used.
+fn exact(a: Constant, b: Constant, apply: fn(i128, i128) -> i128) -> Constant {
+    let (ty, result) = (a.ty(), apply(a.integer(), b.integer()));
+    let greatest = (1 << (ty.bits() - 1)) - 1;
+    let fits = (ty.integer_range().0..=greatest).contains(&result) && a.integer().max(b.integer()) <= greatest;
+    Constant::from_bits(ty, if fits || result == 0 { result as u64 } else { 0x5a5a_5a5a_5a5a_5a5a })
+}
+
+/// The value that changes no other when a sum, a minimum, a maximum or a bitwise operation combines them.
+pub fn identity(combiner: Op, ty: Scalar) -> Constant {
+    let float = match combiner {
+        Op::And => return Constant::from_bits(ty, u64::MAX),
+        Op::Or | Op::Xor => return Constant::from_bits(ty, 0),
+        Op::Add => -0.0,
+        Op::Mul => 1.0,
+        Op::Min | Op::Max if ty.is_float() => f64::NAN,
+        Op::Min => f64::INFINITY,
+        Op::Max => f64::NEG_INFINITY,
+        _ => unreachable!("`{}` has no identity", combiner.spelling()),
+    };
+    Constant::from(float).cast(ty)
 }
 
 fn extreme(a: Constant, b: Constant, wanted: Ordering) -> Constant {

@@ -4,15 +4,16 @@
 //! is defined once, and is visible from its definition to the end of that region, nested regions included. Constants,
 //! parameters and sizes are visible everywhere. Values leave a region only as the operands of a terminator.
 //!
-//! An array is a value too. It is a parameter or the result of [`InstKind::Local`], and never flows through a
-//! terminator, so each access names its array.
+//! An array is a value too. It is a parameter, the result of [`InstKind::Local`] or a [view](crate::views), and never flows
+//! through a terminator. The compiler resolves views first of all, and from then on each access names its array.
 
 use cranelift_entity::{EntityList, ListPool, PrimaryMap, SecondaryMap, entity_impl};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use crate::op::{Effect, Op};
-use crate::{Constant, Location, Message, Scalar, eval};
+use crate::views::Axes;
+use crate::{Constant, Fragment, Location, Message, Scalar, Type, eval};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $id:ident $prefix:literal;)*) => {$(
@@ -51,8 +52,19 @@ pub enum ValueData {
     Constant(Constant),
     /// A scalar known when the function runs.
     Scalar(Scalar),
+    /// A matrix that a wave holds.
+    Fragment(Fragment),
     /// An array.
     Array(ArrayId),
+}
+
+impl From<Type> for ValueData {
+    fn from(ty: Type) -> ValueData {
+        match ty {
+            Type::Scalar(ty) => ValueData::Scalar(ty),
+            Type::Fragment(fragment) => ValueData::Fragment(fragment),
+        }
+    }
 }
 
 /// Where an array lives.
@@ -64,6 +76,12 @@ pub enum Space {
     Shared,
     /// One for each thread.
     Private,
+    /// Wherever the arrays live that it is a view of.
+    View,
+    /// In thread IR, global memory from an address on. It has no shape, and its one index counts elements.
+    Global,
+    /// As that, but memory that no other thread sees.
+    Owned,
 }
 
 /// An array's name and type. Its strides are no part of it: they come with each launch.
@@ -73,7 +91,8 @@ pub struct Array {
     pub name: String,
     /// The type of its elements.
     pub element: Scalar,
-    /// Its dimensions: `i64` constants, or sizes of the function.
+    /// Its dimensions: `i64` constants, or sizes of the function. A view has `false` for each, and
+    /// [`InstKind::Length`] gives them.
     pub dims: Values,
     /// Where it lives.
     pub space: Space,
@@ -82,12 +101,18 @@ pub struct Array {
 }
 
 /// What an instruction does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum InstKind {
     /// An operation of the table.
     Op(Op),
-    /// Declares the array that is its result. A private one is zeroed here.
+    /// Declares the array that is its result. A private one is zeroed here. An owned one takes its address.
     Local,
+    /// Makes a view of the array that is its first operand. The others are the numbers of the view's parts, as `i64`.
+    View(Axes),
+    /// Gives its second operand if the first holds, and else its third. Those are arrays.
+    SelectArray,
+    /// The length of an axis of the view that is its operand.
+    Length(u32),
     /// Calls an earlier device function.
     Call(FuncId),
     /// Prints its operands in a message.
@@ -103,7 +128,10 @@ pub enum InstKind {
     Loop(RegionId),
     /// The operands are a [`ParallelOperands`], and the body takes the indices.
     Parallel(RegionId),
-    /// Ends a region of an `If` with its results.
+    /// Makes a fragment from those that are its operands. The region takes an element's row, its column and that
+    /// element of each, and yields the result's.
+    Map(RegionId),
+    /// Ends a region of an `If` or a `Map` with its results.
     Yield,
     /// Leaves the `For` or `Loop` that has this body, with its results.
     Break(RegionId),
@@ -120,7 +148,9 @@ impl InstKind {
     pub fn regions(self) -> impl DoubleEndedIterator<Item = RegionId> {
         let (first, second) = match self {
             InstKind::If(then, otherwise) => (Some(then), Some(otherwise)),
-            InstKind::For(body) | InstKind::Loop(body) | InstKind::Parallel(body) => (Some(body), None),
+            InstKind::For(body) | InstKind::Loop(body) | InstKind::Parallel(body) | InstKind::Map(body) => {
+                (Some(body), None)
+            }
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -132,9 +162,23 @@ impl InstKind {
         matches!(self, Yield | Break(_) | Continue(_) | Return | Unreachable)
     }
 
-    /// Its effect, if it is an operation of the table.
+    /// Its effect, if it is an operation of the table or a map.
     pub fn effect(self) -> Option<Effect> {
-        if let InstKind::Op(op) = self { Some(op.effect()) } else { None }
+        match self {
+            InstKind::Op(op) => Some(op.effect()),
+            InstKind::Map(_) => Some(Effect::Wave),
+            _ => None,
+        }
+    }
+
+    /// Whether it makes a view, or asks for the length of one.
+    pub fn is_on_views(self) -> bool {
+        matches!(self, InstKind::View(_) | InstKind::SelectArray | InstKind::Length(_))
+    }
+
+    /// Whether it is an operation on fragments, or a map.
+    pub fn is_on_fragments(self) -> bool {
+        matches!(self, InstKind::Map(_)) || matches!(self, InstKind::Op(op) if op.is_on_fragments())
     }
 }
 
@@ -161,7 +205,7 @@ pub struct ParallelOperands<'a> {
     pub bounds: &'a [[ValueId; 2]],
     /// The most blocks to launch, or [`NO_GRID_CAP`].
     pub cap: ValueId,
-    /// The constants of `block(...)`, for the last axes. None if the compiler chooses.
+    /// The numbers of `block(...)`, for the last axes. None if the compiler chooses. In a task they are constants.
     pub block: &'a [ValueId],
 }
 
@@ -188,7 +232,7 @@ pub struct Function {
     /// The `i64` sizes that are taken from the arrays passed.
     pub sizes: Vec<Input>,
     /// The types that it returns.
-    pub results: Vec<Scalar>,
+    pub results: Vec<Type>,
     /// Its outermost region.
     pub body: RegionId,
     /// Its regions. One that no instruction owns is dead.
@@ -242,13 +286,24 @@ impl Function {
         self.values[value]
     }
 
-    /// A scalar's type, or that of an array's elements.
+    /// A scalar's type, or that of the elements of an array or a fragment.
     pub fn ty(&self, value: ValueId) -> Scalar {
         match self.values[value] {
             ValueData::Constant(constant) => constant.ty(),
             ValueData::Scalar(ty) => ty,
+            ValueData::Fragment(fragment) => fragment.element(),
             ValueData::Array(array) => self.arrays[array].element,
         }
+    }
+
+    /// The type of a value that is no array. For an array it is that of the elements.
+    pub fn whole_type(&self, value: ValueId) -> Type {
+        self.fragment(value).map_or_else(|| self.ty(value).into(), Type::Fragment)
+    }
+
+    /// The value's type, if it is a fragment.
+    pub fn fragment(&self, value: ValueId) -> Option<Fragment> {
+        if let ValueData::Fragment(fragment) = self.values[value] { Some(fragment) } else { None }
     }
 
     /// The value, if it is a constant.
@@ -264,6 +319,21 @@ impl Function {
     /// An array's dimensions, or none for a scalar.
     pub fn dims(&self, value: ValueId) -> &[ValueId] {
         self.array(value).map_or(&[], |array| &array.dims)
+    }
+
+    /// Where an array lives, or `None` for a scalar.
+    pub fn space(&self, value: ValueId) -> Option<Space> {
+        self.array(value).map(|array| array.space)
+    }
+
+    /// How many indices an array takes.
+    pub fn rank(&self, array: ValueId) -> usize {
+        if matches!(self.space(array), Some(Space::Global | Space::Owned)) { 1 } else { self.dims(array).len() }
+    }
+
+    /// An array, to be changed.
+    pub fn array_mut(&mut self, value: ValueId) -> Option<&mut Array> {
+        if let ValueData::Array(array) = self.values[value] { Some(&mut self.arrays[array]) } else { None }
     }
 
     /// The bytes of an array of constant shape, saturating. Other dimensions count as one.
@@ -300,8 +370,21 @@ impl Function {
     /// The array, the indices and the other operands of an operation on an element.
     pub fn place(&self, inst: InstId) -> (ValueId, &[ValueId], &[ValueId]) {
         let operands = self.operands(inst);
-        let (indices, rest) = operands[1..].split_at(self.dims(operands[0]).len());
+        let (indices, rest) = operands[1..].split_at(self.rank(operands[0]));
         (operands[0], indices, rest)
+    }
+
+    /// The parallel loop that stands in the outermost region, with its body. A task has at most one.
+    pub fn parallel_loop(&self) -> Option<(InstId, RegionId)> {
+        self.regions[self.body].insts.iter().find_map(|&inst| match self.kind(inst) {
+            InstKind::Parallel(body) => Some((inst, body)),
+            _ => None,
+        })
+    }
+
+    /// How many instructions of the outermost region come before this one, which stands in it.
+    pub fn position(&self, inst: InstId) -> usize {
+        self.regions[self.body].insts.iter().take_while(|&&other| other != inst).count()
     }
 
     /// The operands of the parallel loop `inst`, which owns `body`.
@@ -335,6 +418,11 @@ impl Function {
         self.walk(&self.regions[self.body].insts)
     }
 
+    /// Every live region.
+    pub fn all_regions(&self) -> impl Iterator<Item = RegionId> + use<'_> {
+        [self.body].into_iter().chain(self.all_insts().flat_map(|inst| self.kind(inst).regions()))
+    }
+
     /// The value of a constant.
     pub fn intern(&mut self, constant: impl Into<Constant>) -> ValueId {
         let constant = constant.into();
@@ -349,6 +437,11 @@ impl Function {
     /// A scalar that nothing defines yet.
     pub fn new_scalar(&mut self, ty: Scalar) -> ValueId {
         self.values.push(ValueData::Scalar(ty))
+    }
+
+    /// A scalar or a fragment that nothing defines yet.
+    pub fn new_value(&mut self, ty: impl Into<Type>) -> ValueId {
+        self.values.push(ty.into().into())
     }
 
     /// An array that nothing defines yet.
@@ -409,6 +502,7 @@ impl Function {
     pub fn fold(&mut self, op: Op, operands: &[ValueId], ty: Scalar) -> Option<ValueId> {
         match (op, operands) {
             (Op::Cast, &[value]) if self.ty(value) == ty => return Some(value),
+            _ if op.effect() != Effect::Pure => return None,
             (Op::Select, &[condition, a, b]) => return Some(if self.constant(condition)?.bits() != 0 { a } else { b }),
             _ => {}
         }

@@ -14,7 +14,13 @@ pub const PARAMETERS: usize = 4096;
 pub const BLOCK_THREADS: usize = 1024;
 /// The bytes of a private or shared array. A target allows less.
 pub const LOCAL_ARRAY_BYTES: usize = 16 << 20;
+/// The rows or the columns of a fragment.
+pub const FRAGMENT_SIDE: usize = 256;
+/// Its elements. No wave has registers for more.
+pub const FRAGMENT_ELEMENTS: usize = 128 * 128;
 /// The values of one `print` or `assert`.
 pub const MESSAGE_VALUES: usize = 120;
-/// The operations that working out one `const` may take.
+/// The interpreter's steps that working out one `const` may take.
 pub const CONSTANT_STEPS: u64 = 10_000_000;
+/// Those that all of a file's may take together.
+pub const FILE_CONSTANT_STEPS: u64 = 5 * CONSTANT_STEPS;

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use crate::views::Part;
 use crate::{Constant, ErrorKind};
 
 /// A text with holes for values. It is displayed as the string literal that makes it.
@@ -36,6 +37,13 @@ impl Message {
         let commas = || vec![", ".to_owned(); rank - 1];
         let between = format!("] is out of bounds for `{array}`, whose shape is [");
         Message { pieces: [vec!["index [".into()], commas(), vec![between], commas(), vec!["]".into()]].concat() }
+    }
+
+    /// What it says of a part of a view that is outside an axis. Its holes are the part's numbers, then the axis's length.
+    pub fn outside_axis<T>(array: &str, axis: usize, part: Part<T>) -> Message {
+        let start: &[&str] = if let Part::Range(..) = part { &["the range ", ".."] } else { &["index "] };
+        let rest = [format!(" is out of bounds for axis {axis} of `{array}`, whose length is "), String::new()];
+        Message { pieces: start.iter().map(|&piece| piece.into()).chain(rest).collect() }
     }
 
     /// What is said when a call gives an array another size than the function's signature needs.

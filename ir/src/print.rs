@@ -11,9 +11,10 @@ use hashbrown::{HashMap, HashSet};
 use crate::function::{FuncId, Function, InstId, InstKind, NO_GRID_CAP, RegionId, Space, ValueId};
 use crate::op::{Op, Syntax};
 use crate::signature::array_type;
-use crate::{Constant, Module, Scalar, parse};
+use crate::views::Part;
+use crate::{Constant, Module, Scalar, Type, parse};
 
-/// A function that calls none, displayed in the kernel language.
+/// A function that calls none, displayed in the kernel language. Thread IR has forms that the parser does not take.
 pub struct Printed<'a>(pub &'a Function);
 
 impl Display for Printed<'_> {
@@ -27,7 +28,9 @@ pub(crate) fn print_module(module: &Module, out: &mut Formatter<'_>) -> fmt::Res
     for (id, function) in module.functions() {
         // A `fn` named like a built-in would hide it from the operations that are written as calls.
         let hides = |name: &str| {
-            Op::builtin(name).is_some() || parse::from_bits_type(name).is_some() || matches!(name, "print" | "assert")
+            Op::builtin(name).is_some()
+                || parse::from_bits_type(name).is_some()
+                || parse::SPECIAL_FUNCTIONS.contains(&name)
         };
         let mut name = function.name.clone();
         while !function.is_kernel && (hides(&name) || (name != function.name && module.named(&name).is_some())) {
@@ -57,6 +60,14 @@ fn literal(constant: Constant) -> String {
         }
         Scalar::Bool | Scalar::I64 | Scalar::F32 => constant.to_string(),
         _ => format!("{constant}{ty}"),
+    }
+}
+
+fn zero(ty: Type) -> String {
+    let element = literal(Constant::from_bits(ty.element(), 0));
+    match ty {
+        Type::Scalar(_) => element,
+        Type::Fragment(fragment) => format!("fragment_splat({element}, {})", join(fragment.shape())),
     }
 }
 
@@ -104,7 +115,9 @@ impl<'a, 'f> Printer<'a, 'f> {
                 InstKind::Break(body) | InstKind::Continue(body) if innermost != Some(body) => {
                     self.labelled.insert(body);
                 }
-                kind @ InstKind::If(..) => kind.regions().for_each(|nested| self.find_labels(nested, innermost)),
+                kind @ (InstKind::If(..) | InstKind::Map(_)) => {
+                    kind.regions().for_each(|nested| self.find_labels(nested, innermost))
+                }
                 kind => kind.regions().for_each(|body| self.find_labels(body, Some(body))),
             }
         }
@@ -144,8 +157,12 @@ impl<'a, 'f> Printer<'a, 'f> {
     }
 
     fn ty(&self, value: ValueId) -> String {
-        let Some(array) = self.function.array(value) else { return self.function.ty(value).to_string() };
-        let mutable = if array.mutable && array.space == Space::Parameter { "mut " } else { "" };
+        let Some(array) = self.function.array(value) else { return self.function.whole_type(value).to_string() };
+        let is_passed = matches!(array.space, Space::Parameter | Space::Global);
+        let mutable = if array.mutable && is_passed { "mut " } else { "" };
+        if array.dims.is_empty() {
+            return format!("{mutable}[{}]", array.element);
+        }
         format!("{mutable}{}", array_type(array.element, array.dims.iter().map(|&dim| self.value(dim))))
     }
 
@@ -179,18 +196,29 @@ impl<'a, 'f> Printer<'a, 'f> {
                 let name = self.callees.get(&callee).cloned().unwrap_or_else(|| callee.to_string());
                 self.statement(results, format!("{name}({})", self.list(operands)))
             }
+            InstKind::View(axes) => {
+                let part = |part: Part<&ValueId>| match part.map(|&number| self.value(number)) {
+                    Part::Index(index) => index,
+                    Part::Range(start, end) => format!("{start}..{end}"),
+                    Part::All => "..".into(),
+                };
+                let parts = join(axes.parts(function.rank(operands[0]), &operands[1..]).into_iter().map(part));
+                let name = self.define(results[0]);
+                self.line(format!("let {name} = {}[{parts}];", self.names[operands[0]]))
+            }
+            InstKind::SelectArray => {
+                let name = self.define(results[0]);
+                self.line(format!("let {name} = select({});", self.list(operands)))
+            }
+            InstKind::Length(axis) => self.statement(results, format!("len({}, {axis})", self.names[operands[0]])),
             InstKind::Print(message) => self.line(format!("print({});", with_message(message, operands))),
             InstKind::Assert(message) => {
                 self.line(format!("assert({}, {});", self.value(operands[0]), with_message(message, &operands[1..])))
             }
             InstKind::Local => {
-                let is_shared = function.array(results[0]).is_some_and(|array| array.space == Space::Shared);
-                self.line(format!(
-                    "{} {}: {};",
-                    if is_shared { "shared" } else { "var" },
-                    self.names[results[0]],
-                    self.ty(results[0])
-                ))
+                let keyword = if function.space(results[0]) == Some(Space::Shared) { "shared" } else { "var" };
+                let address = operands.first().map_or(String::new(), |&address| format!(" at {}", self.value(address)));
+                self.line(format!("{keyword} {}: {}{address};", self.names[results[0]], self.ty(results[0])))
             }
             InstKind::If(then, otherwise) => {
                 self.declare(results, &[])?;
@@ -212,6 +240,7 @@ impl<'a, 'f> Printer<'a, 'f> {
                 self.loops.pop();
                 self.line("}")
             }
+            InstKind::Map(body) => self.map(inst, body),
             InstKind::Yield => self.assign(yields_to, operands),
             InstKind::Break(body) | InstKind::Continue(body) => self.jump(inst, region, body),
             InstKind::Return if !operands.is_empty() => self.line(format!("return {};", self.tuple(operands))),
@@ -220,12 +249,27 @@ impl<'a, 'f> Printer<'a, 'f> {
         }
     }
 
+    fn map(&mut self, inst: InstId, body: RegionId) -> fmt::Result {
+        let (function, result) = (self.function, self.function.results(inst)[0]);
+        let (name, fragments) = (self.define(result), self.list(function.operands(inst)));
+        let params = join(function.regions[body].params.iter().map(|&param| self.define(param)));
+        self.line(format!("let {name}: {} = fragment_map({fragments}, |{params}| {{", self.ty(result)))?;
+        let (&end, others) = function.regions[body].insts.split_last().ok_or(fmt::Error)?;
+        self.depth += 1;
+        others.iter().try_for_each(|&own| self.inst(own, body, &[]))?;
+        // After a loop that never ends, there is no value.
+        let element = function.operands(end).first().map(|&element| self.value(element));
+        self.line(element.unwrap_or_else(|| zero(function.ty(result).into())))?;
+        self.depth -= 1;
+        self.line("});")
+    }
+
     fn statement(&mut self, results: &[ValueId], text: String) -> fmt::Result {
         if results.is_empty() {
             return self.line(format_args!("{text};"));
         }
         let names: Vec<_> = results.iter().map(|&result| self.define(result)).collect();
-        let types = tuple(results.iter().map(|&result| self.function.ty(result)));
+        let types = tuple(results.iter().map(|&result| self.function.whole_type(result)));
         self.line(format_args!("let {}: {types} = {text};", tuple(names.iter())))
     }
 
@@ -251,9 +295,8 @@ impl<'a, 'f> Printer<'a, 'f> {
     /// Declares variables. Those past the end of `initial` start as zero.
     fn declare(&mut self, variables: &[ValueId], initial: &[ValueId]) -> fmt::Result {
         for (index, &variable) in variables.iter().enumerate() {
-            let ty = self.function.ty(variable);
-            let initial =
-                initial.get(index).map_or_else(|| literal(Constant::from_bits(ty, 0)), |&value| self.value(value));
+            let ty = self.function.whole_type(variable);
+            let initial = initial.get(index).map_or_else(|| zero(ty), |&value| self.value(value));
             let name = self.define(variable);
             self.line(format_args!("var {name}: {ty} = {initial};"))?;
         }

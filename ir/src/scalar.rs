@@ -104,6 +104,19 @@ impl Scalar {
         }
     }
 
+    /// Whether every value of `other` converts to it exactly.
+    #[doc(hidden)]
+    pub fn holds(self, other: Scalar) -> bool {
+        match (self.row().2, other.row().2) {
+            _ if self == other => true,
+            (Kind::Signed | Kind::Unsigned | Kind::Float, Kind::Bool) => true,
+            (Kind::Float, _) | (Kind::Signed, Kind::Signed | Kind::Unsigned) | (Kind::Unsigned, Kind::Unsigned) => {
+                self.bits() > other.bits()
+            }
+            _ => false,
+        }
+    }
+
     pub(crate) fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }

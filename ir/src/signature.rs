@@ -90,7 +90,7 @@ impl Signature {
             kernel: kernel.name.clone(),
             parameters: parameters.collect(),
             sizes: kernel.sizes.iter().map(|size| size.name.clone()).collect(),
-            results: kernel.results.clone(),
+            results: kernel.results.iter().map(|ty| ty.element()).collect(),
         }
     }
 

@@ -64,9 +64,9 @@ impl Location {
         self.column
     }
 
-    /// How many characters it marks.
+    /// How many characters it marks, up to the end of its line.
     pub fn length(&self) -> u32 {
-        self.length
+        self.excerpt().map_or(self.length, |(line, marked)| line[marked].chars().count() as u32)
     }
 
     /// The line's text and the marked bytes in it, if the source has such a place.
@@ -106,9 +106,49 @@ impl fmt::Debug for Location {
 
 /// An error message for people: the cause, the place, and the source line with the place marked.
 pub fn render(message: &str, location: Option<&Location>) -> String {
-    let Some(location) = location else { return format!("error: {message}") };
-    let Some((line, marked)) = location.excerpt() else { return format!("error: {message}\n --> {location}") };
+    render_as(("error", Level::ERROR), message, location)
+}
+
+fn render_as((word, level): (&str, Level<'_>), message: &str, location: Option<&Location>) -> String {
+    let Some(location) = location else { return format!("{word}: {message}") };
+    let Some((line, marked)) = location.excerpt() else { return format!("{word}: {message}\n --> {location}") };
     let snippet = Snippet::source(line).path(location.source.name()).line_start(location.line as usize).fold(false);
-    let report = Level::ERROR.primary_title(message).element(snippet.annotation(AnnotationKind::Primary.span(marked)));
+    let report = level.primary_title(message).element(snippet.annotation(AnnotationKind::Primary.span(marked)));
     Renderer::plain().render(&[report])
+}
+
+/// Something in a kernel that compiles, but cannot be meant.
+#[derive(Clone, Debug)]
+pub struct Warning {
+    message: String,
+    location: Option<Location>,
+}
+
+impl Warning {
+    #[doc(hidden)]
+    pub fn new(message: String, location: Option<&Location>) -> Warning {
+        Warning { message, location: location.cloned() }
+    }
+
+    /// What is wrong.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Where.
+    pub fn location(&self) -> Option<&Location> {
+        self.location.as_ref()
+    }
+
+    /// The message, with the line of the source and a mark under the place.
+    pub fn render(&self) -> String {
+        render_as(("warning", Level::WARNING), &self.message, self.location())
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.location.iter().try_for_each(|location| write!(out, "{location}: "))?;
+        out.write_str(&self.message)
+    }
 }

@@ -6,23 +6,64 @@
 //! ```text
 //! var s = 0; for i in 0..n { s += i; }     becomes     s2 = for i in 0..n carrying s1 = 0 { continue s1 + i }
 //! ```
+//!
+//! A loop's every jump lists all of its variables, and so does every level of a nest. Where both are many, the variables
+//! become elements of a private array instead, so that the IR grows with their sum and not their product.
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntitySet, SecondaryMap};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
-use crate::function::{Function, InstId, InstKind, RegionId, ValueId, Values};
+use crate::function::{Array, Function, InstId, InstKind, RegionId, Space, ValueId, Values};
 use crate::op::Op;
-use crate::sweep;
+use crate::{Scalar, sweep};
+
+/// A loop may have more variables than this, or more jumps, but not both.
+const MOST_OF_BOTH: usize = 128;
+/// The levels through which more variables than that are handed on.
+const MOST_LEVELS: usize = 16;
 
 pub(crate) fn promote_variables(function: &mut Function) {
-    let (carrying, assigned) = (loops_that_carry(function), HashMap::new());
-    let mut promoter =
-        Promoter { function, carrying, assigned, depths: SecondaryMap::new(), current: SecondaryMap::new() };
-    let body = promoter.function.body;
-    promoter.find_assigned(body, 0);
+    let (body, mut promoter) = (function.body, Promoter::new(function));
+    let crowded = promoter.crowded_variables();
+    if !crowded.is_empty() {
+        keep_in_arrays(function, &crowded);
+        promoter = Promoter::new(function);
+    }
     promoter.rewrite(body);
     sweep::drop_unused_flows(function);
+}
+
+/// Makes variables elements of arrays: one for each type, in each region that declares some.
+fn keep_in_arrays(function: &mut Function, variables: &HashSet<ValueId>) {
+    let mut places = HashMap::new();
+    for region in Vec::from_iter(function.regions.keys()) {
+        let (mut by_type, mut insts) = (Vec::<(Scalar, Vec<ValueId>)>::new(), Vec::new());
+        for inst in std::mem::take(&mut function.regions[region].insts) {
+            let Some(&variable) = function.results(inst).first().filter(|result| variables.contains(*result)) else {
+                insts.push(inst);
+                continue;
+            };
+            match by_type.iter_mut().find(|(ty, _)| *ty == function.ty(variable)) {
+                Some((_, members)) => members.push(variable),
+                None => by_type.push((function.ty(variable), vec![variable])),
+            }
+        }
+        for (element, members) in by_type {
+            let (name, dims) = ("variables".into(), [function.intern(members.len() as i64)].into_iter().collect());
+            let array = function.new_array(Array { name, element, dims, space: Space::Private, mutable: true });
+            function.append(region, InstKind::Local, &[], &[array], function.location(insts[0]).cloned().as_ref());
+            places.extend(
+                members.into_iter().zip(0i64..).map(|(variable, index)| (variable, [array, function.intern(index)])),
+            );
+        }
+        function.regions[region].insts.extend(insts);
+    }
+    for inst in Vec::from_iter(function.all_insts()) {
+        if let Some(place) = function.operands(inst).first().and_then(|first| places.get(first)) {
+            function.rewrite(inst, function.kind(inst), &[place, &function.operands(inst)[1..]].concat());
+        }
+    }
 }
 
 /// The bodies of the loops whose carried values some jump sets. Any other loop would only carry its first values, and
@@ -46,13 +87,55 @@ struct Promoter<'a> {
     carrying: EntitySet<RegionId>,
     /// For each region, the outer variables that its owner assigns, in the order of their declarations.
     assigned: HashMap<RegionId, Values>,
+    /// The variables that too many levels would hand on. They are in none of the outer lists.
+    too_deep: HashSet<ValueId>,
+    /// The variables that hold fragments, which no array can.
+    of_fragments: HashSet<ValueId>,
     /// How deep in regions each variable is declared.
     depths: SecondaryMap<ValueId, usize>,
     /// The value that a variable holds, or that stands for a read or a folded result.
     current: SecondaryMap<ValueId, PackedOption<ValueId>>,
 }
 
-impl Promoter<'_> {
+impl<'a> Promoter<'a> {
+    fn new(function: &'a mut Function) -> Self {
+        let (body, carrying, (assigned, too_deep, depths, current)) =
+            (function.body, loops_that_carry(function), Default::default());
+        let of_fragment = |inst| match (function.kind(inst), function.operands(inst)) {
+            (InstKind::Op(Op::Store), &[variable, value]) => function.fragment(value).map(|_| variable),
+            _ => None,
+        };
+        let of_fragments = function.all_insts().filter_map(of_fragment).collect();
+        let mut promoter = Promoter { function, carrying, assigned, too_deep, of_fragments, depths, current };
+        promoter.find_assigned(body, 0);
+        promoter
+    }
+
+    /// The variables that too many terminators would list.
+    fn crowded_variables(&self) -> HashSet<ValueId> {
+        let (function, mut crowded) = (&*self.function, self.too_deep.clone());
+        for inst in function.all_insts() {
+            let (InstKind::For(body) | InstKind::Loop(body)) = function.kind(inst) else { continue };
+            // The compiler turns what leaves a kernel's serial loop into a `break`, so that counts too.
+            let mut inner = HashSet::new();
+            let leaves = |&jump: &InstId| match function.kind(jump) {
+                InstKind::Break(target) | InstKind::Continue(target) => !inner.contains(&target),
+                InstKind::Return => function.is_kernel,
+                kind => {
+                    inner.extend(kind.regions());
+                    false
+                }
+            };
+            let variables = &self.assigned[&body];
+            if variables.len() > MOST_OF_BOTH
+                && function.walk(&function.regions[body].insts).filter(leaves).count() > MOST_OF_BOTH
+            {
+                crowded.extend(variables.iter().filter(|&own| !self.of_fragments.contains(own)));
+            }
+        }
+        crowded
+    }
+
     fn variable(&self, values: &[ValueId]) -> Option<ValueId> {
         values.first().copied().filter(|&value| self.function.array(value).is_some_and(|array| array.dims.is_empty()))
     }
@@ -88,6 +171,11 @@ impl Promoter<'_> {
                         kind.regions().flat_map(|region| self.find_assigned(region, depth + 1)).collect();
                     nested.sort_unstable();
                     nested.dedup();
+                    if nested.len() > MOST_OF_BOTH {
+                        let scalars = nested.iter().filter(|&own| !self.of_fragments.contains(own));
+                        self.too_deep.extend(scalars.filter(|&&own| self.depths[own] + MOST_LEVELS <= depth));
+                        nested.retain(|variable| !self.too_deep.contains(variable));
+                    }
                     self.assigned.extend(kind.regions().map(|region| (region, nested.clone())));
                     assigned.extend(nested);
                 }
@@ -128,7 +216,8 @@ impl Promoter<'_> {
             return false;
         }
         match kind {
-            InstKind::Yield => operands = self.resolve(&self.assigned[&region]),
+            InstKind::Yield => operands.extend(self.resolve(&self.assigned[&region])),
+            InstKind::Map(body) => self.rewrite(body),
             InstKind::Break(body) | InstKind::Continue(body) => {
                 operands = self.assigned.get(&body).map(|variables| self.resolve(variables)).unwrap_or_default();
             }
@@ -166,8 +255,8 @@ impl Promoter<'_> {
     }
 
     fn assign_fresh(&mut self, variables: &[ValueId]) -> Values {
-        let values: Values =
-            variables.iter().map(|&variable| self.function.new_scalar(self.function.ty(variable))).collect();
+        let like = self.resolve(variables);
+        let values: Values = like.iter().map(|&old| self.function.new_value(self.function.whole_type(old))).collect();
         self.assign(variables, &values);
         values
     }

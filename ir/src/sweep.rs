@@ -5,10 +5,12 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use crate::function::{Function, InstId, InstKind, RegionId, Space, ValueId, Values};
+use crate::op::Op;
 
-/// Removes the carried values and the results of `if`s and loops that no instruction uses.
+/// Removes the carried values and the results of `if`s and loops that no instruction uses. Unused splats go too,
+/// since the printer starts variables with them.
 pub(crate) fn drop_unused_flows(function: &mut Function) {
-    sweep(function, |_, _| true);
+    sweep(function, |function, inst| function.kind(inst) != InstKind::Op(Op::FragmentSplat));
 }
 
 /// Also removes operations with unused results and no effect, `if`s and `for`s with nothing left in them, and
@@ -16,7 +18,7 @@ pub(crate) fn drop_unused_flows(function: &mut Function) {
 pub fn drop_dead_code(function: &mut Function) {
     sweep(function, |function, inst| match function.kind(inst) {
         InstKind::Op(op) => !op.effect().is_removable(),
-        InstKind::Local => function.array(function.results(inst)[0]).is_none_or(|array| array.space != Space::Private),
+        InstKind::Local => function.space(function.results(inst)[0]) != Some(Space::Private),
         InstKind::If(..) | InstKind::For(_) => false,
         _ => true,
     });
@@ -46,11 +48,16 @@ impl Graph {
             _ => &[],
         };
         match function.kind(inst) {
+            InstKind::Yield if self.ends_map(function, inst) => &[],
             InstKind::Yield => self.parents[inst].map_or(&[], |owner| function.results(owner)),
             InstKind::Break(body) => function.results(self.owners[&body]),
             InstKind::Continue(body) => carried(self.owners[&body]),
             _ => carried(inst),
         }
+    }
+
+    fn ends_map(&self, function: &Function, inst: InstId) -> bool {
+        self.parents[inst].is_some_and(|owner| matches!(function.kind(owner), InstKind::Map(_)))
     }
 
     fn add(&mut self, function: &Function, inst: InstId, is_root: bool) {
@@ -71,7 +78,7 @@ impl Graph {
                 self.sources[result].push(Node::Value(param));
             }
         }
-        let ends_normally = kind == InstKind::Yield
+        let ends_normally = (kind == InstKind::Yield && !self.ends_map(function, inst))
             || matches!(kind, InstKind::Continue(body) if self.parents[inst] == Some(self.owners[&body]));
         if is_root && !ends_normally {
             self.roots.push(Node::Inst(inst));

@@ -58,6 +58,7 @@ fn an_error_names_the_dsls_own_place_and_the_builder_goes_on() -> Result<()> {
         "{}",
         error.render()
     );
+    assert_eq!(source.location(2, 12, u32::MAX).length(), 7);
     for (line, column) in [(0, 0), (2, 99), (99, 1), (u32::MAX, u32::MAX)] {
         let error = b.at(source.location(line, column, u32::MAX)).not(1.5f32).unwrap_err();
         assert!(error.render().ends_with(&format!("--> model.py:{line}:{column}")));

@@ -88,7 +88,7 @@ fn parallel_loops() {
             "var w: [f32; 1]; parallel for i in 0..n { w[0] = a; }",
             "parallel for (i, j) in (0..n) { }",
             "parallel for i in 0..a { }",
-            "parallel for i in 0..n block(m) { }",
+            "parallel for i in 0..n block(a) { }",
             "parallel for i in 0..n block(2048) { }",
             "parallel for i in 0..n block(8, 8) { }",
             "parallel for i in 0..n grid(0) { }",
@@ -179,4 +179,60 @@ fn size_past_the_limit_is_refused() {
         outcome(" ".repeat(limits::SOURCE_BYTES + 1)),
         Err(ErrorKind::Limit { limit: limits::SOURCE_BYTES, .. })
     ));
+}
+
+#[test]
+fn views() {
+    insta::assert_snapshot!(transcript(
+        [
+            "let v = a[1..];",
+            "let v = x[0.., 1];",
+            "let v = x[a..];",
+            "let v = x[1..][0];",
+            "y[0..2] = a;",
+            "let v = x[1..]; v[0] = a;",
+            "let v = select(m > 0, x, y); v[0] = a;",
+            "let v = select(m > 0, x, bytes);",
+            "let v = select(m > 0, x, a);",
+            "let v = select(m, x, y);",
+            "var v = y; v = x;",
+            "var v = x; v = a;",
+            "var v = a; v = x;",
+            "var v = x; v += x;",
+            "var v = x; var w: [f32; 2]; v = w;",
+            "var v = x; parallel for i in 0..n { v = y; }",
+            "let v = len(a);",
+            "let v = len(x, 1);",
+            "let v = len(x, m);",
+            "let v = len();",
+        ]
+        .map(in_kernel)
+    ));
+}
+
+#[test]
+fn a_const_pays_for_its_time_and_its_memory() {
+    let repeating = |count: u32, statement: &str| {
+        format!("fn f() -> i64 {{ var s = 0; for i in 0..{count} {{ {statement} }} return s; }} const C: i64 = f();")
+    };
+    let large = repeating(100_000, "var w: [i64; 2000000]; w[i] = i; s += w[i] + w[i / 2 + 1];");
+    let module = Module::parse("k.wf", &(large + "kernel k() -> i64 { return C; }")).unwrap();
+    assert!(module.to_string().contains("return 4999950003;"), "{module}");
+
+    let long = format!("fn long(a: i64) -> i64 {{ if a >= 0 {{ return a; }} return a{}; }}", " * a".repeat(20_000));
+    let variables = String::from_iter((0..2000).map(|number| format!("var v{number} = 0;")));
+    let changes = String::from_iter((0..2000).map(|number| format!("v{number} += v{number};")));
+    let tree = String::from_iter((0..18).map(|level| format!("fn t{}() {{ t{level}(); t{level}(); }}", level + 1)));
+    for text in [
+        repeating(100_000, "s += long(i);") + &long,
+        repeating(1000, &format!("print(\"{}\");", "long ".repeat(100_000))),
+        repeating(1, &format!("{variables} for j in 0..100000 {{ if j < 0 {{ {changes} }} }}")),
+        repeating(1, "t18();") + &tree + "fn t0() { var w: [u8; 1024]; w[0] = 1; }",
+    ] {
+        let message = outcome(text).unwrap_err().to_string();
+        assert!(message.starts_with("the const `C` ran past its limit"), "{message}");
+    }
+    let again = String::from_iter((0..9).map(|number| format!("const D{number}: i64 = f();")));
+    let message = outcome(repeating(10_000, "s += long(i);") + &long + &again).unwrap_err().to_string();
+    assert!(message.contains("ran past the file's limit"), "{message}");
 }

@@ -4,6 +4,7 @@ use cranelift_entity::EntityRef;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use wavefit_ir::function::{InstKind, RegionId, ValueId};
+use wavefit_ir::interpret::{Argument, Interpreter};
 use wavefit_ir::op::Op;
 use wavefit_ir::{ErrorKind, Module, verify};
 
@@ -110,6 +111,34 @@ proptest! {
         // What it accepts must be whole enough to print.
         if verify::verify(&module, &function).is_ok() {
             prop_assert!(wavefit_ir::Printed(&function).to_string().starts_with("kernel everything("));
+        }
+    }
+}
+
+/// Variables, and as many jumps or a tenth as many levels that would each have to list them all.
+#[test]
+fn the_ir_grows_with_the_text_and_not_its_square() {
+    let each = |count: usize, line: &dyn Fn(usize) -> String| String::from_iter((0..count).map(line));
+    let bodies: [&dyn Fn(usize) -> String; 5] = [
+        &|n| format!("for t in 0..2 {{ {} }}", each(n, &|j| format!("v{j} += 1; if a == {j} {{ break; }}"))),
+        &|n| format!("for t in 0..2 {{ {} }}", each(n, &|j| format!("v{j} += 1; if a == {j} {{ continue; }}"))),
+        &|n| each(n, &|j| format!("if a == {j} {{ v{j} += 9; }} else ")) + "{ }",
+        &|n| "if a > 0 {".repeat(n / 10) + &each(n, &|j| format!("v{j} += 1;")) + &"}".repeat(n / 10),
+        &|n| "for t in 0..1 {".repeat(n / 10) + &each(n, &|j| format!("v{j} += 2;")) + &"}".repeat(n / 10),
+    ];
+    for (body, added) in bodies.into_iter().zip([[8, 8], [16, 16], [9, 9], [20, 2000], [40, 4000]]) {
+        for (n, added) in [20, 2000].into_iter().zip(added) {
+            let (declared, sum) = (each(n, &|j| format!("var v{j} = a;")), each(n, &|j| format!(" + v{j}")));
+            let text = format!("kernel k(a: i64) -> i64 {{ {declared} {} return 0{sum}; }}", body(n));
+            let module = Module::parse("k.wf", &text).unwrap();
+            let kernel = module.kernel("k").unwrap();
+            let operands: usize = kernel.all_insts().map(|inst| kernel.operands(inst).len()).sum();
+            assert!(operands < 40 * n, "{operands} operands for {n}");
+            for module in [&module, &Module::parse("again.wf", &module.to_string()).unwrap()] {
+                let seven = [Argument::Scalar(7i64.into())];
+                let results = Interpreter::new(module).run(module.kernel("k").unwrap(), &seven, &mut []);
+                assert_eq!(results.unwrap(), [(7 * n as i64 + added).into()]);
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Arrays on a device, and views of them.
 
 use std::any::Any;
+use std::cmp::Reverse;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use wavefit_ir::Scalar;
 use wavefit_ir::plan::row_major_strides;
 
 use crate::buffer::Buffer;
-use crate::driver::{Driver, is_same_device};
+use crate::driver::{Driver, Rows, is_same_device};
 use crate::facts::{self, ArrayFacts};
 use crate::{ArrayError, Element, RunError, element};
 
@@ -36,6 +37,7 @@ pub struct Array {
     shape: Vec<usize>,
     strides: Vec<isize>,
     pub(crate) facts: ArrayFacts,
+    is_transposed: bool,
     /// A number that only its clones share, by which a launch knows an argument that it has checked before.
     pub(crate) identity: u64,
 }
@@ -92,7 +94,7 @@ impl Array {
         });
         let bytes =
             bytes.ok_or_else(|| bad_view("it is not aligned to its element, or reaches outside the address space"))?;
-        // SAFETY: the caller vouches for the elements, and only they and the gaps between them are ever copied.
+        // SAFETY: the caller vouches for the elements, and beside them only the gaps between them are ever read.
         let buffer = unsafe { Buffer::borrow(driver, bytes.start, bytes.end - bytes.start, owner) };
         Ok(Array::new(Arc::new(buffer), ty, (address - bytes.start) as usize / ty.bytes(), shape, strides, grain)?)
     }
@@ -117,6 +119,8 @@ impl Array {
             return Err(bad_view(format_args!("it reaches outside the {elements} elements of its memory")));
         }
         let facts = ArrayFacts::of(buffer.address + (offset * ty.bytes()) as u64, ty, shape, strides, grain);
+        let mut long_axes = shape.iter().zip(strides).filter(|&(&length, _)| length > 1).map(|(_, &stride)| stride);
+        let is_transposed = long_axes.next_back().is_some_and(|last| last != 1) && long_axes.any(|stride| stride == 1);
         Ok(Array {
             buffer,
             ty,
@@ -124,8 +128,66 @@ impl Array {
             shape: shape.to_vec(),
             strides: strides.to_vec(),
             facts,
+            is_transposed,
             identity: IDENTITIES.fetch_add(1, Ordering::Relaxed),
         })
+    }
+
+    /// Whether its elements are consecutive along another axis than its last.
+    pub fn is_transposed(&self) -> bool {
+        self.is_transposed
+    }
+
+    /// Its axes from the slowest to the fastest. Those that go nowhere come first.
+    pub fn memory_order(&self) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..self.shape.len());
+        let stride = |axis: usize| if self.shape[axis] > 1 { self.strides[axis] } else { 0 };
+        order.sort_by_key(|&axis| (stride(axis) != 0, stride(axis) == 1, Reverse(stride(axis).unsigned_abs())));
+        order
+    }
+
+    /// The view with its axes in that order. It keeps the identity, so no launcher may be given both.
+    pub fn in_memory_order(&self) -> Array {
+        let order = self.memory_order();
+        let (shape, strides): (Vec<_>, Vec<_>) =
+            order.iter().map(|&axis| (self.shape[axis], self.strides[axis])).unzip();
+        let facts = ArrayFacts::of(self.facts.address, self.ty, &shape, &strides, self.facts.grain);
+        Array { buffer: Arc::clone(&self.buffer), shape, strides, facts, is_transposed: false, ..*self }
+    }
+
+    /// Arrays with the same contents, which overlap and are aligned as these are. Those marked as written may be changed
+    /// with no effect on the originals. `None` if that takes copies of more than `most_bytes`.
+    pub fn stand_ins(arrays: &[(Array, bool)], most_bytes: u64) -> Result<Option<Vec<Array>>, RunError> {
+        const ALIGNMENT: u64 = 256;
+        let span = |place: usize| &arrays[place].0.facts.span;
+        let mut places: Vec<_> = (0..arrays.len()).filter(|&place| !span(place).is_empty()).collect();
+        places.sort_by_key(|&place| span(place).start);
+        let mut groups: Vec<(Range<u64>, Vec<usize>)> = Vec::new();
+        for place in places {
+            match groups.last_mut().filter(|(bytes, _)| span(place).start < bytes.end) {
+                Some((bytes, members)) => {
+                    bytes.end = bytes.end.max(span(place).end);
+                    members.push(place);
+                }
+                None => groups.push((span(place).start / ALIGNMENT * ALIGNMENT..span(place).end, vec![place])),
+            }
+        }
+        groups.retain(|(_, members)| members.iter().any(|&place| arrays[place].1));
+        if groups.iter().map(|(bytes, _)| u128::from(bytes.end - bytes.start)).sum::<u128>() > most_bytes.into() {
+            return Ok(None);
+        }
+
+        let mut stand_ins: Vec<_> = arrays.iter().map(|(array, _)| array.clone()).collect();
+        for (bytes, members) in groups {
+            let buffer = Arc::new(Buffer::allocate(&arrays[members[0]].0.buffer.driver, bytes.end - bytes.start)?);
+            for place in members {
+                let array @ Array { ty, shape, strides, .. } = &arrays[place].0;
+                buffer.write(span(place).start - bytes.start, &array.read_span()?)?;
+                let offset = (array.address() - bytes.start) as usize / ty.bytes();
+                stand_ins[place] = Array::new(Arc::clone(&buffer), *ty, offset, shape, strides, array.grain())?;
+            }
+        }
+        Ok(Some(stand_ins))
     }
 
     /// The type of its elements.
@@ -199,7 +261,7 @@ impl Array {
         Ok(bytes)
     }
 
-    /// Sets its elements from bytes in row-major order.
+    /// Sets its elements from bytes in row-major order. The gaps between them are not touched: they may be another's.
     pub fn write_bytes(&self, bytes: &[u8]) -> Result<(), RunError> {
         let expected = dense_bytes(self.ty, &self.shape)?;
         if bytes.len() != expected {
@@ -208,12 +270,38 @@ impl Array {
         if self.facts.is_dense() {
             return Ok(self.buffer.write(self.span_offset(), bytes)?);
         }
-        let mut span = self.read_span()?;
+        let mut span = self.new_span()?;
         bytes
             .chunks_exact(self.ty.bytes())
             .zip(self.places())
             .for_each(|(element, place)| span[place].copy_from_slice(element));
-        Ok(self.buffer.write(self.span_offset(), &span)?)
+        let (rows, outer) = self.rows();
+        let count: usize = outer.iter().map(|&(_, length)| length).product();
+        for mut number in 0..count {
+            let mut start = 0;
+            for &(pitch, length) in &outer {
+                (start, number) = (start + number % length * pitch, number / length);
+            }
+            self.buffer.write_rows(self.span_offset() + start as u64, &span[start..][..rows.reach()], rows)?;
+        }
+        Ok(())
+    }
+
+    /// Its span as the most rows without gaps that one copy can take, and the pitch and the length of each other axis.
+    fn rows(&self) -> (Rows, Vec<(usize, usize)>) {
+        let axes = self.strides.iter().zip(&self.shape).filter(|&(_, &length)| length > 1);
+        let mut axes: Vec<_> =
+            axes.map(|(stride, &length)| (stride.unsigned_abs() * self.ty.bytes(), length)).collect();
+        axes.sort_unstable();
+        let mut bytes = self.ty.bytes();
+        axes.retain(|&(pitch, length)| {
+            let leaves_gaps = pitch > bytes;
+            bytes += if leaves_gaps { 0 } else { (length - 1) * pitch };
+            leaves_gaps
+        });
+        axes.sort_by_key(|&(_, length)| length);
+        let (pitch, count) = axes.pop().unwrap_or((bytes, 1));
+        (Rows { bytes, pitch, count }, axes)
     }
 
     /// Its elements in row-major order.
@@ -249,9 +337,13 @@ impl Array {
         self.facts.span.start - self.buffer.address
     }
 
+    fn new_span(&self) -> Result<Vec<u8>, ArrayError> {
+        host_bytes((self.facts.span.end - self.facts.span.start) as usize, &self.shape)
+    }
+
     /// The bytes from its lowest element to its highest.
-    fn read_span(&self) -> Result<Vec<u8>, RunError> {
-        let mut span = host_bytes((self.facts.span.end - self.facts.span.start) as usize, &self.shape)?;
+    pub(crate) fn read_span(&self) -> Result<Vec<u8>, RunError> {
+        let mut span = self.new_span()?;
         self.buffer.read(self.span_offset(), &mut span)?;
         Ok(span)
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use crate::Stream;
-use crate::driver::{DeviceError, Driver};
+use crate::driver::{DeviceError, Driver, Rows};
 use crate::queues::Transfer;
 use crate::streams::Loan;
 
@@ -60,6 +60,11 @@ impl Buffer {
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), DeviceError> {
         // SAFETY: the range is within the buffer, which is live.
         if bytes.is_empty() { Ok(()) } else { unsafe { self.driver.write(self.check(offset, bytes.len())?, bytes) } }
+    }
+
+    pub fn write_rows(&self, offset: u64, bytes: &[u8], rows: Rows) -> Result<(), DeviceError> {
+        // SAFETY: the range is within the buffer, which is live.
+        unsafe { self.driver.write_rows(self.check(offset, bytes.len())?, bytes, rows) }
     }
 
     pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<(), DeviceError> {

@@ -8,7 +8,7 @@ use wavefit_targets::{Target, TargetError};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say what the fields are")]
 pub enum DeviceError {
-    #[error("the {api} library was not found; tried {}", tried.join("; "))]
+    #[error("the {api} library was not found; tried{}", list(tried))]
     LibraryNotFound { api: &'static str, tried: Vec<String> },
     #[error("{library} is no {api} library that can be used: it lacks `{symbol}`")]
     MissingSymbol { api: &'static str, library: String, symbol: &'static str },
@@ -57,9 +57,28 @@ pub enum DeviceError {
     NoRawStreams { device: String },
     #[error("the emulator has no clock: how long it takes says nothing of a GPU")]
     Untimed,
+    /// Another error, with lines that explain it. It never reaches a program: `wavefit::Error` takes the two apart.
+    #[doc(hidden)]
+    #[error("{error}{notes}")]
+    Noted { error: Box<DeviceError>, notes: String },
 }
 
 impl DeviceError {
+    /// The error itself, and the lines that follow its message.
+    #[doc(hidden)]
+    pub fn split_notes(self) -> (DeviceError, String) {
+        if let DeviceError::Noted { error, notes } = self { (*error, notes) } else { (self, String::new()) }
+    }
+
+    pub(crate) fn note(self, label: &str, text: &str) -> DeviceError {
+        let (error, notes) = self.split_notes();
+        DeviceError::Noted { error: Box::new(error), notes: format!("{notes}\n  {label}: {text}") }
+    }
+
+    pub(crate) fn note_some(self, label: &str, text: Option<&str>) -> DeviceError {
+        text.into_iter().fold(self, |error, text| error.note(label, text))
+    }
+
     /// Whether the GPU is lost to this process, as after a kernel's fault. After any other error it can still be used.
     pub fn is_fatal(&self) -> bool {
         self.status().is_some_and(is_fatal)
@@ -67,7 +86,18 @@ impl DeviceError {
 
     /// The vendor's status code.
     pub(crate) fn status(&self) -> Option<i32> {
-        if let DeviceError::Hip { code, .. } | DeviceError::Cuda { code, .. } = *self { Some(code) } else { None }
+        match self {
+            DeviceError::Hip { code, .. } | DeviceError::Cuda { code, .. } => Some(*code),
+            DeviceError::Noted { error, .. } => error.status(),
+            _ => None,
+        }
+    }
+}
+
+fn list(items: &[String]) -> String {
+    match items {
+        [only] => format!(" {only}"),
+        _ => items.iter().map(|item| format!("\n  {item}")).collect(),
     }
 }
 
@@ -96,8 +126,14 @@ pub enum FaultKind {
     UndefinedLds,
     /// Two waves touched the same LDS with no barrier between, and one wrote.
     LdsRace,
-    /// A barrier that only some waves of the block reached.
+    /// A barrier that only some threads of the block reached.
     DivergentBarrier,
     /// The kernel executed a trap.
     Trap,
+    /// Code that breaks a rule of the hardware, and may give wrong values there.
+    Hazard,
+    /// A register was used before its load was waited for, or a barrier reached before an access to LDS was.
+    MissingWait,
+    /// Two waves or blocks touched the same global memory in no order, and one wrote. It is looked for only on request.
+    GlobalRace,
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use wavefit_ir::plan::KernelArgument;
 use wavefit_targets::Target;
 
+use crate::Grain;
 pub use crate::device_error::{DeviceError, FaultKind};
 use crate::queues::{Handle, Queues};
 
@@ -68,6 +69,10 @@ pub struct Executed {
     pub memory: u64,
     /// One for each lane and atomic on global memory.
     pub atomics: u64,
+    /// For each wave and instruction on global memory, the distinct aligned 64-byte pieces that it touches.
+    pub segments: u64,
+    /// For each wave and instruction on LDS, the passes that it repeats because lanes want different words of a bank.
+    pub bank_conflicts: u64,
 }
 
 impl AddAssign for Executed {
@@ -77,6 +82,8 @@ impl AddAssign for Executed {
         self.vector += other.vector;
         self.memory += other.memory;
         self.atomics += other.atomics;
+        self.segments += other.segments;
+        self.bank_conflicts += other.bank_conflicts;
     }
 }
 
@@ -122,6 +129,29 @@ impl Dispatch<'_> {
     }
 }
 
+/// Runs of bytes at even distances. There is at least one.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows {
+    /// The length of each.
+    pub bytes: usize,
+    /// From the start of one to that of the next: at least their length.
+    pub pitch: usize,
+    /// How many there are.
+    pub count: usize,
+}
+
+impl Rows {
+    /// From the start of the first to the end of the last.
+    pub fn reach(&self) -> usize {
+        (self.count - 1) * self.pitch + self.bytes
+    }
+
+    /// Each of them within `bytes`, with its offset.
+    pub fn of(self, bytes: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+        (0..self.count).map(move |row| ((row * self.pitch) as u64, &bytes[row * self.pitch..][..self.bytes]))
+    }
+}
+
 /// Each emulator has a memory of its own, while any other device is the same however often it is opened.
 pub(crate) fn is_same_device(one: &Arc<dyn Driver>, other: &Arc<dyn Driver>) -> bool {
     Arc::ptr_eq(one, other) || (!one.info().emulated && one.info() == other.info())
@@ -147,6 +177,15 @@ pub trait Driver: Send + Sync {
     /// The bytes at `address` are live device memory.
     unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<(), DeviceError>;
 
+    /// As [`Driver::write`], but only these rows of the bytes.
+    ///
+    /// # Safety
+    /// The bytes at `address` are live device memory.
+    unsafe fn write_rows(&self, address: u64, bytes: &[u8], rows: Rows) -> Result<(), DeviceError> {
+        // SAFETY: each row is within the bytes that the caller vouches for.
+        rows.of(bytes).try_for_each(|(offset, row)| unsafe { self.write(address + offset, row) })
+    }
+
     /// Copies from the device, after the launches before this call.
     ///
     /// # Safety
@@ -166,6 +205,11 @@ pub trait Driver: Send + Sync {
     unsafe fn zero(&self, address: u64, bytes: u64) -> Result<(), DeviceError> {
         // SAFETY: the contracts are the same.
         unsafe { zero_by_writing(self, address, bytes) }
+    }
+
+    /// The grain of memory that someone else has allocated. It makes a difference only on an AMD GPU.
+    fn grain_of(&self, _address: u64) -> Grain {
+        Grain::Coarse
     }
 
     /// Its streams, unless each of its operations has ended when the call returns.

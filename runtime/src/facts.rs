@@ -1,14 +1,11 @@
-//! The facts about arrays that a variant may rely on. An array works its own out once, when it is made.
+//! Finds which facts hold of a launch. An array works its own out once, when it is made.
 
 use std::ops::Range;
 
 use wavefit_ir::Scalar;
-use wavefit_ir::plan::{Layout, ROW_ALIGNMENT, SMALL_LENGTH, TABLE_ELEMENTS, Task, row_major_strides};
+use wavefit_ir::plan::{Facts, Layout, Placement, SMALL_LENGTH, TABLE_ELEMENTS, Task, row_major_strides};
 
 use crate::Grain;
-
-/// Below this, byte offsets fit 32 bits, signed or not.
-const SMALL_BYTES: u64 = 1 << 31;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ArrayFacts {
@@ -18,18 +15,14 @@ pub(crate) struct ArrayFacts {
     pub grain: Grain,
     elements: u64,
     layout: Layout,
-    small: bool,
-    aligned: bool,
+    holding: Facts,
 }
 
 /// What holds of all the arrays of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TaskFacts {
     pub layout: Layout,
-    pub small: bool,
-    pub apart: bool,
-    pub coarse: bool,
-    pub aligned: bool,
+    pub holding: Facts,
     /// The elements of the largest, which hints at the extent of a range that only the device knows.
     pub most_elements: u64,
     /// The elements of those that a block could keep copies of, if it can of all.
@@ -47,16 +40,6 @@ pub(crate) fn reach(shape: &[usize], strides: &[isize]) -> Option<Range<i128>> {
     })
 }
 
-fn rows_are_aligned(ty: Scalar, shape: &[usize], strides: &[isize]) -> bool {
-    let step = ROW_ALIGNMENT as usize / ty.bytes();
-    shape
-        .iter()
-        .zip(strides)
-        .rev()
-        .skip(1)
-        .all(|(&length, stride)| length == 1 || stride.unsigned_abs().is_multiple_of(step))
-}
-
 impl ArrayFacts {
     /// The view must lie within the address space.
     pub fn of(address: u64, ty: Scalar, shape: &[usize], strides: &[isize], grain: Grain) -> ArrayFacts {
@@ -71,17 +54,18 @@ impl ArrayFacts {
             0 => Layout::Strided,
             _ => Layout::Rows,
         };
-        let small = reach.start == 0 && span.end - span.start < SMALL_BYTES;
-        let aligned = address.is_multiple_of(ROW_ALIGNMENT) && rows_are_aligned(ty, shape, strides);
-        ArrayFacts { address, span, grain, layout, small, aligned, ..ArrayFacts::of_new(ty, shape) }
+        let holding =
+            Facts::of_array(&Placement { address, ty, shape, strides, reach, is_coarse: grain == Grain::Coarse });
+        let elements = shape.iter().fold(1u64, |elements, &length| elements.saturating_mul(length as u64));
+        ArrayFacts { address, span, grain, elements, layout, holding }
     }
 
     /// The facts of a new row-major array of this shape, which overlaps no other.
     pub fn of_new(ty: Scalar, shape: &[usize]) -> ArrayFacts {
         let elements = shape.iter().fold(1u64, |elements, &length| elements.saturating_mul(length as u64));
-        let small = elements < SMALL_BYTES / ty.bytes() as u64;
-        let aligned = rows_are_aligned(ty, shape, &row_major_strides(shape));
-        ArrayFacts { address: 0, span: 0..0, grain: Grain::Coarse, elements, layout: Layout::Dense, small, aligned }
+        let (strides, reach) = (&row_major_strides(shape), 0..elements.into());
+        let holding = Facts::of_array(&Placement { address: 0, ty, shape, strides, reach, is_coarse: true });
+        ArrayFacts { address: 0, span: 0..0, grain: Grain::Coarse, elements, layout: Layout::Dense, holding }
     }
 
     /// The facts that hold of any array.
@@ -92,8 +76,7 @@ impl ArrayFacts {
             grain: Grain::Fine,
             elements: u64::MAX,
             layout: Layout::Strided,
-            small: false,
-            aligned: false,
+            holding: Facts::NO_ALIAS,
         }
     }
 
@@ -109,24 +92,23 @@ pub(crate) fn are_small(sizes: &[u64]) -> bool {
 
 impl TaskFacts {
     /// What holds of new arrays.
-    pub const ALL: TaskFacts = TaskFacts {
-        layout: Layout::Dense,
-        small: true,
-        apart: true,
-        coarse: true,
-        aligned: true,
-        most_elements: 0,
-        table_elements: None,
-    };
+    pub const ALL: TaskFacts =
+        TaskFacts { layout: Layout::Dense, holding: Facts::ALL, most_elements: 0, table_elements: None };
     /// What holds of any.
-    pub const NONE: TaskFacts = TaskFacts {
-        layout: Layout::Strided,
-        small: false,
-        apart: false,
-        coarse: false,
-        aligned: false,
-        ..TaskFacts::ALL
-    };
+    pub const NONE: TaskFacts = TaskFacts { layout: Layout::Strided, holding: Facts::NONE, ..TaskFacts::ALL };
+
+    pub fn has(&self, facts: Facts) -> bool {
+        self.holding.contains(facts)
+    }
+
+    /// Those that tell variants apart. Alignment does only where wide accesses need it.
+    pub fn of_variant(&self, wants_alignment: bool) -> Facts {
+        self.holding.keeping_if(Facts::INJECTIVE, false).keeping_if(Facts::ALIGNED, wants_alignment)
+    }
+
+    pub fn small_if(self, may_be_small: bool) -> TaskFacts {
+        TaskFacts { holding: self.holding.keeping_if(Facts::SMALL, may_be_small), ..self }
+    }
 
     /// `facts` gives those of a parameter.
     pub fn of<'a>(task: &Task, may_be_small: bool, facts: impl Fn(usize) -> &'a ArrayFacts) -> TaskFacts {
@@ -137,17 +119,14 @@ impl TaskFacts {
                 .map(|table| table.elements)
         };
         let table_elements = tables.and_then(|tables| tables.iter().map(fits).sum());
-        let mut all = TaskFacts { small: may_be_small, table_elements, ..TaskFacts::ALL };
+        let mut all = TaskFacts { table_elements, ..TaskFacts::ALL }.small_if(may_be_small);
         for (position, usage) in task.arrays.iter().enumerate() {
             let own = facts(usage.parameter);
             (all.layout, all.most_elements) = (all.layout.min(own.layout), all.most_elements.max(own.elements));
-            all.small &= own.small;
-            all.aligned &= own.aligned;
-            all.coarse &= !usage.atomic || own.grain == Grain::Coarse;
-            all.apart &= task.arrays[..position].iter().filter(|other| other.written || usage.written).all(|other| {
-                let other = &facts(other.parameter).span;
-                own.span.end <= other.start || other.end <= own.span.start
-            });
+            all.holding = all.holding & own.holding.in_use(*usage);
+            for other in task.arrays[..position].iter().filter(|other| other.written || usage.written) {
+                all.holding = all.holding & Facts::of_written_pair(&own.span, &facts(other.parameter).span);
+            }
         }
         all
     }

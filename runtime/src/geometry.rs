@@ -3,9 +3,10 @@
 //! An axis loses its loop only if the grid, after every cap and limit, still has a block for each part of it.
 
 use smallvec::SmallVec;
-use wavefit_ir::plan::{self, Layout, Range, SMALL_LENGTH, Shape, Variant};
+use wavefit_ir::plan::{self, Facts, Layout, Range, SMALL_LENGTH, Shape, Variant};
 use wavefit_ir::{ErrorKind, eval};
 
+use crate::driver::Dispatch;
 use crate::facts::TaskFacts;
 
 /// The most blocks along x, y and z that both HIP and CUDA take.
@@ -20,8 +21,6 @@ const LEAST_WIDE_RANGE: u64 = 1024;
 const LEAST_WIDE_ROW: u64 = 16;
 /// Several times the blocks that a large GPU runs at once.
 const MANY_TABLES: u64 = 4096;
-/// The width of a range whose threads claim spans of any length.
-const ANY_WIDTH: u32 = u32::MAX;
 
 type PerAxis = SmallVec<[u64; 4]>;
 
@@ -48,29 +47,27 @@ pub(crate) struct Geometry {
 
 impl Geometry {
     pub fn serial(facts: &TaskFacts) -> Geometry {
-        let TaskFacts { layout, small, apart, coarse, .. } = *facts;
-        let (block, shapes, [aligned, ragged, short, reduces, tabulates]) = ([1; 3], [Shape::Serial; 3], [false; 5]);
         let variant = Variant {
-            block,
-            shapes,
-            layout,
-            small,
-            apart,
-            coarse,
-            aligned,
+            block: [1; 3],
+            shapes: [Shape::Serial; 3],
+            layout: facts.layout,
+            facts: facts.of_variant(false),
             width: 1,
-            ragged,
-            short,
-            reduces,
-            tabulates,
+            ragged: false,
+            short: false,
+            reduces: false,
+            has_tables: false,
+            conditions: 0,
         };
         Geometry { variant, grid: [1; 3], items: None, is_free: false, extents: PerAxis::new(), blocks: PerAxis::new() }
     }
 
     /// A loop on every axis, for bounds that the host does not know.
     pub fn general(range: &Range, cap: i64, facts: &TaskFacts) -> Geometry {
-        if range.width == ANY_WIDTH {
-            return Geometry::spans(range, cap, facts.small && range.axes.is_empty(), facts);
+        // Bounds that the host will learn later may be of any size.
+        let facts = &facts.small_if(range.axes.is_empty());
+        if range.claims_spans {
+            return Geometry::spans(range, cap, facts);
         }
         let rank = range.axes.len().max(1);
         // Any grid is right. Most ranges index an array, so none needs more threads than the largest has elements.
@@ -78,7 +75,7 @@ impl Geometry {
         let mut geometry = Geometry::for_extents(range, &vec![likely; rank], false, facts);
         let variant = &mut geometry.variant;
         variant.shapes = [0, 1, 2].map(|axis| if axis < rank { Shape::Loop } else { Shape::Exact });
-        (variant.ragged, variant.small) = (variant.width > 1, variant.small && range.axes.is_empty());
+        variant.ragged = variant.width > 1;
         let blocks = likely.div_ceil((variant.threads() * variant.width).into());
         Geometry {
             grid: [blocks.min(cap.max(1) as u64).min(most_blocks(0, variant.block)) as u32, 1, 1],
@@ -105,25 +102,43 @@ impl Geometry {
         if range.needs_whole_blocks {
             ErrorKind::check_whole_blocks(&extents, &range.block)?;
         }
-        let small = facts.small && bounds.as_flattened().iter().all(|bound| bound.unsigned_abs() < SMALL_LENGTH);
-        if range.width == ANY_WIDTH {
-            return Ok(Some(Geometry::spans(range, cap, small, facts)));
+        let facts = &facts.small_if(bounds.as_flattened().iter().all(|bound| bound.unsigned_abs() < SMALL_LENGTH));
+        if range.claims_spans {
+            return Ok(Some(Geometry::spans(range, cap, facts)));
         }
-        let variant = Variant { small, ..Geometry::for_extents(range, &extents, true, facts).variant };
-        Geometry::fitting(range, extents, cap, policy, variant).map(Some)
+        let variant = if range.tile.is_empty() {
+            Geometry::for_extents(range, &extents, true, facts).variant
+        } else {
+            let (block, serial) = (stated_block(range), Geometry::serial(facts).variant);
+            let reduces = range.can_reduce && facts.has(Facts::NO_ALIAS);
+            Variant { block, facts: facts.of_variant(range.wants_alignment), reduces, ..serial }
+        };
+        let mut geometry = Geometry::fitting(range, extents, cap, policy, variant)?;
+        geometry.amortise_tables();
+        Ok(Some(geometry))
+    }
+
+    /// Where threads take too few iterations each to pay for a block's tables, launches fewer blocks, which loop.
+    pub fn amortise_tables(&mut self) {
+        let (rounds, grid) = (plan::TABLE_ITERATIONS / self.variant.width, self.grid.map(u64::from));
+        if self.variant.has_tables && rounds > 1 && !self.is_free {
+            self.grid = share(grid, grid.iter().product::<u64>().div_ceil(rounds.into()), self.variant.block);
+            for axis in (0..3).filter(|&axis| u64::from(self.grid[axis]) < grid[axis]) {
+                self.variant.shapes[axis] = Shape::Loop;
+            }
+        }
     }
 
     /// For a processor, whose code divides the range up itself. Its grid is the most threads that may run it.
-    fn spans(range: &Range, cap: i64, small: bool, facts: &TaskFacts) -> Geometry {
+    fn spans(range: &Range, cap: i64, facts: &TaskFacts) -> Geometry {
         let serial = Geometry::serial(facts);
         let has_dense_tables = facts.table_elements.is_some() || facts.layout == Layout::Dense;
         let variant = Variant {
             block: stated_block(range),
             shapes: [Shape::Loop; 3],
-            small,
-            coarse: false,
-            reduces: range.can_reduce && facts.apart,
-            tabulates: !range.tables.is_empty() && facts.apart && has_dense_tables,
+            facts: serial.variant.facts.keeping_if(Facts::COARSE, false),
+            reduces: range.can_reduce && facts.has(Facts::NO_ALIAS),
+            has_tables: !range.tables.is_empty() && facts.has(Facts::NO_ALIAS) && has_dense_tables,
             ..serial.variant
         };
         Geometry { variant, grid: [cap.clamp(1, MAX_GRID[0].into()) as u32, 1, 1], is_free: true, ..serial }
@@ -144,7 +159,7 @@ impl Geometry {
             let (hardware, threads) =
                 (plan::hardware_axis(axis, rank), plan::threads_along(axis, rank, &range.block, variant.block));
             let width = if hardware == 0 { variant.width.into() } else { 1 };
-            let span = u64::from(threads) * width;
+            let span = range.tile.get(axis).map_or(u64::from(threads) * width, |&tile| tile.into());
             blocks.push(extent.div_ceil(span));
             let product = needed[hardware].checked_mul(blocks[axis]);
             needed[hardware] =
@@ -155,12 +170,13 @@ impl Geometry {
         }
         let grid = share(needed, cap.max(1) as u64, variant.block);
         // Each block writes its table out, so a few that loop beat many.
-        let has_many_tables = variant.tabulates && needed.iter().any(|&blocks| blocks >= MANY_TABLES);
+        let has_many_tables = variant.has_tables && needed.iter().any(|&blocks| blocks >= MANY_TABLES);
         (0..rank.min(3)).filter(|_| has_many_tables).for_each(|axis| variant.shapes[axis] = Shape::Loop);
         (0..3).filter(|&axis| u64::from(grid[axis]) < needed[axis]).for_each(|axis| variant.shapes[axis] = Shape::Loop);
 
-        // A block that gathers needs all its threads, and where axes share z, the idle ones are not at its end.
-        let needs_all_threads = variant.reduces || variant.tabulates || (rank > 3 && variant.shapes[2] != Shape::Exact);
+        // A block that privatises needs all its threads, and where axes share z, the idle ones are not at its end.
+        let needs_all_threads =
+            variant.reduces || variant.has_tables || (rank > 3 && variant.shapes[2] != Shape::Exact);
         let may_shorten = range.may_shorten && policy.short_blocks && policy.leanest > Shape::Guard;
         variant.short = may_shorten && variant.shape() == Shape::Guard && !variant.ragged && !needs_all_threads;
         if variant.short {
@@ -177,27 +193,45 @@ impl Geometry {
         })
     }
 
-    /// A serial launch, but with the block, the width and the gathering that suit these extents.
+    /// A serial launch, but with the block, the width and the privatising that suit these extents.
     fn for_extents(range: &Range, extents: &[u64], are_true: bool, facts: &TaskFacts) -> Geometry {
+        let wide = Geometry::for_width(range, range.width, extents, are_true, facts);
+        // Without their table the atomics scatter, and neighbouring lanes' are the likeliest to share a line.
+        let scatters = !range.tables.is_empty() && !wide.variant.has_tables && !wide.variant.reduces;
+        if scatters { Geometry::for_width(range, 1, extents, are_true, facts) } else { wide }
+    }
+
+    fn for_width(range: &Range, width: u32, extents: &[u64], are_true: bool, facts: &TaskFacts) -> Geometry {
         let mut geometry = Geometry::serial(facts);
         let (variant, last) = (&mut geometry.variant, extents.len() - 1);
         let iterations = extents.iter().fold(1, |product: u64, &extent| product.saturating_mul(extent));
-        variant.reduces = range.can_reduce && facts.apart;
+        variant.reduces = range.can_reduce && facts.has(Facts::NO_ALIAS);
         if (facts.layout >= Layout::Rows || variant.reduces)
             && iterations >= LEAST_WIDE_RANGE
-            && extents[last] / u64::from(range.width) >= LEAST_WIDE_ROW
+            && extents[last] / u64::from(width) >= LEAST_WIDE_ROW
         {
-            (variant.width, variant.ragged) = (range.width, !extents[last].is_multiple_of(range.width.into()));
-            variant.aligned = range.wants_alignment && facts.aligned;
+            (variant.width, variant.ragged) = (width, !extents[last].is_multiple_of(width.into()));
+            variant.facts = facts.of_variant(range.wants_alignment && width > 1);
+        }
+        // Code with one iteration a thread can have wide accesses of its own.
+        if range.width == 1 && range.needs_whole_blocks {
+            variant.facts = facts.of_variant(range.wants_alignment);
         }
         let mut threads = PerAxis::from(extents);
         threads[last] = extents[last].div_ceil(variant.width.into());
         let most = if iterations < range.spread_below { ROW_THREADS } else { BLOCK_THREADS };
         variant.block = choose_block(range, &threads, most, |axis| are_true && range.axes[axis].is_constant);
         // A copy pays only if a block updates its elements more often than it must clear them and write them out.
-        let updates = iterations.min((variant.threads() * variant.width).into());
-        variant.tabulates = facts.apart && facts.table_elements.is_some_and(|elements| 2 * elements <= updates);
+        let updates = iterations.min((variant.threads() * variant.width.max(plan::TABLE_ITERATIONS)).into());
+        variant.has_tables =
+            facts.has(Facts::NO_ALIAS) && facts.table_elements.is_some_and(|elements| 2 * elements <= updates);
         geometry
+    }
+
+    /// The launch, without its arguments.
+    #[inline]
+    pub fn dispatch(&self) -> Dispatch<'static> {
+        Dispatch { grid: self.grid, block: self.variant.block, items: self.items, dynamic_lds_bytes: 0, arguments: &[] }
     }
 
     /// Cuts a free grid down to the blocks that the device runs at once.

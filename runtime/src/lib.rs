@@ -16,18 +16,18 @@ mod gpu;
 pub mod hip;
 mod host;
 mod launcher;
-pub mod menu;
 mod predict;
 pub mod queues;
 mod reports;
 mod session;
 mod streams;
+pub mod variant_set;
 
 pub use array::{Array, Grain};
 pub use element::Element;
 pub use error::{ArrayError, RunError};
-pub use launcher::Launcher;
-pub use predict::{Choice, predict};
+pub use launcher::{Launcher, Rehearsal};
+pub use predict::{Pick, predict};
 pub use session::{Argument, Code, Entry, Launched, Session};
 pub use streams::{Event, Graph, PinnedArray, PinnedGuard, Stream, return_loans};
 

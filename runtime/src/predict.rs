@@ -3,8 +3,10 @@
 //! It follows the plan for as long as every branch is known. Past one that is not, it takes each task once, with
 //! only what holds on every path.
 
+use std::collections::HashSet;
+
 use wavefit_ir::Dim;
-use wavefit_ir::plan::{Plan, Register, Step, Variant};
+use wavefit_ir::plan::{Choice, Facts, Plan, Register, Step, Variant};
 
 use crate::facts::{self, ArrayFacts, TaskFacts};
 use crate::geometry::{Geometry, Policy};
@@ -15,7 +17,7 @@ const STEP_LIMIT: usize = 1_000_000;
 
 /// A variant that a launch picks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Choice {
+pub struct Pick {
     /// The task's number.
     pub task: usize,
     /// Its variant.
@@ -26,7 +28,7 @@ pub struct Choice {
 
 /// `inputs` are the bits of the parameters and then the sizes, where they are known. An array whose shape is known is
 /// taken to be new: row-major, and apart from the others.
-pub fn predict(plan: &Plan, inputs: &[Option<u64>]) -> wavefit_ir::Result<Vec<Choice>> {
+pub fn predict(plan: &Plan, inputs: &[Option<u64>]) -> wavefit_ir::Result<Vec<Pick>> {
     let parameters = &plan.signature.parameters;
     let length = |dim: &Dim| match *dim {
         Dim::Constant(length) => Some(length as usize),
@@ -43,19 +45,22 @@ pub fn predict(plan: &Plan, inputs: &[Option<u64>]) -> wavefit_ir::Result<Vec<Ch
     let mut predictor = Predictor::new(plan, inputs, arrays, Policy { leanest: plan.leanest, short_blocks: true });
     if !predictor.follow(STEP_LIMIT)? {
         predictor.reset(inputs);
-        plan.steps.iter().try_for_each(|step| predictor.step(step, false))?;
+        let mut next = 0;
+        while let Some(step) = plan.steps.get(next) {
+            next = predictor.step(step, false)?.unwrap_or(next + 1).max(next + 1);
+        }
     }
-    predictor.choices.sort_by_key(|choice| choice.task);
-    Ok(predictor.choices)
+    predictor.picks.sort_by_key(|pick| pick.task);
+    Ok(predictor.picks)
 }
 
 /// The variants that a run is sure to need soon, so that they can be compiled together.
-pub(crate) fn foresee(plan: &Plan, inputs: &[u64], arrays: Vec<ArrayFacts>, policy: Policy) -> Vec<Choice> {
+pub(crate) fn foresee(plan: &Plan, inputs: &[u64], arrays: Vec<ArrayFacts>, policy: Policy) -> Vec<Pick> {
     let inputs: Vec<_> = inputs.iter().copied().map(Some).collect();
     let mut predictor = Predictor::new(plan, &inputs, arrays, policy);
     // The run itself meets an error when it gets there.
     let _ = predictor.follow(2 * plan.steps.len());
-    predictor.choices
+    predictor.picks
 }
 
 struct Predictor<'a> {
@@ -65,7 +70,8 @@ struct Predictor<'a> {
     arrays: Vec<ArrayFacts>,
     registers: Registers,
     known: Vec<bool>,
-    choices: Vec<Choice>,
+    picks: Vec<Pick>,
+    chosen: HashSet<(usize, Variant)>,
 }
 
 impl<'a> Predictor<'a> {
@@ -79,7 +85,8 @@ impl<'a> Predictor<'a> {
             arrays,
             registers: Registers::default(),
             known: Vec::new(),
-            choices: Vec::new(),
+            picks: Vec::new(),
+            chosen: HashSet::new(),
         };
         predictor.reset(inputs);
         predictor
@@ -105,20 +112,20 @@ impl<'a> Predictor<'a> {
         let mut next = 0;
         for _ in 0..steps {
             let step = &self.plan.steps[next];
-            self.step(step, true)?;
+            let skipped_to = self.step(step, true)?;
             next = match *step {
                 Step::Return(_) => return Ok(true),
                 Step::JumpUnless(condition, _) if !self.knows(condition) => break,
                 Step::JumpUnless(condition, target) if self.registers.get(condition) == 0 => target,
                 Step::Jump(target) => target,
-                _ => next + 1,
+                _ => skipped_to.unwrap_or(next + 1),
             };
         }
         Ok(false)
     }
 
-    /// `is_reached` says whether control is known to come this way.
-    fn step(&mut self, step: &Step, is_reached: bool) -> wavefit_ir::Result<()> {
+    /// `is_reached` says whether control is known to come this way. Gives the step after a mapping, if it takes one.
+    fn step(&mut self, step: &Step, is_reached: bool) -> wavefit_ir::Result<Option<usize>> {
         match step {
             Step::Compute { op, operands, result } => {
                 self.known[result.0 as usize] = operands.iter().all(|&(register, _)| self.knows(register));
@@ -131,13 +138,28 @@ impl<'a> Predictor<'a> {
             }
             Step::Fetch(slots) => slots.iter().for_each(|&(_, register)| self.known[register as usize] = false),
             &Step::Launch(task) => self.launch(task, is_reached)?,
-            &Step::LaunchMerged { merged, .. } if self.facts(merged).apart => self.launch(merged, is_reached)?,
+            &Step::LaunchMerged { merged, .. } if self.facts(merged).has(Facts::NO_ALIAS) => {
+                self.launch(merged, is_reached)?
+            }
             Step::LaunchMerged { otherwise, .. } => {
                 otherwise.iter().try_for_each(|&task| self.launch(task, is_reached))?
             }
+            &Step::Choose(number) => return self.choose(&self.plan.choices[number], is_reached),
             Step::Jump(_) | Step::JumpUnless(..) | Step::Return(_) => {}
         }
-        Ok(())
+        Ok(None)
+    }
+
+    fn choose(&mut self, choice: &Choice, is_reached: bool) -> wavefit_ir::Result<Option<usize>> {
+        if !choice.inputs.iter().all(|&register| self.knows(register)) {
+            return Ok(None);
+        }
+        let facts = self.facts(choice.first_task());
+        let Some(mapping) = self.registers.candidates(self.plan, choice, self.policy, &facts)[0] else {
+            return Ok(None);
+        };
+        choice.mappings[mapping].tasks.iter().try_for_each(|&task| self.launch(task, is_reached))?;
+        Ok(Some(choice.end))
     }
 
     fn launch(&mut self, number: usize, is_reached: bool) -> wavefit_ir::Result<()> {
@@ -154,9 +176,9 @@ impl<'a> Predictor<'a> {
             None => self.registers.geometry(task, self.policy, &facts).unwrap_or(None),
         };
         if let Some(Geometry { variant, grid, is_free, .. }) = geometry
-            && !self.choices.iter().any(|choice| (choice.task, choice.variant) == (number, variant))
+            && self.chosen.insert((number, variant))
         {
-            self.choices.push(Choice { task: number, variant, grid: (!is_free).then_some(grid) });
+            self.picks.push(Pick { task: number, variant, grid: (!is_free).then_some(grid) });
         }
         Ok(())
     }

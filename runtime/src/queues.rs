@@ -70,6 +70,8 @@ pub trait Queues: Send + Sync {
 
     /// Whether a graph keeps a launch's short last block.
     fn captures_short_blocks(&self) -> bool;
+    /// Whether a graph can be trusted with a [`Transfer::Zero`].
+    fn captures_zeroing(&self) -> bool;
     /// Makes a graph of some work. `None` if the library cannot be trusted with graphs.
     fn build_graph(&self, enqueue: Enqueue<'_>) -> Result<Option<Handle>, DeviceError>;
     /// Starts a graph.

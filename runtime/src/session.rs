@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use wavefit_ir::Constant;
 use wavefit_ir::plan::{KernelArgument, Variant};
+use wavefit_ir::{Constant, Location};
 
-use crate::driver::Executed;
-use crate::{Array, RunError};
+use crate::driver::{DeviceError, Executed};
+use crate::{Array, Rehearsal, RunError};
 
 /// An argument of a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -52,10 +52,24 @@ pub trait Session<T> {
 
     /// Supplies variants that have not been loaded yet, each asked for with its task's number.
     fn code(&mut self, variants: &[(usize, Variant)]) -> Result<Code<T>, Self::Error>;
+    /// Checks a variant before its first launch, if the launcher rehearses. With `false` its next launch is checked too.
+    fn verify(&mut self, _rehearsal: &Rehearsal<'_, T>) -> Result<bool, Self::Error> {
+        Ok(true)
+    }
+    /// The place of the candidate that an earlier process found fastest, for the launches that have this key.
+    fn recall(&mut self, _key: &[u64]) -> Option<usize> {
+        None
+    }
+    /// Keeps such a place.
+    fn remember(&mut self, _key: &[u64], _place: usize) {}
     /// Hears that a task is about to be launched.
     fn launching(&mut self) {}
     /// Hears of each launch.
     fn launched(&mut self, launch: Launched<'_, T>);
+    /// Finds the place in the source at which a launch of a task failed, and may add to the error.
+    fn locate(&mut self, _task: usize, _tag: &T, _error: &mut DeviceError) -> Option<Location> {
+        None
+    }
     /// Takes the lines that a task printed, and the number of those that did not fit.
     fn printed(&mut self, lines: &[String], dropped: u64);
 }

@@ -14,7 +14,7 @@ const VARIABLES: [&str; 6] =
 
 /// Builds `opening.c` at a path under the build directory, as a library whose one GPU has this name and target.
 fn build_hip_5(path: &str, name: &str, target: &str) -> PathBuf {
-    build_version(50_221_153, path, name, target)
+    build_version(50_731_921, path, name, target)
 }
 
 fn build_version(version: u32, path: &str, name: &str, target: &str) -> PathBuf {
@@ -32,13 +32,16 @@ fn build_version(version: u32, path: &str, name: &str, target: &str) -> PathBuf 
 /// Where there is a GPU it opens. Elsewhere `NoGpu` shows that every entry point was found, which comes first.
 #[test]
 fn the_real_library_opens_or_says_that_there_is_no_gpu() {
-    match Hip::open(0) {
+    match Hip::open(0).map_err(DeviceError::split_notes) {
         Ok(hip) => assert_eq!(hip.info().id, "hip:0"),
-        Err(error @ DeviceError::NoGpu { .. }) => {
+        Err((error @ DeviceError::NoGpu { .. }, notes)) => {
             let message = error.to_string();
             assert!(message.starts_with("no AMD GPU was found by ") && message.contains("libamdhip64"), "{message}");
+            assert!(notes.contains("likely cause: "), "{notes}");
         }
-        Err(error) => panic!("{error}\nThis test needs AMD's HIP library; `scripts/setup --tests` installs it."),
+        Err((error, notes)) => {
+            panic!("{error}{notes}\nThis test needs AMD's HIP library; `scripts/setup --tests` installs it.")
+        }
     }
     if let Some(expected) = env::var_os("EXPECTED_GPU") {
         assert_eq!(Hip::open(0).unwrap().info().name, expected.to_string_lossy());
@@ -75,6 +78,15 @@ fn the_search_takes_the_override_then_each_root_and_there_the_newest_library() {
     open_with(&[("ROCM_PATH", &nowhere), ("ROCM_HOME", second)], "second").unwrap();
     let error = open_with(&[("WAVEFIT_HIP_LIBRARY", &nowhere), ("ROCM_PATH", first)], "first").unwrap_err();
     assert!(error.contains("nowhere: cannot open") && error.contains("(from WAVEFIT_HIP_LIBRARY)"), "{error}");
+}
+
+#[test]
+fn a_library_that_will_not_do_names_those_that_did_not_load() {
+    let old = build_version(50_221_153, "old/lib/libamdhip64.so.5", "old", "gfx906");
+    fs::write(old.with_file_name("libamdhip64.so.6"), "not a library").unwrap();
+    let error = open_with(&[("ROCM_PATH", old.ancestors().nth(2).unwrap())], "old").unwrap_err();
+    let passed_over = format!("passed over: {}: ", old.with_file_name("libamdhip64.so.6").display());
+    assert!(error.contains("needs HIP 5.6 or later, and this is HIP 5.2") && error.contains(&passed_over), "{error}");
 }
 
 #[test]

@@ -40,6 +40,10 @@ impl BundleBuilder {
         let Err(place) = earlier.binary_search_by(|code| code.plan.signature.kernel.as_str().cmp(kernel)) else {
             return Err(refusal(format!("two kernels are called `{kernel}`")));
         };
+        // A bundle does not tune, so it has no use for the mappings that only tuning takes.
+        let mut options = options.clone();
+        options.tune = false;
+        let options = &options;
         let compile =
             |&(target, _): &(Target, _)| compile(&Program::new(module, kernel, target, options)?, options, sizes);
         let compiled = self.targets.iter().map(compile).collect::<Result<Vec<_>>>()?;
@@ -63,7 +67,7 @@ impl BundleBuilder {
 
 fn compile(program: &Program, options: &Options, sizes: &[Known]) -> Result<KernelCode> {
     let mut plan = program.plan().clone();
-    let mut menus = wavefit_runtime::menu::covering_variants(&plan);
+    let mut sets = wavefit_runtime::variant_set::covering_variants(&plan);
     // A launch takes its ideal variant wherever that stands. Last, one for small sizes is never a large launch's second best.
     for known in sizes {
         let (signature, inputs) = (&plan.signature, known.inputs(&plan.signature, options)?);
@@ -74,15 +78,15 @@ fn compile(program: &Program, options: &Options, sizes: &[Known]) -> Result<Kern
             return Err(refusal(format!("the sizes for `{}` lack `{size}`", signature.kernel)));
         }
         for choice in wavefit_runtime::predict(&plan, &inputs)? {
-            if !menus[choice.task].contains(&choice.variant) {
-                menus[choice.task].push(choice.variant);
+            if !sets[choice.task].contains(&choice.variant) {
+                sets[choice.task].push(choice.variant);
             }
         }
     }
-    let numbered = menus.iter().enumerate().flat_map(|(task, menu)| menu.iter().map(move |&variant| (task, variant)));
+    let numbered = sets.iter().enumerate().flat_map(|(task, set)| set.iter().map(move |&variant| (task, variant)));
     let compiled = program.compile(&numbered.collect::<Vec<_>>())?;
     let mut all = compiled.entries.into_iter().map(|entry| Entry { symbol: entry.symbol, arguments: entry.arguments });
-    let entries = menus.iter().map(|menu| all.by_ref().take(menu.len()).collect()).collect();
-    plan.tasks.iter_mut().zip(menus).for_each(|(task, menu)| task.variants = Some(menu));
+    let entries = sets.iter().map(|set| all.by_ref().take(set.len()).collect()).collect();
+    plan.tasks.iter_mut().zip(sets).for_each(|(task, set)| task.variants = Some(set));
     Ok(KernelCode { plan, entries, image: compiled.image.into() })
 }

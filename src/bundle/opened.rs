@@ -51,16 +51,17 @@ impl Bundle {
         // Only ROCm can finish SPIR-V.
         let usable = self.targets().filter(|&target| target != Target::SPIRV || !info.emulated);
         let target = self.select(usable, info.target)?;
-        Kernel::supplied(device, Box::new(Stored { code: self.kernel_code(target, name)?, target }))
+        Kernel::with_source(device, Box::new(Stored { code: self.kernel_code(target, name)?, target }))
     }
 
     /// Every variant of every task of a kernel, for exactly this target.
     pub fn code(&self, target: Target, kernel: &str) -> Result<Vec<TaskCode>> {
         let code = self.kernel_code(target, kernel)?;
-        let variants = (0..code.entries.len()).flat_map(|task| code.variants(task));
-        let image = || Arc::clone(&code.image);
+        let variants = (0..code.entries.len()).flat_map(|task| code.variants(task).map(move |own| (task, own)));
         Ok(variants
-            .map(|(variant, entry)| TaskCode { image: image(), target, symbol: entry.symbol.clone(), variant })
+            .map(|(task, (variant, entry))| {
+                TaskCode::new(&code.image, target, entry.symbol.clone(), &code.plan, (task, variant))
+            })
             .collect())
     }
 

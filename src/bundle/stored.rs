@@ -1,11 +1,11 @@
-//! A bundle's kernel as the supply of a [`Kernel`](crate::Kernel).
+//! A bundle's kernel as the source of a [`Kernel`](crate::Kernel).
 
 use std::sync::Arc;
 
 use wavefit_bundle::{BundleError, KernelCode};
-use wavefit_ir::plan::{Layout, Plan, Variant};
+use wavefit_ir::plan::{Facts, Layout, Plan, Variant};
 
-use crate::supply::{Supplied, Supply};
+use crate::code_source::{CodeSource, Image};
 use crate::{Result, Target, TaskCode};
 
 pub(super) struct Stored {
@@ -13,7 +13,7 @@ pub(super) struct Stored {
     pub target: Target,
 }
 
-impl Supply for Stored {
+impl CodeSource for Stored {
     fn plan(&self) -> &Plan {
         &self.code.plan
     }
@@ -22,7 +22,7 @@ impl Supply for Stored {
         self.target
     }
 
-    fn code(&self, variants: &[(usize, Variant)]) -> Result<Supplied> {
+    fn code(&self, variants: &[(usize, Variant)]) -> Result<Image> {
         let entry = |&(task, wanted): &(usize, Variant)| {
             let (_, entry) = self.code.variants(task).find(|&(variant, _)| variant == wanted)?;
             Some((entry.symbol.clone(), entry.arguments.clone()))
@@ -30,7 +30,7 @@ impl Supply for Stored {
         let entries = variants.iter().map(entry).collect::<Option<_>>();
         let entries =
             entries.ok_or_else(|| BundleError::Invalid { problem: "a launch needs a variant that it lacks".into() })?;
-        Ok(Supplied { image: Arc::clone(&self.code.image), entries, compiled: false })
+        Ok(Image { image: Arc::clone(&self.code.image), entries, compiled: false })
     }
 }
 
@@ -39,16 +39,10 @@ impl TaskCode {
     #[doc(hidden)]
     pub fn needs(&self) -> Vec<&'static str> {
         let variant = self.variant;
-        let facts = [
-            ("dense", variant.layout == Layout::Dense),
-            ("rows", variant.layout == Layout::Rows),
-            ("small", variant.small),
-            ("apart", variant.apart),
-            ("coarse", variant.coarse),
-            ("aligned", variant.aligned),
-            ("short-blocks", variant.short),
-            ("tables", variant.tabulates),
-        ];
-        facts.into_iter().filter_map(|(name, is_needed)| is_needed.then_some(name)).collect()
+        let layouts = [("dense", variant.layout == Layout::Dense), ("rows", variant.layout == Layout::Rows)];
+        let facts = Facts::ROWS.iter().map(|fact| (fact.name, variant.has(fact.alone)));
+        let all =
+            layouts.into_iter().chain(facts).chain([("short-blocks", variant.short), ("tables", variant.has_tables)]);
+        all.filter_map(|(name, is_needed)| is_needed.then_some(name)).collect()
     }
 }

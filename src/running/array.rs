@@ -7,7 +7,7 @@ use crate::{Element, Grain, Result, Scalar};
 /// An array on a device: a base address, a shape and strides. A [`crate::Device`] makes one.
 ///
 /// Clones and views share its memory, which is freed with the last of them, once the launches that use it have ended.
-/// A copy waits for the launches before it.
+/// A copy waits for the launches before it, and writes none of the gaps between a view's elements.
 #[derive(Clone, Debug)]
 pub struct Array(pub(crate) wavefit_runtime::Array);
 

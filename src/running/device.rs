@@ -7,7 +7,7 @@ use std::sync::Arc;
 use wavefit_runtime::driver::Driver;
 
 use super::profile::Profiler;
-use crate::{Array, DeviceInfo, Element, Grain, PinnedArray, Profile, Result, Scalar, Stream};
+use crate::{Array, DeviceInfo, Element, Error, Grain, PinnedArray, Profile, Result, Scalar, Stream};
 
 /// A GPU, the CPU or the emulator. Cloning it is cheap, and it can be used from many threads.
 #[derive(Clone)]
@@ -15,16 +15,20 @@ pub struct Device {
     pub(crate) driver: Arc<dyn Driver>,
     /// The steps after which a kernel's host loop counts as a runaway.
     pub(crate) step_limit: u64,
+    /// Whether it is an emulator that runs a kernel with guards first.
+    #[cfg_attr(not(all(feature = "jit", feature = "emulator")), expect(dead_code))]
+    pub(crate) checks_source: bool,
     /// Only launches that name no stream see this one, so nobody can capture it.
     pub(crate) default_stream: Stream,
     pub(crate) profiler: Arc<Profiler>,
+    pub(crate) passed_over: Option<Arc<Error>>,
 }
 
 impl Device {
     pub(crate) fn new(driver: Arc<dyn Driver>) -> Device {
         let profiler = Arc::default();
         let default_stream = Stream(wavefit_runtime::Stream::default_of(&driver), Arc::clone(&profiler));
-        Device { driver, step_limit: u64::MAX, default_stream, profiler }
+        Device { driver, step_limit: u64::MAX, checks_source: false, default_stream, profiler, passed_over: None }
     }
 
     fn stream(&self, stream: wavefit_runtime::Stream) -> Stream {
@@ -34,6 +38,11 @@ impl Device {
     /// What it is.
     pub fn info(&self) -> &DeviceInfo {
         self.driver.info()
+    }
+
+    /// Why an AMD GPU could not be used, if `auto` chose this device on a machine that seems to have one.
+    pub fn passed_over(&self) -> Option<&Error> {
+        self.passed_over.as_deref()
     }
 
     /// Waits for the work of all its streams, and reports what failed.
@@ -107,6 +116,12 @@ impl Device {
     pub fn upload_bytes(&self, ty: Scalar, bytes: &[u8], shape: &[usize]) -> Result<Array> {
         let array = self.allocate(ty, shape)?;
         array.copy_from_bytes(bytes).map(|()| array)
+    }
+
+    /// The grain of memory that the caller owns, for [`Device::borrow`]. An AMD GPU asks HIP, and takes an address that
+    /// HIP does not know for fine-grained. On other devices the grain makes no difference, and is coarse.
+    pub fn grain_of(&self, address: u64) -> Grain {
+        self.driver.grain_of(address)
     }
 
     /// An array in memory that the caller owns. `address` is that of the element with all indices zero, and the

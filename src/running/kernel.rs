@@ -2,14 +2,14 @@
 
 use std::fmt;
 use std::io::Write;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use wavefit_ir::plan::Variant;
 use wavefit_runtime::{Launched, Launcher, Session};
 
 use super::profile::Stopwatch;
-use crate::supply::Supply;
+use crate::code_source::CodeSource;
 use crate::{Array, Constant, Device, Error, Executed, Result, Signature, Stream, Target, TaskCode};
 
 /// An argument of a launch: a number, a [`Constant`] or an `&`[`Array`], by `into()`.
@@ -71,21 +71,43 @@ impl Observer for Unobserved {}
 /// A kernel on a device. It can be shared between threads, whose launches of it take turns.
 pub struct Kernel {
     device: Device,
-    supply: Box<dyn Supply>,
+    source: Box<dyn CodeSource>,
     launcher: Mutex<Launcher<TaskCode>>,
+    #[cfg(all(feature = "jit", feature = "emulator"))]
+    guarded: Option<Box<crate::emulated::Guarded>>,
+    #[cfg(feature = "jit")]
+    pub(crate) transposed: Option<Box<crate::transposed::Transposed>>,
 }
 
 impl Kernel {
-    pub(crate) fn supplied(device: &Device, supply: Box<dyn Supply>) -> Result<Kernel> {
-        let mut launcher = Launcher::new(&device.driver, supply.plan())?;
+    pub(crate) fn with_source(device: &Device, source: Box<dyn CodeSource>) -> Result<Kernel> {
+        let mut launcher = Launcher::new(&device.driver, source.plan())?;
         launcher.step_limit = device.step_limit;
         // ROCm may mark what it makes of SPIR-V as uniform.
-        launcher.short_blocks = supply.target() != Target::SPIRV;
-        Ok(Kernel { device: device.clone(), supply, launcher: Mutex::new(launcher) })
+        launcher.short_blocks = source.target() != Target::SPIRV;
+        launcher.tunes = source.tunes() && !device.info().emulated;
+        #[cfg(feature = "jit")]
+        if source.verified().is_some() {
+            launcher.rehearses_on = Some(crate::verify::rehearsal_device(device)?);
+        }
+        Ok(Kernel {
+            device: device.clone(),
+            source,
+            launcher: Mutex::new(launcher),
+            #[cfg(all(feature = "jit", feature = "emulator"))]
+            guarded: None,
+            #[cfg(feature = "jit")]
+            transposed: None,
+        })
     }
 
-    pub(crate) fn supply(&self) -> &dyn Supply {
-        &*self.supply
+    #[cfg(all(feature = "jit", feature = "emulator"))]
+    pub(crate) fn guarded_by(self, kernel: Kernel, guards_indices: bool) -> Kernel {
+        Kernel { guarded: Some(Box::new(crate::emulated::Guarded { kernel, guards_indices })), ..self }
+    }
+
+    pub(crate) fn source(&self) -> &dyn CodeSource {
+        &*self.source
     }
 
     /// The device that it runs on.
@@ -95,14 +117,26 @@ impl Kernel {
 
     /// What it takes and returns.
     pub fn signature(&self) -> &Signature {
-        &self.supply.plan().signature
+        &self.source.plan().signature
+    }
+
+    /// What is surely wrong with it, though it compiles. A bundle has none, since they were given when it was built.
+    pub fn warnings(&self) -> Vec<crate::Warning> {
+        self.source.warnings()
     }
 
     /// Runs it on the default stream, and gives its results.
     ///
     /// On a GPU it returns before the last task has ended, unless a result, a `print` or an `assert` needs the wait.
-    /// An index out of bounds is undefined there: it can spoil any memory that the GPU reaches. Checked mode
-    /// and the emulator find one.
+    ///
+    /// # An unchecked index can corrupt the process
+    ///
+    /// Kernels are trusted code, as a C library is. On the CPU device an index out of bounds reads or writes the
+    /// process's own memory, which is undefined behaviour although this function is safe to call. On a GPU it can spoil
+    /// any memory that the GPU reaches. Checked mode (`Options::checked`) makes it an error, and the emulator finds one
+    /// that leaves its buffer or a private array.
+    ///
+    /// Nothing orders a launch against another thread's use of the same array; that is the caller's to do.
     pub fn launch(&self, arguments: &[Argument<'_>]) -> Result<Vec<Constant>> {
         self.launch_observed(arguments, &mut Unobserved)
     }
@@ -124,9 +158,22 @@ impl Kernel {
         arguments: &[Argument<'_>],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Constant>> {
-        let plan = self.supply.plan();
+        #[cfg(all(feature = "jit", feature = "emulator"))]
+        if let Some(guarded) = self.guarded.as_ref().filter(|_| stream.0.capture().is_none()) {
+            guarded.run(arguments)?;
+        }
+        #[cfg(feature = "jit")]
+        if let Some(outcome) = self.transposed.as_ref().and_then(|own| own.launch(self, stream, arguments, observer)) {
+            return outcome;
+        }
+        let plan = self.source.plan();
         let stopwatch = self.device.profiler.stopwatch(&plan.signature.kernel, &stream.0);
-        self.launcher().run(plan, arguments, &stream.0, &mut Run { supply: self.supply(), observer, stopwatch })
+        self.launcher().run(
+            plan,
+            arguments,
+            &stream.0,
+            &mut Run { source: self.source(), device: &self.device, observer, stopwatch },
+        )
     }
 
     /// Sets the room for what one launch of a task prints, 4 MiB by default. A print takes 8 bytes, and 8 a value.
@@ -142,12 +189,13 @@ impl Kernel {
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "Kernel({} for {})", self.signature().kernel, self.supply.target())
+        write!(out, "Kernel({} for {})", self.signature().kernel, self.source.target())
     }
 }
 
 struct Run<'a> {
-    supply: &'a dyn Supply,
+    source: &'a dyn CodeSource,
+    device: &'a Device,
     observer: &'a mut dyn Observer,
     stopwatch: Option<Stopwatch<'a>>,
 }
@@ -157,16 +205,29 @@ impl Session<TaskCode> for Run<'_> {
 
     fn code(&mut self, variants: &[(usize, Variant)]) -> Result<wavefit_runtime::Code<TaskCode>> {
         let start = Instant::now();
-        let (supplied, target) = (self.supply.code(variants)?, self.supply.target());
+        let (made, target) = (self.source.code(variants)?, self.source.target());
         if let Some(stopwatch) = &self.stopwatch {
-            stopwatch.supplied(start, supplied.compiled);
+            stopwatch.loaded(start, made.compiled);
         }
-        let image = supplied.image;
-        let entries = supplied.entries.into_iter().zip(variants).map(|((symbol, arguments), &(_, variant))| {
-            let tag = TaskCode { image: Arc::clone(&image), target, symbol: symbol.clone(), variant };
+        let image = made.image;
+        let entries = made.entries.into_iter().zip(variants).map(|((symbol, arguments), &variant)| {
+            let tag = TaskCode::new(&image, target, symbol.clone(), self.source.plan(), variant);
             wavefit_runtime::Entry { symbol, arguments, tag }
         });
         Ok(wavefit_runtime::Code { entries: entries.collect(), image })
+    }
+
+    #[cfg(feature = "jit")]
+    fn verify(&mut self, rehearsal: &wavefit_runtime::Rehearsal<'_, TaskCode>) -> Result<bool> {
+        self.source.verified().map_or(Ok(true), |program| crate::verify::verify(program, rehearsal))
+    }
+
+    fn recall(&mut self, key: &[u64]) -> Option<usize> {
+        self.source.recall(&self.device.info().name, key)
+    }
+
+    fn remember(&mut self, key: &[u64], place: usize) {
+        self.source.remember(&self.device.info().name, key, place);
     }
 
     fn launching(&mut self) {
@@ -180,6 +241,11 @@ impl Session<TaskCode> for Run<'_> {
             stopwatch.stop(Some(launch.tag), launch.executed);
         }
         self.observer.launched(&TaskLaunch { code: launch.tag, grid: launch.grid, executed: launch.executed });
+    }
+
+    #[cfg(all(feature = "jit", feature = "emulator"))]
+    fn locate(&mut self, task: usize, code: &TaskCode, error: &mut crate::DeviceError) -> Option<crate::Location> {
+        crate::emulated::locate(self.source.program()?, task, code, error)
     }
 
     fn printed(&mut self, lines: &[String], dropped: u64) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "cuda")]
 use wavefit_runtime::cuda::Cuda;
-use wavefit_runtime::hip::Hip;
+use wavefit_runtime::hip::{self, Hip};
 
 use crate::{Device, DeviceError, Error, Result};
 
@@ -65,7 +65,11 @@ impl Device {
     pub fn emulator(target: crate::Target, options: &crate::EmulatorOptions) -> Result<Device> {
         let not_amd = || DeviceError::NotEmulated { target, reason: "it is no AMD GPU".into() };
         let emulator = wavefit_emulator::Emulator::new(target.amd().ok_or_else(not_amd)?, options.clone())?;
-        Ok(Device { step_limit: options.instruction_limit, ..Device::new(Arc::new(emulator)) })
+        Ok(Device {
+            step_limit: options.instruction_limit,
+            checks_source: options.checks_source,
+            ..Device::new(Arc::new(emulator))
+        })
     }
 
     /// Opens a GPU through this HIP library, in place of the search for one.
@@ -88,7 +92,10 @@ impl Device {
         for kind in ["cuda", "cpu", "emu"] {
             match Device::open(kind) {
                 Err(error) if is_absence(kind, &error) || is_unsupported(&error) => {}
-                opened => return opened,
+                opened => {
+                    let passed_over = (is_unsupported(&no_amd_gpu) || hip::has_driver()).then(|| Arc::new(no_amd_gpu));
+                    return opened.map(|device| Device { passed_over, ..device });
+                }
             }
         }
         Err(no_amd_gpu)

@@ -49,6 +49,22 @@ fn the_first_version_still_runs() {
 }
 
 #[test]
+fn stored_mappings_are_still_chosen() {
+    let (bundle, device) = (Bundle::open(path("tests/bundles/fixtures/mappings.wfb")).unwrap(), emulator("gfx942"));
+    let kernel = bundle.kernel(&device, "row_peaks").unwrap();
+    for (h, w, words) in [(2, 70_000, "several blocks share"), (64, 300, "16 threads share"), (3, 5, "")] {
+        let values = Vec::from_iter((0..h * w).map(|place: usize| (place * place % 1_000_003) as i32));
+        let (x, peaks) = (device.upload(&values, &[h, w]).unwrap(), device.zeros(Scalar::I32, &[h]).unwrap());
+        let seen = watch(&kernel, &[(&x).into(), (&peaks).into()]).unwrap();
+
+        let expected = Vec::from_iter(values.chunks(w).map(|row| *row.iter().max().unwrap()));
+        assert_eq!(peaks.to_vec::<i32>().unwrap(), expected);
+        let mapping = seen.code[0].mapping().join("; ");
+        assert!(mapping.starts_with(words) && mapping.is_empty() == words.is_empty(), "{mapping}");
+    }
+}
+
+#[test]
 fn the_fixture_has_every_kind_of_step_and_argument() {
     let plan = Opened::version_1("gfx942.wfb").plan.to_string();
     let steps = "compute move jump jump_unless launch launch_merged fetch return";

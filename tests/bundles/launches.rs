@@ -93,7 +93,7 @@ fn given_sizes_get_the_very_code_of_the_jit() {
 #[test]
 fn the_language_tests_print_the_same_from_a_bundle() {
     let device = emulator("gfx942");
-    for file in ["tasks", "blocks", "statements"] {
+    for file in ["tasks", "blocks", "statements", "views"] {
         let module = module(&format!("tests/language/{file}.wf"));
         let bundle = bundle(&module, "gfx942");
         for name in module.kernels() {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use wavefit::{Bundle, Device};
+use wavefit::{Bundle, Device, Shape};
 use wavefit_hip_stand_in::StandIn;
 
 use crate::support::{Opened, VERSION_1, at, bundle, emulator, example, target, watch};
@@ -104,4 +104,17 @@ fn of_a_split_bundle_only_the_needed_file_is_read() {
     assert_eq!(bundle.signatures().unwrap()[0].kernel, "saxpy");
     assert!(run("gfx1030").ends_with("gfx1030.wfb: not a Wavefit bundle"));
     assert!(run("gfx1201").ends_with("gfx1201.wfb: the bundle has no code for gfx1201; it has gfx11-generic"));
+}
+
+/// The fixture is saxpy as version 0.1 bundled it for gfx1250 and n = 1000, with a variant that has no guard.
+#[test]
+fn gfx1250_passes_over_a_variant_whose_short_block_hip_would_drop() {
+    let bundle = Bundle::from_bytes(&include_bytes!("fixtures/short_blocks.wfb")[..]).unwrap();
+    let stand_in = StandIn::new("gfx1250");
+    let hip = Device::open_hip_library(stand_in.path(), 0).unwrap();
+    for (device, shape) in [(emulator("gfx1250"), Shape::Exact), (hip, Shape::Guard)] {
+        let [x, y] = [(); 2].map(|()| device.upload(&[1f32; 1000], &[1000]).unwrap());
+        let seen = watch(&bundle.kernel(&device, "saxpy").unwrap(), &[3f32.into(), (&x).into(), (&y).into()]).unwrap();
+        assert_eq!((seen.code[0].shape(), y.to_vec::<f32>().unwrap()), (shape, vec![4.0; 1000]));
+    }
 }

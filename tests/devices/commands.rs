@@ -29,7 +29,7 @@ fn column(rows: &Value, key: &str) -> Value {
 fn devices_lists_what_opens_and_why_the_rest_does_not() {
     let found = object(&wavefit("devices --json", &["HIP", "CUDA"], "gfx941=gfx942,gfx1100"));
     assert_eq!(column(&found["devices"], "id"), json!(["hip:1", "cpu", "emu:gfx942"]));
-    assert_eq!(found["devices"][0]["library"], format!("HIP 6.3 ({})", library_path().display()));
+    assert_eq!(found["devices"][0]["library"], format!("HIP 6.4 ({})", library_path().display()));
     assert!(found["absent"][0]["reason"].as_str().unwrap().starts_with("`gfx941` is not supported"));
 
     for (targets, auto) in [("gfx90a,sm_90=gfx942", "hip:0"), ("sm_90=gfx942", "cuda:0"), ("", "cpu")] {
@@ -38,6 +38,22 @@ fn devices_lists_what_opens_and_why_the_rest_does_not() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_wavefit"));
     let listing = text(&command.arg("devices").env("WAVEFIT_HIP_LIBRARY", "./absent.so").output().unwrap());
     assert!(listing.contains("hip: the HIP library was not found; tried\n  ./absent.so: cannot open"), "{listing}");
+}
+
+#[test]
+fn auto_moves_on_from_a_hip_that_is_too_old_and_says_so() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_wavefit"));
+    command
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .args("run examples/kernels/saxpy.wf a=2 x=ones:4 y=ones:4".split(' '));
+    command.env("WAVEFIT_HIP_LIBRARY", library_path()).env("WAVEFIT_STAND_IN_VERSION", "50221153");
+    let output = command.output().unwrap();
+    text(&output);
+    let note = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        note.contains("no AMD GPU can be used: Wavefit's code needs HIP 5.6 or later, and this is HIP 5.2"),
+        "{note}"
+    );
 }
 
 #[test]

@@ -73,7 +73,8 @@ fn ten_thousand_loads_and_unloads_do_not_grow_memory() {
         });
         assert_eq!(
             (hip.calls("hipModuleLoadData"), hip.calls("hipModuleUnload"), hip.live_objects()),
-            (11_000, 11_000, 1)
+            (11_000, 11_000, 3),
+            "what is left is the array, and the pool's stream of each kind"
         );
     }
 }

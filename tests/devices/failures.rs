@@ -58,11 +58,13 @@ fn fail_each_call(library: &StandIn, open: impl Fn() -> Result<Device>, check: i
         }
         let device = opened.or_else(|_| open()).unwrap();
         drop(device.synchronize());
-        assert_eq!(library.live_objects(), 0, "after {failed} ({passing})");
-        if failed_calls.insert(failed) {
+        assert_eq!((library.live_allocations(), library.live_modules()), (0, 0), "after {failed} ({passing})");
+        if failed_calls.insert(failed.clone()) {
             check(&work(&device).unwrap());
         }
         device.synchronize().unwrap();
+        drop(device);
+        assert_eq!(library.live_objects(), 0, "after {failed} ({passing})");
     }
     failed_calls
 }
@@ -76,7 +78,7 @@ fn each_failure_of_hip_is_typed_leaks_nothing_and_leaves_the_device_usable() {
         EventSynchronize ExtModuleLaunchKernel Free GetDeviceCount GetDevicePropertiesR0600 GraphDestroy GraphExecDestroy \
         GraphInstantiateWithFlags GraphLaunch HostFree HostMalloc Init Malloc MemcpyDtoDAsync MemcpyDtoH MemcpyDtoHAsync \
         MemcpyHtoD MemcpyHtoDAsync MemsetAsync ModuleGetFunction ModuleLaunchKernel ModuleLoadData ModuleUnload \
-        RuntimeGetVersion StreamBeginCapture StreamCreateWithFlags StreamDestroy StreamEndCapture StreamQuery \
+        RuntimeGetVersion StreamBeginCapture StreamCreateWithFlags StreamEndCapture StreamQuery \
         StreamSynchronize StreamWaitEvent";
     assert_eq!(failed, expected.split(' ').map(|name| format!("hip{name}")).collect());
 }

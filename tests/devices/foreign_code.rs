@@ -105,8 +105,8 @@ fn a_gpu_newer_than_the_build_gets_spirv() {
     assert_eq!((device.info().target, device.info().short_blocks), (Target::SPIRV, false));
     assert_arguments_arrive(&hip, &device);
 
-    let device = open(&hip.version(6, 3));
-    let outcome = kernel(&device, SCALE).launch(&[1.into(), (&upload(&device, &[1])).into()]);
+    let outcome = Device::open_hip_library(hip.version(6, 3).path(), 0);
     assert!(matches!(outcome, Err(Error::Device { error: DeviceError::TooOld { .. }, .. })));
-    assert_fails(outcome, "code for `amdgcnspirv` needs HIP 6.4 or later, and this is HIP 6.3");
+    assert_fails(outcome.clone(), "code for `amdgcnspirv` needs HIP 6.4 or later, and this is HIP 6.3");
+    assert_fails(outcome, "target: gfx1790:xnack-");
 }

@@ -95,21 +95,44 @@ fn a_failure_or_a_panic_ends_the_capture() {
 }
 
 #[test]
-fn graphs_have_short_blocks_only_where_hip_keeps_them() {
-    for (major, minor, short_in_graph, graph_launches) in [(5, 6, 0, 0), (6, 4, 0, 1), (7, 0, 0, 1), (7, 1, 1, 1)] {
+fn graphs_are_hips_and_have_short_blocks_only_where_that_is_safe() {
+    for (major, minor, short, short_in_graph, graph_launches) in
+        [(5, 6, 0, 0, 0), (5, 7, 1, 0, 0), (6, 2, 1, 0, 0), (6, 3, 1, 0, 1), (7, 0, 1, 0, 1), (7, 1, 1, 1, 1)]
+    {
         let hip = StandIn::new("gfx942").version(major, minor);
         let device = open(&hip);
         let (stream, scale, x) = (device.create_stream().unwrap(), kernel(&device, SCALE), upload(&device, &[1; 1000]));
         let launch = || scale.launch_on(&stream, &[2.into(), (&x).into()]).map(drop);
         launch().unwrap();
         let short_outside = hip.calls("hipExtModuleLaunchKernel");
-        assert_eq!(short_outside, graph_launches);
+        assert_eq!(short_outside, short);
         stream.capture(launch).unwrap().launch(&stream).unwrap();
         launch().unwrap();
         assert_eq!(values(&x), [8; 1000]);
         assert_eq!(hip.calls("hipExtModuleLaunchKernel"), 2 * short_outside + short_in_graph, "{major}.{minor}");
         assert_eq!(hip.calls("hipGraphLaunch"), graph_launches);
     }
+}
+
+/// The environment is the process's, so the test runs itself again with each value.
+#[test]
+fn a_variable_turns_the_librarys_graphs_off() {
+    let Ok(setting) = std::env::var("WAVEFIT_NATIVE_GRAPHS") else {
+        for setting in ["0", "1", "no"] {
+            let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+            again.args(["--exact", "graphs::a_variable_turns_the_librarys_graphs_off"]);
+            let output = again.env("WAVEFIT_NATIVE_GRAPHS", setting).output().unwrap();
+            assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+        }
+        return;
+    };
+    let hip = StandIn::new("gfx942").version(7, 2);
+    let device = open(&hip);
+    let (stream, scale, x) = (device.create_stream().unwrap(), kernel(&device, SCALE), upload(&device, &[1]));
+    let graph = stream.capture(|| scale.launch_on(&stream, &[3.into(), (&x).into()]).map(drop));
+    let Ok(graph_launches) = setting.parse() else { return assert_fails(graph.map(drop), "is `no`, and not 0 or 1") };
+    graph.unwrap().launch(&stream).unwrap();
+    assert_eq!((values(&x), hip.calls("hipGraphLaunch")), (vec![3], graph_launches));
 }
 
 #[test]

@@ -3,11 +3,14 @@
 
 mod borrowing;
 mod commands;
+mod copies;
 mod costs;
 mod failures;
 mod foreign_code;
 mod graphs;
 mod heap;
 mod profiles;
+mod real_hip;
 mod streams;
 mod support;
+mod versions;

@@ -229,14 +229,18 @@ static void compiling(void) {
     OK(wavefit_module_parse("pick.wf", text, &module));
     OK(wavefit_options_create(&options));
     OK(wavefit_options_set(options, "checked", 1));
+    OK(wavefit_options_set(options, "verify", 1));
     OK(wavefit_options_pin(options, "n", &size));
     FAILS(wavefit_options_set(options, "checked", 2), WAVEFIT_INVALID_CALL, "takes 0 or 1, not 2");
     FAILS(wavefit_options_set(options, "haste", 1), WAVEFIT_INVALID_CALL, "unknown option `haste`");
+    OK(wavefit_options_set_text(options, "without", "narrow"));
+    FAILS(wavefit_options_set_text(options, "shape", "round"), WAVEFIT_INVALID_CALL, "only loop, guard, exact");
     FAILS(wavefit_module_kernel(module, device, "prick", NULL, &kernel), WAVEFIT_INVALID_CALL, "`pick`");
     OK(wavefit_module_kernel(module, device, "pick", options, &kernel));
     wavefit_module_free(module);
     wavefit_options_free(options);
 
+    CHECK(wavefit_kernel_warning(kernel, 0) == NULL);
     OK(wavefit_kernel_set_printer(kernel, keep_line, line));
     OK(wavefit_kernel_launch(kernel, NULL, arguments, 2, &result, 1));
     CHECK(wavefit_kernel_result_type(kernel, 0) == WAVEFIT_F32 && result.type == WAVEFIT_F32 && result.as.f32 == 7);
@@ -251,14 +255,28 @@ static void compiling(void) {
     wavefit_kernel_free(kernel);
 }
 
+static void warnings(void) {
+    const char *text = "kernel k() { parallel for i in 0..128 block(128) {\n if i < 64 { barrier(); } } }";
+    wavefit_module *module;
+    wavefit_kernel *kernel;
+    OK(wavefit_module_parse("half.wf", text, &module));
+    OK(wavefit_module_kernel(module, device, "k", NULL, &kernel));
+    CHECK(strstr(wavefit_kernel_warning(kernel, 0), "half.wf:2:") != NULL && wavefit_kernel_warning(kernel, 1) == NULL);
+    wavefit_kernel_free(kernel);
+    wavefit_module_free(module);
+}
+
 static void what_is_left_out_says_so(void) {
     wavefit_module *module;
     wavefit_options *options;
     wavefit_kernel *kernel;
     wavefit_device *other;
+    wavefit_builder *builder;
     CHECK(!wavefit_has_feature("emulator") && !wavefit_has_feature("cpu") && wavefit_has_feature("cuda"));
     FAILS(wavefit_module_parse("k.wf", "kernel k() {}", &module), WAVEFIT_UNAVAILABLE, "without the feature `jit`");
     FAILS(wavefit_options_create(&options), WAVEFIT_UNAVAILABLE, "`jit`");
+    FAILS(wavefit_builder_create(&builder), WAVEFIT_UNAVAILABLE, "`jit`");
+    FAILS(wavefit_builder_barrier(builder), WAVEFIT_UNAVAILABLE, "`jit`");
     FAILS(wavefit_module_kernel(module, device, "k", options, &kernel), WAVEFIT_UNAVAILABLE, "`jit`");
     FAILS(wavefit_device_open("emu", &other), WAVEFIT_UNAVAILABLE, "`emulator`");
     FAILS(wavefit_device_open("cpu", &other), WAVEFIT_UNAVAILABLE, "`cpu`");
@@ -282,7 +300,7 @@ int main(int count, char **arguments) {
     graphs();
     profiles();
     threads_share_a_kernel_but_not_their_errors();
-    if (wavefit_has_feature("jit")) compiling(); else what_is_left_out_says_so();
+    if (wavefit_has_feature("jit")) compiling(), warnings(); else what_is_left_out_says_so();
 
     CHECK(live("wavefitStandInLiveModules") > 0);
     wavefit_device_free(device);

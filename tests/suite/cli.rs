@@ -78,6 +78,24 @@ fn compare_fails_where_a_run_differs_from_the_interpreter() {
 }
 
 #[test]
+fn compare_checks_the_code_that_run_executes_on_any_device() {
+    let folder = Folder::new();
+    let row = |report: String| report.lines().find(|line| line.starts_with("saxpy_0")).unwrap().to_owned();
+    for call in ["--device cpu", "--device emu:gfx1100 --fast-math --pin a", "--device emu --width 2 --without narrow"]
+    {
+        let [ran, compared] = ["run --verify", "compare"]
+            .map(|command| row(folder.output(&format!("{command} saxpy.wf {call} a=0.3 x=random:5000 y=random:5000"))));
+        assert_eq!(ran, compared);
+    }
+    folder.write(
+        "k.wf",
+        "kernel k(c: mut [i32; 1], x: mut [i32; n]) { parallel for i in 0..n { x[i] = atomic_add(c[0], 1); } }",
+    );
+    let report = folder.output("compare k.wf --device emu --shuffle 1 c=zeros:1 x=zeros:999");
+    assert!(report.contains("999 of 1000 values could not be checked"), "{report}");
+}
+
+#[test]
 fn auto_takes_a_gpu_and_says_which() {
     let library = wavefit_hip_stand_in::library_path();
     let ran =

@@ -260,7 +260,7 @@ fn tasks_compiled_together_equal_those_compiled_alone() {
         &module,
         "steps",
         "gfx942".parse().unwrap(),
-        &options(|options| options.cache = false),
+        &options(|options| (options.cache, options.without) = (false, vec![Pass::Map])),
     )
     .unwrap();
     let choices = wavefit_runtime::predict(program.plan(), &[None, Some(4096)]).unwrap();
@@ -269,5 +269,32 @@ fn tasks_compiled_together_equal_those_compiled_alone() {
     assert_eq!(together.len(), 8);
     for (variant, entry) in variants.into_iter().zip(together) {
         assert!(program.compile(&[variant]).unwrap().entries[0].relocatable == entry.relocatable);
+    }
+}
+
+/// The element need not exist, and where it does, it keeps its very bits.
+#[test]
+fn a_gathered_element_that_no_iteration_touched_is_left_alone() {
+    for device in [cpu(), emulator("gfx942"), emulator("gfx1100")] {
+        let label = device.zeros(Scalar::I64, &[5000]).unwrap();
+        for (ty, fast_math) in [(Scalar::F32, true), (Scalar::F32, false), (Scalar::F64, true)] {
+            let text = format!(
+                "kernel k(which: i64, label: [i64; n], x: [{ty}; n], sum: mut [{ty}; m], least: mut [{ty}; m], bins: mut [{ty}; m]) -> bool {{
+                    parallel for j in 0..m {{ sum[j] = -0.0; bins[j] = -0.0; }}
+                    parallel for i in 0..n {{
+                        if label[i] == which {{ atomic_add(sum[which], x[i]); atomic_min(least[which], x[i]); }}
+                    }}
+                    parallel for i in 0..n {{ if label[i] == which {{ atomic_sub(bins[i % m], x[i]); }} }}
+                    return to_bits(sum[1]) != 0 && to_bits(bins[1]) != 0;
+                }}"
+            );
+            let kernel = kernel(&device, &text, &options(|options| options.fast_math = fast_math));
+            let [x, sum, least, bins] = [5000, 4, 4, 4].map(|length| device.zeros(ty, &[length]).unwrap());
+            for which in [1, 1i64 << 40] {
+                let arguments =
+                    [which.into(), (&label).into(), (&x).into(), (&sum).into(), (&least).into(), (&bins).into()];
+                assert_eq!(kernel.launch(&arguments).unwrap(), [true.into()], "{kernel:?} on {ty}");
+            }
+        }
     }
 }

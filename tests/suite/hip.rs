@@ -1,6 +1,6 @@
 //! Kernels through the HIP loader that users get, on the library that stands in for HIP.
 
-use wavefit::{Device, DeviceError, Error, Kernel, Options, Scalar};
+use wavefit::{Device, DeviceError, Error, Kernel, Options, Scalar, Shape};
 use wavefit_hip_stand_in::StandIn;
 
 use crate::support::{example, kernel, trace};
@@ -65,4 +65,14 @@ fn a_fault_on_the_gpu_is_an_error() {
     let x = device.zeros(Scalar::I32, &[4]).unwrap();
     kernel(&device, "kernel k(x: mut [i32; n]) { x[n] = 1; }", &Options::default()).launch(&[(&x).into()]).unwrap();
     assert!(matches!(device.synchronize(), Err(Error::Device { error: DeviceError::Hip { .. }, .. })));
+}
+
+#[test]
+fn gfx1250_loses_no_iteration_to_a_short_last_block() {
+    let hip = StandIn::new("gfx1250");
+    let device = Device::open_hip_library(hip.path(), 0).unwrap();
+    let fill = "kernel fill(x: mut [i32; n]) { parallel for i in 0..n { x[i] = 1; } }";
+    let x = device.zeros(Scalar::I32, &[1000]).unwrap();
+    assert_eq!(trace(&kernel(&device, fill, &Options::default()), &[(&x).into()]).shapes, [Shape::Guard]);
+    assert_eq!(x.to_vec::<i32>().unwrap(), [1; 1000]);
 }

@@ -28,7 +28,7 @@ fn interpret(module: &Module, name: &str, wave_size: u32) -> Vec<String> {
 }
 
 /// The `//>` lines between a kernel's head and the next one's.
-fn expected(text: &str, name: &str) -> Vec<String> {
+pub fn expected(text: &str, name: &str) -> Vec<String> {
     let own = text.split("\nkernel ").find(|part| part.starts_with(&format!("{name}("))).unwrap();
     own.lines().filter_map(|line| Some(line.split_once("//> ")?.1.to_owned())).collect()
 }

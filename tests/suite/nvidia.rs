@@ -53,6 +53,16 @@ fn the_language_assembles() {
 }
 
 #[test]
+fn names_outside_ascii_assemble() {
+    let module = parse(
+        "kernel größe(ä: mut [f32; n]) { parallel for i in 0..n block(64) { shared ü: [f32; 64];
+            ü[thread_id(0)] = ä[i]; barrier(); ä[i] = ü[63 - thread_id(0)];
+        } }",
+    );
+    assemble(&compile(&module, "sm_90", &Options::default(), &Known::new()).unwrap(), "sm_90", "größe");
+}
+
+#[test]
 fn every_architecture_assembles_tasks_that_share_a_library_table() {
     let module = parse(
         "kernel k(x: mut [f64; n]) { parallel for i in 0..n { x[i] = sin(x[i]); } parallel for i in 0..n { x[i] = cos(x[i]); } }",
@@ -107,7 +117,8 @@ fn a_table_has_copies_only_where_blocks_loop() {
 #[test]
 fn an_access_is_wide_only_where_it_is_aligned() {
     let is_wide = |kernel: &wavefit::Module, known: Known| {
-        let code = compile(kernel, "sm_90", &Options::default(), &known).unwrap();
+        let unmapped = crate::support::options(|options| options.without.push(wavefit::Pass::Map));
+        let code = compile(kernel, "sm_90", &unmapped, &known).unwrap();
         let task = code.tasks().next().unwrap().0;
         assert_eq!(task.width(), 4);
         task.assembly().unwrap().contains(".v4.")

@@ -99,6 +99,46 @@ fn agrees(op: Op, got: Constant, expected: Constant) -> bool {
             })
 }
 
+/// Whether fast math may give `got` for `expected`, though the two do not agree.
+fn is_near_enough(op: Op, operands: &[Constant], got: Constant, expected: Constant) -> bool {
+    let is_flushable =
+        |value: &Constant| matches!(value.ty(), Scalar::F32 | Scalar::BF16) && (value.to_f64() as f32).is_subnormal();
+    if operands.iter().chain([&expected]).any(is_flushable) {
+        return true;
+    }
+    let (a, b) = (got.to_f64(), expected.to_f64());
+    let is_zero = |value: &Constant| value.ty().is_float() && value.to_f64() == 0.0;
+    let is_moderate = |value: &Constant| {
+        let magnitude = value.to_f64().abs();
+        magnitude == 0.0 || !magnitude.is_finite() || (5e-4..=256.0).contains(&magnitude)
+    };
+    let epsilon = || Constant::from_bits(got.ty(), Constant::from(1.0).cast(got.ty()).bits() + 1).to_f64() - 1.0;
+    let is_within = |units: f64, scale: f64| {
+        !operands.iter().all(is_moderate) || (a - b).abs() <= units * epsilon() * scale.max(b.abs())
+    };
+    // The sign of a zero is open, also where it decides the sign of the result.
+    let takes_sign = matches!(op, Op::Div | Op::Rsqrt | Op::Pow | Op::Atan2 | Op::Copysign);
+    let narrow_units = |units: f64| if got.ty().bits() <= 16 { 2.0 } else { units };
+    got.ty().is_float()
+        && (a == b
+            || takes_sign && operands.iter().any(is_zero)
+            || match op {
+                Op::Div | Op::Sqrt | Op::Rsqrt => is_within(narrow_units(4.0), 0.0),
+                // A quotient that is off by a unit may leave the remainder off by the divisor.
+                Op::Rem => is_within(1.0, operands[1].to_f64().abs() / epsilon()),
+                // The error of these is absolute, and for an angle it grows with the angle.
+                Op::Sin | Op::Cos | Op::Log | Op::Log2 | Op::Log10 => {
+                    is_within(narrow_units(8.0), operands[0].to_f64().abs().clamp(1.0, 256.0))
+                }
+                _ => allowed_error(op) > 0 && is_within(narrow_units(256.0), 0.0),
+            })
+}
+
+/// Those on fragments have a walk of their own.
+fn scalar_ops() -> impl Iterator<Item = &'static Op> {
+    Op::ALL.iter().filter(|op| !op.is_on_fragments())
+}
+
 fn rows(op: Op, ty: Scalar) -> Vec<Row> {
     let facts = op.facts();
     let row = |result: Scalar, code: String| Row { op, ty: result, code };
@@ -112,6 +152,7 @@ fn rows(op: Op, ty: Scalar) -> Vec<Row> {
         Operand::Bool => "flag",
         Operand::Count if facts.effect == Effect::Id => "0",
         Operand::Count => "count",
+        Operand::Immediate | Operand::Fragment | Operand::Several => panic!("`{}` is no op on scalars", facts.name),
     };
     let operands: Vec<_> = facts.operands.iter().map(operand).collect();
     let call = |place: &[&str]| format!("{}({})", facts.name, [place, &operands].concat().join(", "));
@@ -186,7 +227,7 @@ impl Case {
                     Mode::Fine => op.effect().is_atomic(),
                 }
         };
-        let rows: Vec<_> = Op::ALL.iter().filter(applies).flat_map(|&op| rows(op, ty)).collect();
+        let rows: Vec<_> = scalar_ops().filter(applies).flat_map(|&op| rows(op, ty)).collect();
         let module = parse(&source(ty, &rows, if mode == Mode::Uniform { 1 } else { BLOCK }));
         let edges = edge_values(ty);
         let count =
@@ -225,9 +266,6 @@ impl Case {
             return vec![format!("{ty}: {error}")];
         }
         let got = out.to_vec::<u64>().unwrap();
-        // Fast math promises no particular value, so there only the operations on no float are compared.
-        let compared =
-            self.rows.iter().enumerate().filter(|(_, row)| !options.fast_math || !(ty.is_float() || row.ty.is_float()));
         let fault = |(number, row): (usize, &Row)| {
             (0..count).find_map(|i| {
                 let place = number * count + i;
@@ -241,19 +279,21 @@ impl Case {
                     && [operands[0], operands[1], expected].iter().any(|value| (value.to_f64() as f32).is_subnormal());
                 let is_flushed =
                     may_flush && (got.to_f64() - expected.to_f64()).abs() < 2.0 * f64::from(f32::MIN_POSITIVE);
-                (!agrees(row.op, got, expected) && !is_flushed)
+                let (facts, element) = (row.op.facts(), usize::from(row.op.effect().has_place()));
+                let used = &operands[..(element + facts.operands.len()).clamp(1, 3)];
+                let is_fast = || options.fast_math && is_near_enough(row.op, used, got, expected);
+                (!agrees(row.op, got, expected) && !is_flushed && !is_fast())
                     .then(|| format!("`{}` at {i} of {operands:?} gives {got}, not {expected}", row.code))
             })
         };
-        compared.filter_map(fault).collect()
+        self.rows.iter().enumerate().filter_map(fault).collect()
     }
 }
 
 /// The walk's kernels, each with sizes that it runs at, for the targets that no device here executes.
 pub fn kernels() -> impl Iterator<Item = (Scalar, Module, Known)> {
     Scalar::ALL.iter().map(|&ty| {
-        let rows: Vec<_> =
-            Op::ALL.iter().filter(|op| op.facts().class.admits(ty)).flat_map(|&op| rows(op, ty)).collect();
+        let rows: Vec<_> = scalar_ops().filter(|op| op.facts().class.admits(ty)).flat_map(|&op| rows(op, ty)).collect();
         (ty, parse(&source(ty, &rows, BLOCK)), Known::new().size("n", 1024))
     })
 }
@@ -290,7 +330,7 @@ fn families() -> impl Iterator<Item = Device> {
 
 #[test]
 fn every_operation_has_a_row() {
-    for &op in Op::ALL {
+    for &op in scalar_ops() {
         assert!(Scalar::ALL.iter().any(|&ty| op.facts().class.admits(ty) && !rows(op, ty).is_empty()), "{op:?}");
     }
 }

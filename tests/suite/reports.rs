@@ -1,6 +1,6 @@
 //! `print`, `assert` and checked mode.
 
-use wavefit::{Options, Scalar};
+use wavefit::{Device, EmulatorOptions, Options, Scalar};
 
 use crate::support::{FAMILIES, Trace, emulator, kernel, options, trace};
 
@@ -68,6 +68,12 @@ fn checked_mode_names_the_line_the_index_and_the_shape() {
             "var own: [i32; 3]; own[i] = 1;",
             "3:20: assertion failed: index [3] is out of bounds for `own`, whose shape is [3]",
         ),
+        ("let row = x[i];", "3:11: assertion failed: index 3 is out of bounds for axis 0 of `x`, whose length is 3"),
+        (
+            "let part = x[0, i..i + 2];",
+            "3:12: assertion failed: the range 3..5 is out of bounds for axis 1 of `x`, whose length is 4",
+        ),
+        ("poke(x[0, 1..], i);", "1:36: assertion failed: index [3] is out of bounds for `x[..]`, whose shape is [3]"),
         (
             "shared tile: [i32; 3]; poke(tile, i);",
             "1:36: assertion failed: index [3] is out of bounds for `tile`, whose shape is [3]",
@@ -93,4 +99,35 @@ fn sizes_that_a_function_shares_must_agree() {
         error.to_string(),
         "test.wf:2:52: assertion failed: the array for `b` of `last` has 2 elements on axis 0, where 3 are needed"
     );
+}
+
+#[test]
+fn asserts_and_prints_come_before_the_hosts_later_work() {
+    let mut limited = EmulatorOptions::default();
+    limited.instruction_limit = 100_000;
+    let device = Device::emulator("gfx942".parse().unwrap(), &limited).unwrap();
+    let x = device.zeros(Scalar::I64, &[4]).unwrap();
+    let launch = |body: String, seen: &mut Trace| {
+        let text = format!(
+            "fn count(step: i64) -> i64 {{ var s = 0; loop {{ if s >= 100 {{ return s; }} s += step; }} }}
+            kernel k(step: i64, x: mut [i64; n]) {{ {body} }}"
+        );
+        let kernel = kernel(&device, &text, &options(|options| options.checked = true));
+        kernel.launch_observed(&[0i64.into(), (&x).into()], seen).unwrap_err().to_string()
+    };
+    for later in [
+        "var s = 0; while s < 100 { s += step; } x[0] = s;",
+        "if step < 5 { x[0] = 1; } x[1] = count(step);",
+        "var s = 1; if step < 5 { for i in step..1 << 60 { s *= 3; } } x[0] = s;",
+        "parallel for i in 0..count(step) { x[0] = 1; }",
+        "parallel for i in 0..step + 5 block(4) { barrier(); }",
+    ] {
+        for guard in ["assert(step > 0);", "for i in 0..n { assert(x[i] < step); }", "x[step - 1] = 0;"] {
+            let message = launch(format!("{guard} {later}"), &mut Trace::default());
+            assert!(message.contains("assertion failed"), "{guard} {later}: {message}");
+        }
+    }
+    let mut seen = Trace::default();
+    assert!(launch(r#"print("start"); while step == 0 { }"#.into(), &mut seen).contains("may never end"));
+    assert_eq!(seen.lines, ["start"]);
 }

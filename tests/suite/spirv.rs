@@ -91,7 +91,9 @@ fn conventions_are_those_of_clang() {
         run_tool(clang.to_str().unwrap(), &arguments, &std::fs::read(headers.join(format!("{name}.hip"))).unwrap())
             .unwrap();
         let theirs = conventions(&std::fs::read(output.path()).unwrap());
-        let ours = conventions(compile(&module, TARGET, &Options::default(), &known).unwrap().code_object());
+        // A mapping may use wave operations that the peer does not.
+        let unmapped = crate::support::options(|options| options.without.push(wavefit::Pass::Map));
+        let ours = conventions(compile(&module, TARGET, &unmapped, &known).unwrap().code_object());
         let own = Vec::from_iter(ours.difference(&theirs));
         assert!(own.is_empty() && ours.contains("CrossWorkgroup") && ours.len() > 10, "{name}: {own:?} of {ours:?}");
     }

@@ -63,7 +63,10 @@ impl Session<()> for Finisher<'_> {
 fn check(module: &Module, name: &str, expected: &[String]) {
     let program = Program::new(module, name, Target::SPIRV, &Options::default()).unwrap();
     for processor in ["gfx942", "gfx1100"] {
-        let driver: Arc<dyn Driver> = Arc::new(Emulator::new(processor.parse().unwrap(), Default::default()).unwrap());
+        // The machine code is not Wavefit's here, but that of the LLVM that stands in for ROCm's.
+        let mut options = wavefit::EmulatorOptions::default();
+        options.checks_hazards = false;
+        let driver: Arc<dyn Driver> = Arc::new(Emulator::new(processor.parse().unwrap(), options).unwrap());
         let parameters = program.plan().signature.parameters.iter();
         let arrays = Vec::from_iter(parameters.map(|array| Array::allocate(&driver, array.ty, &shape(array)).unwrap()));
         arrays.iter().for_each(|array| array.clear().unwrap());

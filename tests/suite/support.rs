@@ -101,7 +101,7 @@ pub fn run_tool(program: &str, arguments: &[&str], input: &[u8]) -> Result<Strin
     if output.status.success() { Ok(out) } else { Err(errors) }
 }
 
-pub const LANGUAGE_FILES: [&str; 5] = ["expressions", "statements", "tasks", "blocks", "defects"];
+pub const LANGUAGE_FILES: [&str; 5] = ["expressions", "statements", "tasks", "blocks", "views"];
 
 /// The text and the kernels of a file of `tests/language/`.
 pub fn language_file(name: &&str) -> (String, Module) {

@@ -1,17 +1,33 @@
 //! Compiling text.
 
-use wavefit::Kernel;
-pub use wavefit::{Module, Options};
+pub use wavefit::Options;
+use wavefit::settings::Setting;
+use wavefit::{Kernel, Module};
 
 use crate::devices::{DeviceHandle, device};
 use crate::kernels::KernelHandle;
-use crate::pointers::{NewHandle, Text, given};
-use crate::status::{Failure, Status, guard};
+use crate::pointers::{List, NewHandle, Out, Text, given};
+use crate::status::{Failure, Outcome, Status, guard};
 use crate::values::Value;
 
 #[unsafe(no_mangle)]
 extern "C" fn wavefit_module_parse(file_name: Text, text: Text, module: NewHandle<'_, Module>) -> Status {
     module.make(|| Ok(Module::parse(file_name.get("file_name")?, text.get("text")?).map_err(wavefit::Error::from)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_module_text(
+    module: Option<&Module>,
+    mut to: List<u8>,
+    capacity: usize,
+    length: Out<'_, usize>,
+) -> Status {
+    length.set(|| {
+        let text = given(module, "module")?.to_string();
+        let kept = text.bytes().take(capacity.saturating_sub(1)).chain([0]);
+        to.room(capacity, "to")?.iter_mut().zip(kept).for_each(|(place, byte)| _ = place.write(byte));
+        Ok(text.len())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -35,27 +51,18 @@ extern "C" fn wavefit_options_create(options: NewHandle<'_, Options>) -> Status 
 
 #[unsafe(no_mangle)]
 extern "C" fn wavefit_options_set(options: Option<&mut Options>, name: Text, value: i64) -> Status {
-    guard(|| {
-        let (options, name) = (given(options, "options")?, name.get("name")?);
-        let refuse = |takes: &str| Failure::call(format_args!("the option `{name}` takes {takes}, not {value}"));
-        let switch = || matches!(value, 0 | 1).then_some(value == 1).ok_or_else(|| refuse("0 or 1"));
-        let count =
-            || u32::try_from(value).ok().filter(|&count| count > 0).ok_or_else(|| refuse("a positive 32-bit number"));
-        match name {
-            "fast_math" => options.fast_math = switch()?,
-            "fuse" => options.fuse = switch()?,
-            "checked" => options.checked = switch()?,
-            "preload" => options.preload = switch()?,
-            "cache" => options.cache = switch()?,
-            "width" => options.width = count()?,
-            "wave_size" => options.wave_size = Some(count()?),
-            _ => {
-                let known = "fast_math, fuse, checked, preload, cache, width and wave_size";
-                return Err(Failure::call(format_args!("unknown option `{name}`; the options are {known}")));
-            }
-        }
-        Ok(())
-    })
+    guard(|| set(options, name, &value.to_string()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_options_set_text(options: Option<&mut Options>, name: Text, value: Text) -> Status {
+    guard(|| set(options, name, value.get("value")?))
+}
+
+fn set(options: Option<&mut Options>, name: Text, value: &str) -> Outcome {
+    let (options, name) = (given(options, "options")?, name.get("name")?);
+    let unknown = || Failure::call(format_args!("unknown option `{name}`; the options are {}", Setting::names()));
+    Setting::named(name).ok_or_else(unknown)?.set(options, value).map_err(Failure::call)
 }
 
 #[unsafe(no_mangle)]

@@ -34,6 +34,7 @@ pub struct KernelHandle {
     kernel: Kernel,
     /// Each with the text that its name points to.
     parameters: Vec<(Parameter, CString)>,
+    warnings: Vec<CString>,
     printer: Option<Printer>,
 }
 
@@ -43,13 +44,19 @@ impl From<Kernel> for KernelHandle {
             let (name, ty) = (c_text(&own.name), Type::of(own.ty));
             (Parameter { name: name.as_ptr(), ty, writable: own.mutable.into(), rank: own.dims.len() }, name)
         });
-        KernelHandle { parameters: parameters.collect(), kernel, printer: None }
+        let warnings = kernel.warnings().iter().map(|warning| c_text(&warning.render())).collect();
+        KernelHandle { parameters: parameters.collect(), warnings, kernel, printer: None }
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn wavefit_kernel_parameter(handle: Option<&KernelHandle>, index: usize) -> Option<&Parameter> {
     Some(&handle?.parameters.get(index)?.0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_kernel_warning(handle: Option<&KernelHandle>, index: usize) -> *const c_char {
+    handle.and_then(|handle| handle.warnings.get(index)).map_or(std::ptr::null(), |warning| warning.as_ptr())
 }
 
 #[unsafe(no_mangle)]

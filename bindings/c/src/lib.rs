@@ -4,6 +4,7 @@
 //! Every other pointer has a type of [`pointers`].
 
 mod arrays;
+mod builder;
 mod bundles;
 #[cfg_attr(not(feature = "jit"), path = "no_compiler.rs")]
 mod compiler;
@@ -55,7 +56,8 @@ frees! {
     wavefit_stream_free wavefit::Stream;
     wavefit_event_free wavefit::Event;
     wavefit_graph_free wavefit::Graph;
-    wavefit_module_free compiler::Module;
+    wavefit_builder_free builder::BuilderHandle;
+    wavefit_module_free wavefit::Module;
     wavefit_options_free compiler::Options;
     wavefit_bundle_free bundles::BundleHandle;
     wavefit_kernel_free kernels::KernelHandle;

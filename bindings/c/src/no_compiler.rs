@@ -2,23 +2,24 @@
 
 use std::ffi::c_void;
 
-use crate::pointers::NewHandle;
-use crate::status::{Failure, Outcome, Status, guard};
+use wavefit::Module;
+
+use crate::pointers::{NewHandle, Out};
+use crate::status::{Status, guard, left_out};
 
 /// There never is one.
-pub type Module = ();
 pub type Options = ();
 
 type Unread = *const c_void;
 
-fn left_out<T>() -> Outcome<T> {
-    let message = "the compiler is not in this build, which was made without the feature `jit`; load a bundle instead";
-    Err(Failure(Status::Unavailable, message.into()))
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn wavefit_module_parse(_: Unread, _: Unread, module: NewHandle<'_, Module>) -> Status {
     module.make(left_out)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_module_text(_: Unread, _: Unread, _: usize, length: Out<'_, usize>) -> Status {
+    length.set(left_out)
 }
 
 #[unsafe(no_mangle)]
@@ -33,6 +34,11 @@ extern "C" fn wavefit_options_create(options: NewHandle<'_, Options>) -> Status 
 
 #[unsafe(no_mangle)]
 extern "C" fn wavefit_options_set(_: Unread, _: Unread, _: i64) -> Status {
+    guard(left_out)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_options_set_text(_: Unread, _: Unread, _: Unread) -> Status {
     guard(left_out)
 }
 

@@ -27,6 +27,7 @@ pub enum Status {
     Internal = 12,
 }
 
+#[derive(Clone)]
 pub struct Failure(pub Status, pub String);
 
 pub type Outcome<T = ()> = Result<T, Failure>;
@@ -66,6 +67,7 @@ fn status_of(error: &Error) -> Status {
         Error::Bundle { error: BundleError::NoCode { .. }, .. } => Status::NoCode,
         Error::Bundle { error: BundleError::NoSuchKernel { .. }, .. } => Status::InvalidCall,
         Error::Bundle { .. } => Status::InvalidBundle,
+        Error::Miscompiled { .. } => Status::Internal,
         Error::Unavailable { .. } => Status::Unavailable,
         Error::Device { error, .. } => status_of_device(error),
         _ => Status::InvalidCall,
@@ -85,13 +87,22 @@ fn status_of_device(error: &DeviceError) -> Status {
     }
 }
 
-/// Runs the body of a call, and keeps the message of its failure.
-pub fn guard(body: impl FnOnce() -> Outcome) -> Status {
-    let outcome = panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| {
+pub fn left_out<T>() -> Outcome<T> {
+    let message = "the compiler is not in this build, which was made without the feature `jit`; load a bundle instead";
+    Err(Failure(Status::Unavailable, message.into()))
+}
+
+/// Makes a failure of a panic.
+pub fn caught(body: impl FnOnce() -> Outcome) -> Outcome {
+    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| {
         let cause = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
         Err(Failure(Status::Internal, format!("a fault in Wavefit itself: {}", cause.unwrap_or("a panic"))))
-    });
-    let Err(Failure(status, message)) = outcome else { return Status::Ok };
+    })
+}
+
+/// Runs the body of a call, and keeps the message of its failure.
+pub fn guard(body: impl FnOnce() -> Outcome) -> Status {
+    let Err(Failure(status, message)) = caught(body) else { return Status::Ok };
     // A thread that is ending, as in an `atexit` handler, has nowhere to keep it.
     let _ = LAST_ERROR.try_with(|last| last.replace(c_text(&message)));
     status

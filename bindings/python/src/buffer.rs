@@ -19,11 +19,18 @@ pub struct Buffer {
     /// Whether kernels may write it.
     #[pyo3(get)]
     pub writable: bool,
+    /// How many of its last axes make up a vector or a matrix.
+    element_rank: usize,
 }
 
 impl Buffer {
     fn with(&self, py: Python<'_>, array: Array) -> Buffer {
-        Buffer { array, home: self.home.clone_ref(py), writable: self.writable }
+        Buffer { array, home: self.home.clone_ref(py), writable: self.writable, element_rank: 0 }
+    }
+
+    pub fn element_shape(&self) -> &[usize] {
+        let shape = self.array.shape();
+        &shape[shape.len().saturating_sub(self.element_rank)..]
     }
 }
 
@@ -45,27 +52,29 @@ fn dense_host<'py>(host: &Bound<'py, PyAny>) -> PyResult<(NdArray<'py>, usize)> 
 #[pymethods]
 impl Buffer {
     #[new]
-    fn new(py: Python<'_>, other: &Buffer) -> Buffer {
-        other.with(py, other.array.clone())
+    #[pyo3(signature = (other, element_rank = 0))]
+    fn new(py: Python<'_>, other: &Buffer, element_rank: usize) -> Buffer {
+        Buffer { element_rank, ..other.with(py, other.array.clone()) }
     }
 
     #[staticmethod]
     fn _allocate(py: Python<'_>, home: Py<Stream>, ty: &str, shape: Vec<usize>, zeroed: bool) -> PyResult<Buffer> {
         let (device, ty) = (&home.get().device, scalar_type(ty)?);
         let array = detached(py, || if zeroed { device.zeros(ty, &shape) } else { device.allocate(ty, &shape) })?;
-        Ok(Buffer { array, home, writable: true })
+        Ok(Buffer { array, home, writable: true, element_rank: 0 })
     }
 
     #[staticmethod]
     fn _borrow_host(home: Py<Stream>, host: &Bound<'_, PyAny>) -> PyResult<Option<Buffer>> {
         let Some(host) = NdArray::of(host) else { return Ok(None) };
-        Ok(borrow_host(home.get(), &host)?.map(|array| Buffer { array, home, writable: host.is_writable() }))
+        let writable = host.is_writable();
+        Ok(borrow_host(home.get(), &host)?.map(|array| Buffer { array, home, writable, element_rank: 0 }))
     }
 
     #[staticmethod]
     fn _from_capsule(home: Py<Stream>, capsule: &Bound<'_, PyAny>) -> PyResult<Buffer> {
         let (array, writable) = dlpack::import(&home.get().device, capsule)?;
-        Ok(Buffer { array, home, writable })
+        Ok(Buffer { array, home, writable, element_rank: 0 })
     }
 
     fn _to_capsule<'py>(&self, py: Python<'py>, device: (i32, i32), versioned: bool) -> PyResult<Bound<'py, PyAny>> {
@@ -80,6 +89,11 @@ impl Buffer {
     #[getter]
     fn _address(&self) -> u64 {
         self.array.address()
+    }
+
+    #[getter]
+    fn _element_shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.element_shape())
     }
 
     /// Its length along each axis.

@@ -133,6 +133,8 @@ impl Replay<'_> {
                 if let ("loop" | "for" | "parallel", [label, indices @ ..]) = (name, results) {
                     values.extend(indices.iter().copied().zip(open_loop(builder, name, indices.len(), &operands)?));
                     loops.insert(*label, builder.innermost_loop()?);
+                } else if name == "map" {
+                    values.extend(results.iter().copied().zip(builder.begin_map(&operands)?));
                 } else {
                     values.extend(results.iter().copied().zip(apply(builder, name, &operands, detail)?));
                 }
@@ -170,6 +172,7 @@ fn apply(
         }
         ("cast", &[value]) => b.cast(value, scalar_type(&text()?)?)?,
         ("from_bits", &[value]) => b.float_from_bits(value, scalar_type(&text()?)?)?,
+        ("end_map", &[element]) => b.end_map(element)?,
         ("size", []) => b.size(&text()?)?,
         ("parameter" | "array_parameter" | "mut_array_parameter" | "private_array" | "shared_array", dims) => {
             let (own, ty) = named_type(detail)?;

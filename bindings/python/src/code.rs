@@ -25,6 +25,8 @@ impl Code {
             row.set_item("grid", grid.map(<(u32, u32, u32)>::from))?;
             row.set_item("block", <(u32, u32, u32)>::from(task.block()))?;
             row.set_item("width", task.width())?;
+            row.set_item("mapping", task.mapping())?;
+            row.set_item("obstacles", task.obstacles())?;
             if let Some(resources) = if_known(task.resources())? {
                 macro_rules! copy {
                     ($($field:ident)*) => {
@@ -32,7 +34,7 @@ impl Code {
                         $(row.set_item(stringify!($field), $field)?;)*
                     };
                 }
-                copy!(sgprs user_sgprs vgprs spills lds_bytes scratch_bytes kernarg_bytes waves_per_simd);
+                copy!(sgprs user_sgprs vgprs agprs spills lds_bytes scratch_bytes kernarg_bytes waves_per_simd);
             }
             if let Some(count) = if_known(task.instruction_count())? {
                 row.set_item("instructions", count)?;

@@ -14,6 +14,7 @@ use crate::buffer::{Buffer, borrow_host};
 use crate::errors::bad_argument;
 use crate::ndarray::NdArray;
 use crate::numbers::{scalar_type, to_constant, to_python};
+use crate::overlap::Footprint;
 use crate::program::Program;
 use crate::stream::Stream;
 
@@ -59,7 +60,8 @@ enum Matcher {
     Number(Scalar, Option<Py<PyType>>),
     /// A sequence, likewise.
     Items(Vec<Matcher>, Option<Py<PyType>>),
-    Array(Scalar, usize),
+    /// A type and a rank, and the shape of an element unless an annotation has settled that.
+    Array(Scalar, usize, Option<Vec<usize>>),
     Constant(Expected),
 }
 
@@ -88,7 +90,10 @@ impl Matcher {
         let ty = || scalar_type(&first.extract::<PyBackedStr>()?);
         Ok(match &*kind {
             "number" => Matcher::Number(ty()?, second.extract()?),
-            "array" => Matcher::Array(ty()?, second.extract()?),
+            "array" => {
+                let (rank, element_shape) = second.extract()?;
+                Matcher::Array(ty()?, rank, element_shape)
+            }
             "items" => Matcher::Items(
                 first.try_iter()?.map(|item| Matcher::new(&item?)).collect::<PyResult<_>>()?,
                 second.extract()?,
@@ -103,7 +108,12 @@ impl Matcher {
                 return None;
             }
             Matcher::Number(ty, _) => flats.push(Flat::Number(to_constant(value, *ty)?)),
-            Matcher::Array(ty, rank) => flats.push(flat_array(value).filter(|own| (own.1, own.2) == (*ty, *rank))?.0),
+            Matcher::Array(ty, rank, element_shape) => {
+                let (flat, ..) = flat_array(value).filter(|own| (own.1, own.2) == (*ty, *rank))?;
+                let found = if let Flat::Device(buffer) = &flat { buffer.get().element_shape() } else { &[] };
+                element_shape.as_ref().is_none_or(|wanted| wanted == found).then_some(())?;
+                flats.push(flat);
+            }
             Matcher::Constant(expected) => expected.is_met_by(value).then_some(())?,
             Matcher::Items(items, _) => {
                 (value.len().ok()? == items.len()).then_some(())?;
@@ -111,6 +121,27 @@ impl Matcher {
             }
         }
         Some(())
+    }
+}
+
+/// An array that an [`Overlap`] is about.
+#[derive(FromPyObject)]
+enum Operand {
+    Argument(usize),
+    Captured(Py<PyAny>),
+}
+
+/// How two arrays overlapped when the kernel was read, which its code relies on.
+#[derive(FromPyObject)]
+struct Overlap(Operand, Operand, String);
+
+impl Overlap {
+    fn holds(&self, arguments: &Bound<'_, PyTuple>) -> bool {
+        let footprint = |operand: &Operand| match operand {
+            Operand::Argument(place) => Footprint::of(&arguments.get_item(*place).ok()?),
+            Operand::Captured(array) => Footprint::of(array.bind(arguments.py())),
+        };
+        footprint(&self.0).zip(footprint(&self.1)).is_some_and(|(a, b)| a.overlap(&b) == self.2)
     }
 }
 
@@ -123,6 +154,9 @@ pub struct Specialization {
     entries: Vec<(Py<PyDict>, Py<PyString>, Expected)>,
     attributes: Vec<(Py<PyAny>, Py<PyString>, Expected)>,
     checks: Vec<Py<PyAny>>,
+    overlaps: Vec<Overlap>,
+    /// The places of some integer arguments, and whether each was negative.
+    signs: Vec<(usize, bool)>,
     /// The arrays that it names, which follow the arguments.
     captured: Py<PyTuple>,
     /// Makes the result from its numbers, unless it is `None` or a single number.
@@ -143,10 +177,14 @@ impl Specialization {
         Some(flats)
     }
 
-    fn is_current(&self, py: Python<'_>) -> bool {
+    fn is_current(&self, arguments: &Bound<'_, PyTuple>) -> bool {
+        let py = arguments.py();
+        let is_negative = |place: usize| arguments.get_item(place)?.lt(0);
         let is_met = |found: Option<Bound<'_, PyAny>>, own: &Expected| found.is_some_and(|value| own.is_met_by(&value));
         self.entries.iter().all(|(names, name, own)| is_met(names.bind(py).get_item(name).ok().flatten(), own))
             && self.attributes.iter().all(|(holder, name, own)| is_met(holder.bind(py).getattr(name).ok(), own))
+            && self.overlaps.iter().all(|overlap| overlap.holds(arguments))
+            && self.signs.iter().all(|&(place, was)| is_negative(place).is_ok_and(|is| is == was))
             && self.checks.iter().all(|check| check.call0(py).and_then(|holds| holds.is_truthy(py)).unwrap_or(false))
     }
 
@@ -224,6 +262,8 @@ impl Specialization {
             entries: reading.getattr("entries")?.extract()?,
             attributes: reading.getattr("attributes")?.extract()?,
             checks: reading.getattr("checks")?.extract()?,
+            overlaps: reading.getattr("overlaps")?.extract()?,
+            signs: reading.getattr("signs")?.extract()?,
             captured: reading.getattr("captured")?.extract()?,
             finish: reading.getattr("finish")?.extract()?,
             reading: reading.clone().unbind(),
@@ -253,6 +293,11 @@ impl Specialization {
         all.extend(self.checks.iter().chain(&self.finish));
         all.extend(self.entries.iter().flat_map(|(names, _, expected)| [names.as_any(), &expected.0]));
         all.extend(self.attributes.iter().flat_map(|(holder, _, expected)| [holder, &expected.0]));
+        for operand in self.overlaps.iter().flat_map(|Overlap(a, b, _)| [a, b]) {
+            if let Operand::Captured(array) = operand {
+                all.push(array);
+            }
+        }
         self.matchers.iter().for_each(|matcher| constants(matcher, &mut all));
         all.into_iter().try_for_each(|object| visit.call(object))
     }
@@ -273,7 +318,7 @@ impl Dispatcher {
         then: impl FnOnce(&Py<Specialization>, Flats<'py>) -> T,
     ) -> Option<T> {
         let all = Arc::clone(&lock(&self.specializations));
-        let suits = |own: &Specialization| own.flatten(arguments).filter(|_| own.is_current(arguments.py()));
+        let suits = |own: &Specialization| own.flatten(arguments).filter(|_| own.is_current(arguments));
         all.iter().find_map(|own| suits(own.get()).map(|flats| (own, flats))).map(|(own, flats)| then(own, flats))
     }
 }

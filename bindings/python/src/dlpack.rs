@@ -166,7 +166,8 @@ fn consume<M: Managed>(device: &Device, capsule: &Bound<'_, PyAny>, managed: *mu
     let size = ty.bytes() as isize;
     strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(size) / size);
     let address = (tensor.data as u64).wrapping_add(tensor.byte_offset);
-    let grain = if [CPU, CUDA, ROCM].contains(&tensor.device[0]) { Grain::Coarse } else { Grain::Fine };
+    // ROCm has no kind of its own for managed memory, so the kind does not say.
+    let grain = if [CPU, CUDA, ROCM].contains(&tensor.device[0]) { device.grain_of(address) } else { Grain::Fine };
 
     // A capsule of our own takes the tensor over, so that its deleter always runs on an attached thread.
     let owner = wrap(capsule.py(), managed)?.unbind();

@@ -3,6 +3,8 @@
 use pyo3::prelude::*;
 use wavefit::{Error, KernelErrorKind, Location};
 
+use crate::forking::Busy;
+
 /// Converts the error of a call of the `wavefit` crate.
 pub trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
@@ -26,7 +28,7 @@ fn class_of(error: &Error) -> &'static str {
             Failed { .. } => "KernelAssertionError",
             _ => "CompileError",
         },
-        Error::Compile(_) | Error::NotKnown { .. } => "CompileError",
+        Error::Compile(_) | Error::Miscompiled { .. } | Error::NotKnown { .. } => "CompileError",
         Error::Array(_) | Error::Target(_) => "ArgumentError",
         _ => "DeviceError",
     }
@@ -51,5 +53,9 @@ fn exception(class: &str, message: &str, location: Option<&Location>) -> PyErr {
 
 /// Runs what may compile or wait, while other Python threads go on.
 pub fn detached<T: Send>(py: Python<'_>, work: impl Send + FnOnce() -> wavefit::Result<T>) -> PyResult<T> {
-    py.detach(work).or_raise()
+    py.detach(|| {
+        let _busy = Busy::begin();
+        work()
+    })
+    .or_raise()
 }

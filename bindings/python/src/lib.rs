@@ -9,9 +9,11 @@ mod code;
 mod dispatch;
 mod dlpack;
 mod errors;
+mod forking;
 mod ndarray;
 mod numbers;
 mod options;
+mod overlap;
 mod program;
 mod stream;
 
@@ -23,7 +25,9 @@ mod _native {
         building::Module,
         code::Code,
         dispatch::{Dispatcher, Specialization, set_default_stream},
+        forking::{after_fork_in_child, after_fork_in_parent, before_fork},
         options::check_options,
+        overlap::overlap,
         program::Program,
         stream::{Event, Graph, Stream, device_names},
     };

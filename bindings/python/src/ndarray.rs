@@ -34,7 +34,7 @@ pub struct NdArray<'py> {
     pub ty: Scalar,
     pub address: u64,
     pub shape: SmallVec<[usize; 4]>,
-    byte_strides: SmallVec<[isize; 4]>,
+    pub byte_strides: SmallVec<[isize; 4]>,
     flags: c_int,
 }
 

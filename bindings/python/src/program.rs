@@ -2,13 +2,16 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use smallvec::SmallVec;
-use wavefit::{Argument, Array, Constant, Device, Kernel, Known, Observer, Options, Signature};
+use wavefit::{Argument, Array, Constant, Device, Kernel, Known, Observer, Options, Signature, Warning};
 
 use crate::building::Module;
 use crate::code::Code;
 use crate::errors::{OrRaise, bad_argument, detached};
+use crate::forking::{self, Busy};
 use crate::numbers::to_constant;
 use crate::options;
 use crate::stream::Stream;
@@ -30,6 +33,7 @@ struct Loaded {
     /// Launches on different streams may overlap, so each stream has scratch arrays of its own.
     stream: usize,
     scratch: Arc<[Array]>,
+    generation: usize,
 }
 
 #[derive(Default)]
@@ -48,38 +52,57 @@ impl Observer for Printed {
     }
 }
 
+fn warn(py: Python<'_>, warnings: &[Warning]) -> PyResult<()> {
+    for warning in warnings {
+        let (file, line) = warning.location().map_or(("<kernel>", 0), |at| (at.source().name(), at.line()));
+        let arguments = (warning.message(), py.get_type::<PyRuntimeWarning>(), file, line);
+        py.import("warnings")?.call_method1("warn_explicit", arguments)?;
+    }
+    Ok(())
+}
+
 impl Program {
     pub fn launch(&self, py: Python<'_>, on: &Stream, arguments: &[Argument<'_>]) -> PyResult<Vec<Constant>> {
-        let mut printed = Printed::default();
+        let (mut printed, mut warnings) = (Printed::default(), Vec::new());
         let results = py.detach(|| {
-            let Loaded { kernel, scratch, .. } = self.loaded_on(on)?;
+            let busy = Busy::begin();
+            let Loaded { kernel, scratch, .. } = self.loaded_on(on, &mut warnings)?;
+            let _busy = if on.device.info().host_memory { busy.into_cpu_launch() } else { busy };
             let all: SmallVec<[_; 12]> = arguments.iter().copied().chain(scratch.iter().map(Into::into)).collect();
             kernel.launch_observed_on(&on.stream, &all, &mut printed)
         });
+        warn(py, &warnings)?;
         if !printed.lines.is_empty() || printed.dropped > 0 {
             py.import("wavefit._host.printing")?.call_method1("show", (printed.lines, printed.dropped))?;
         }
         results.or_raise()
     }
 
-    fn loaded_on(&self, on: &Stream) -> wavefit::Result<Loaded> {
+    /// `warnings` are those of a kernel that is new on its device.
+    fn loaded_on(&self, on: &Stream, warnings: &mut Vec<Warning>) -> wavefit::Result<Loaded> {
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         let stream = if self.scratch_count == 0 { 0 } else { on.stream.raw() };
-        let on_device = || loaded.iter().filter(|own| Arc::ptr_eq(&own.device, &on.device));
+        let generation = forking::generation();
+        let on_device =
+            || loaded.iter().filter(|own| Arc::ptr_eq(&own.device, &on.device) && own.generation == generation);
         if let Some(found) = on_device().find(|own| own.stream == stream) {
             return Ok(found.clone());
         }
         let kernel = match on_device().next() {
             Some(other) => Arc::clone(&other.kernel),
-            None => Arc::new(Kernel::new(&on.device, &self.module, &self.signature.kernel, &self.options)?),
+            None => {
+                let kernel = Kernel::new(&on.device, &self.module, &self.signature.kernel, &self.options)?;
+                *warnings = kernel.warnings();
+                Arc::new(kernel)
+            }
         };
         let scratch = self.signature.parameters.iter().rev().take(self.scratch_count).rev().map(|parameter| {
             let length =
                 |dim: &wavefit::Dim| if let wavefit::Dim::Constant(length) = dim { *length as usize } else { 0 };
             on.device.allocate(parameter.ty, &parameter.dims.iter().map(length).collect::<Vec<_>>())
         });
-        let new =
-            Loaded { device: Arc::clone(&on.device), kernel, stream, scratch: scratch.collect::<Result<_, _>>()? };
+        let scratch = scratch.collect::<Result<_, _>>()?;
+        let new = Loaded { device: Arc::clone(&on.device), kernel, stream, scratch, generation };
         loaded.push(new.clone());
         Ok(new)
     }
@@ -88,7 +111,7 @@ impl Program {
 #[pymethods]
 impl Program {
     #[new]
-    fn new(module: &Module, kernel: &str, scratch_count: usize, settings: &Bound<'_, PyAny>) -> PyResult<Program> {
+    fn new(module: &Module, kernel: &str, scratch_count: usize, settings: &Bound<'_, PyDict>) -> PyResult<Program> {
         let options = options::from_python(settings)?;
         let signature = module.0.signature(kernel).or_raise()?;
         Ok(Program { module: Arc::clone(&module.0), signature, options, scratch_count, loaded: Mutex::default() })

@@ -45,6 +45,7 @@ impl Stream {
         facts.set_item("target", info.target.to_string())?;
         facts.set_item("memory_bytes", info.memory_bytes)?;
         facts.set_item("host_memory", info.host_memory)?;
+        facts.set_item("passed_over", self.device.passed_over().map(ToString::to_string))?;
         Ok(facts)
     }
 

@@ -1,6 +1,9 @@
 import copy
+import inspect
+import re
 import subprocess
 import sys
+import traceback
 
 import numpy as np
 
@@ -20,9 +23,29 @@ def like_python(function, *arguments, rtol=1e-12):
             assert (a is None) == (b is None)
 
 
+def is_emulated(device):
+    """Directly, or below the real HIP. Either is too slow for long work."""
+    return "emulat" in device.name.lower()
+
+
 def run_python(*arguments, **options):
     done = subprocess.run(
         [sys.executable, *map(str, arguments)], capture_output=True, text=True, check=False, **options
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def check_place(error, *functions):
+    """The line that is blamed must be the first marked one, and the message must hold the words after the mark."""
+    sources = map(inspect.getsourcelines, functions)
+    marks = (
+        (start + at, re.search("# error: (.*?)(  # noqa.*)?$", line))
+        for lines, start in sources
+        for at, line in enumerate(lines)
+    )
+    line, mark = next(pair for pair in marks if pair[1])
+    file = inspect.getsourcefile(functions[0])
+    assert mark[1] in error.message, str(error)
+    assert (error.filename, error.lineno) == (file, line), str(error)
+    assert traceback.extract_tb(error.__traceback__)[-1][:2] == (file, line)

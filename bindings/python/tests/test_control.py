@@ -378,6 +378,33 @@ def a_static_while(x, out):
         step *= 2
 
 
+@case
+def sets_and_ranges(x, out):
+    return len({1, 2}), x[0] in {x[1], 3}, range(1, 10)[-x[0]], *(max(k, 1) for k in range(3))
+
+
+@case
+def the_index_of_a_short_loop_is_a_constant(x, out):
+    for k in range(3):
+        out[k] = max(k, 1) + sorted([2, k, 1])[1] + min([-k, 1], key=abs)
+
+
+@case
+def a_walrus_in_a_default(x, out):
+    last = 0
+    for i in range(len(x)):
+        out[i] = last + (lambda step=(last := x[i]): step)()  # noqa: PLC3002
+
+
+@case
+def a_message_is_made_only_on_a_failure(x, out):
+    def counted():
+        out[0] += 1
+        return out[0]
+
+    assert x[0] > 0, f"failure {counted()}"
+
+
 @pytest.mark.parametrize("function", CASES)
 def test_it_does_what_python_does(function):
     like_python(function, VALUES, np.zeros(len(VALUES)))

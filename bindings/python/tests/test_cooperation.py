@@ -3,6 +3,8 @@
 # ruff takes the names of sizes for undefined types.
 # ruff: noqa: F821
 
+import linecache
+
 import numpy as np
 import pytest
 
@@ -60,6 +62,20 @@ def test_an_update_is_atomic_only_where_iterations_may_meet():
             x[i + 1, 0] += 1
 
     assert [atomics_in(function) for function in (own, row, neighbours)] == [0, 1, 2]
+
+
+def test_a_barrier_that_half_a_block_reaches_is_warned_of():
+    @wf.kernel
+    def halves(x):
+        for i in wf.parallel(len(x), block=128):
+            if wf.thread_id() < 64:
+                wf.barrier()
+            x[i] = 1
+
+    with pytest.warns(RuntimeWarning, match="barrier") as caught:
+        halves(np.zeros(0, np.float32))
+    (warning,) = caught
+    assert (warning.filename, linecache.getline(__file__, warning.lineno).strip()) == (__file__, "wf.barrier()")
 
 
 def test_a_tiled_product():

@@ -2,14 +2,12 @@
 
 # ruff: noqa: PERF402
 
-import inspect
 import math
 import random
-import re
-import traceback
 
 import numpy as np
 import pytest
+from support import check_place
 
 import wavefit as wf
 
@@ -20,20 +18,6 @@ REFUSED = []
 def refused(function):
     REFUSED.append(function)
     return function
-
-
-def check(error, *functions):
-    """The line that is blamed must be the first marked one, and the message must hold the words after the mark."""
-    sources = map(inspect.getsourcelines, functions)
-    marks = (
-        (start + at, re.search("# error: (.*?)(  # noqa.*)?$", line))
-        for lines, start in sources
-        for at, line in enumerate(lines)
-    )
-    line, mark = next(pair for pair in marks if pair[1])
-    assert mark[1] in error.message
-    assert (error.filename, error.lineno) == (__file__, line)
-    assert traceback.extract_tb(error.__traceback__)[-1][:2] == (__file__, line)
 
 
 @refused
@@ -84,6 +68,17 @@ def two_kinds_of_reduction(x):
     total = 1
     for i in wf.parallel(3):
         total = total * 2 + x[i]  # error: iterations run in any order
+
+
+@refused
+def a_reduction_by_a_function_of_ones_own(x):
+    def maximum(a, b):
+        return a if abs(a) > abs(b) else b
+
+    best = 0
+    for i in wf.parallel(3):
+        best = maximum(best, x[i])  # error: only with the `max` of Python, NumPy or Wavefit
+    return best
 
 
 @refused
@@ -176,6 +171,18 @@ def a_list_with_two_names(x):
     a = b = [1, 2]
     a[0] = 5  # error: another name
     return b[0]
+
+
+@refused
+def a_set_of_run_time_values(x):
+    return len({x[0], x[1]})  # error: only after `in`
+
+
+@refused
+def a_name_from_a_comprehension(x):
+    last = 0
+    total = sum((last := v) for v in x)
+    return total, last  # error: has no value after that
 
 
 @refused
@@ -293,7 +300,7 @@ def recursion(x):
 def test_what_is_not_supported_is_reported(function):
     with pytest.raises(wf.CompileError) as raised:
         wf.kernel(function)(np.zeros(4, np.int32))
-    check(raised.value, function)
+    check_place(raised.value, function)
 
 
 def test_an_error_in_a_function_shows_its_callers():
@@ -308,7 +315,7 @@ def test_an_error_in_a_function_shows_its_callers():
 
     with pytest.raises(wf.CompileError) as raised:
         outer(1)
-    check(raised.value, inner)
+    check_place(raised.value, inner)
     lines = str(raised.value).splitlines()
     assert lines[2] == "            ^^^^^" and lines[3].startswith("called from")
     assert lines[4:] == ["    return 2 * inner(v)", "               ^^^^^^^^"]
@@ -322,7 +329,7 @@ def test_a_failed_assert(device):
     kernel = wf.kernel(function)
     with pytest.raises(AssertionError) as raised:
         kernel(np.array([1, 2.5]))
-    check(raised.value, function)
+    check_place(raised.value, function)
     kernel(np.array([1, 1.5]))
 
 
@@ -336,7 +343,7 @@ def test_a_raise(device):
     assert kernel(4.0) == 2
     with pytest.raises(wf.KernelAssertionError) as raised:
         kernel(-4.0)
-    check(raised.value, root)
+    check_place(raised.value, root)
 
 
 def test_a_name_that_was_never_assigned(device):
@@ -348,7 +355,7 @@ def test_a_name_that_was_never_assigned(device):
     assert wf.kernel(last)(3) == 2
     with pytest.raises(wf.KernelAssertionError) as raised:
         wf.kernel(last)(0)
-    check(raised.value, last)
+    check_place(raised.value, last)
 
 
 def test_checked_mode(device):
@@ -362,17 +369,39 @@ def test_checked_mode(device):
     for function, argument in ((shift, np.zeros(4)), (divide, 0)):
         with pytest.raises(wf.KernelAssertionError) as raised:
             wf.kernel(function, checked=True)(argument)
-        check(raised.value, function)
+        check_place(raised.value, function)
 
 
-def test_the_emulator_names_the_loop_that_leaves_its_array():
+def test_verifying_finds_an_index_out_of_bounds_before_the_launch(device):
+    def shift(x, by):
+        for i in wf.parallel(len(x)):
+            x[i + by] = 1  # error: index [4] is out of bounds for `x`, whose shape is [4]
+
+    x = np.zeros(4)
+    with pytest.raises(wf.KernelAssertionError) as raised:
+        wf.kernel(shift, verify=True)(x, 1)
+    check_place(raised.value, shift)
+    assert not x.any()
+    wf.kernel(shift, verify=True)(x, 0)
+    assert x.all()
+
+
+def test_the_emulator_names_the_line_that_leaves_its_array():
     def far(x):
-        for i in wf.parallel(len(x)):  # error: stopped
-            x[i + 1_000_000] = 1
+        for i in wf.parallel(len(x)):
+            x[i + 1_000_000] = 1  # error: stopped
 
     with wf.device("emu"), pytest.raises(wf.DeviceError) as raised:
         wf.kernel(far)(np.zeros(4))
-    check(raised.value, far)
+    check_place(raised.value, far)
+
+
+@pytest.mark.parametrize("padding", ["\n", " " * 100_000], ids=["lines", "one line"])
+def test_the_mark_under_a_long_loop_is_short(padding):
+    text = f"kernel k(y: mut [f32; n]) {{ parallel for i in 0..n {{ y[i + 1] = 1.0;{padding}}} }}"
+    with pytest.raises(wf.DeviceError) as raised:
+        wf.compile(text)(wf.zeros(4, wf.f32, "emu:gfx942"))
+    assert "^^^" in str(raised.value) and len(str(raised.value)) < 2000
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import is_emulated
 
 import wavefit as wf
 
@@ -88,6 +89,6 @@ def test_events_time_a_gpus_work(gpu):
     slow_double(own, 0)
     with gpu.stream() as stream:
         start = stream.record()
-        slow_double(own, SLOW)
+        slow_double(own, 1000 if is_emulated(gpu) else SLOW)
         end = stream.record()
     assert end.seconds_since(start) > 0 and end.is_done()

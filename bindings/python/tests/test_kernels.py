@@ -141,6 +141,11 @@ def test_the_ir_of_a_kernel_compiles_again():
     assert set(x) == {3}
 
 
+def test_the_attributes_can_be_left_off():
+    plain = wf.compile(saxpy.ir(), attributes=False)
+    assert "amdgpu-no-queue-ptr" in saxpy.llvm_ir("gfx942") and "amdgpu-no-queue-ptr" not in plain.llvm_ir("gfx942")
+
+
 def test_code_and_resources_for_any_target():
     assert "global_store" in saxpy.isa("gfx942") and "amdgpu_kernel" in saxpy.llvm_ir("gfx1100")
     assert ".entry" in saxpy.isa("sm_90") and not repr(saxpy.isa("sm_90")).startswith("'")

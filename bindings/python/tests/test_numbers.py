@@ -176,3 +176,47 @@ def test_random_numbers_have_their_moments(dtype):
     assert 0 <= out[:, 0].min() < out[:, 0].max() < 1 and set(out[:, 2]) == set(range(6))
     np.testing.assert_allclose(out.mean(0), [0.5, 0, 2.5], atol=0.04)
     np.testing.assert_allclose(np.cov(out.T), np.diag([1 / 12, 1, 35 / 12]), atol=0.06)
+
+
+def test_an_integer_to_a_negative_power_is_a_fraction():
+    def function(out, n):
+        for i in wf.parallel(len(out)):
+            k = i - n
+            out[i] = 2**-i, 3 * 10 ** (-1 - i), 2**k, 0.5 * (i + 2) ** k, 2 - 3 * -pow(-3, k), (-1) ** k * 7 // 2
+
+    like_python(function, np.zeros((5, 6)), 2)
+
+
+def test_a_power_that_is_used_as_an_integer_must_be_one():
+    kernel = wf.kernel(lambda base, n: base**n % 1000)
+    assert kernel(3, 39) == 3**39 % 1000 and kernel(-1, -3) == 999
+    with pytest.raises(wf.KernelAssertionError, match="an integer to a negative power is a fraction"):
+        kernel(3, -1)
+
+
+def test_a_power_by_an_argument_can_be_captured():
+    @wf.kernel
+    def powers(x, n):
+        for i in wf.parallel(len(x)):
+            x[i] = i**n
+
+    x = wf.zeros(4, wf.i64)
+    with pytest.raises(wf.KernelAssertionError):
+        powers(x, -1)
+    with wf.capture() as graph:
+        powers(x, 3)
+    graph()
+    assert list(x) == [0, 1, 8, 27]
+
+
+def test_a_power_that_is_returned_has_pythons_type():
+    kernel = wf.kernel(lambda base, n: (base**n, 2 * base**n + 1))
+    assert repr(kernel(3, 39)) == repr((3**39, 2 * 3**39 + 1)) and kernel(4, -1) == (0.25, 1.5)
+
+
+def test_types_are_asked_for_as_in_numpy():
+    def function(x, k):
+        kinds = isinstance(x, np.ndarray), isinstance(x[0], np.floating), isinstance(k[0], np.floating)
+        return *kinds, x.dtype == np.float32, x.dtype != np.float64, k.dtype in (np.int8, int)
+
+    like_python(function, np.ones(1, np.float32), np.ones(1, int))

@@ -49,6 +49,8 @@ from ._front.cooperation import (
     wave_size,
     wave_sum,
 )
+from ._front.fragment import Fragment, fragment_mma
+from ._front.fragment_functions import fragment_load, fragment_map, fragment_splat, fragment_store
 from ._front.functions import absolute as abs
 from ._front.functions import (
     acos,
@@ -200,6 +202,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "Event",
+    "Fragment",
     "Graph",
     "Kernel",
     "KernelAssertionError",
@@ -271,6 +274,11 @@ __all__ = [
     "floor",
     "fma",
     "fmod",
+    "fragment_load",
+    "fragment_map",
+    "fragment_mma",
+    "fragment_splat",
+    "fragment_store",
     "from_dlpack",
     "full",
     "func",

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from ._host.printing import formatted
 
+# Characters of a line. A generated kernel may be all on one.
+_MOST_SHOWN = 400
+
 
 class Place(NamedTuple):
     """Some characters of a line. Lines and columns count from 1."""
@@ -21,9 +24,9 @@ class Place(NamedTuple):
         return f"{self.filename}:{self.line}:{self.column}"
 
     def excerpt(self) -> str:
-        code = self.text.strip()
-        indent = len(self.text) - len(self.text.lstrip())
-        return f"\n    {code}\n    {' ' * (self.column - 1 - indent)}{'^' * max(self.length, 1)}" if code else ""
+        start = max(len(self.text) - len(self.text.lstrip()), self.column - 1 - _MOST_SHOWN // 2)
+        code, lead = self.text[start : start + _MOST_SHOWN].rstrip(), self.column - 1 - start
+        return f"\n    {code}\n    {' ' * lead}{'^' * max(min(self.length, len(code) - lead), 1)}" if code else ""
 
 
 class Error(Exception):

@@ -2,13 +2,29 @@
 
 use wavefit_ir::Scalar;
 use wavefit_ir::op::{Effect, Op, Operand, Outcome};
-use wavefit_ir::plan::{Plan, Register, Step};
+use wavefit_ir::plan::{Choice, Plan, Register, Step};
 
 use super::{Checked, each, readable, require};
 
 pub(super) fn check(plan: &Plan) -> Checked {
     require!(matches!(plan.steps.last(), Some(Step::Return(_) | Step::Jump(_))), "its steps run past their end");
-    each("step", &plan.steps, |own| step(plan, own))
+    each("step", &plan.steps, |own| step(plan, own))?;
+    each("choice", &plan.choices, |own| choice(plan, own))
+}
+
+fn choice(plan: &Plan, choice: &Choice) -> Checked {
+    step(plan, &Step::Jump(choice.end))?;
+    choice.inputs.iter().try_for_each(|&register| readable(plan, register))?;
+    each("step", &choice.steps, |own| {
+        require!(matches!(own, Step::Compute { .. }), "it does more than compute");
+        step(plan, own)
+    })?;
+    require!(!choice.mappings.is_empty(), "it has no mapping");
+    each("mapping", &choice.mappings, |mapping| {
+        require!(!mapping.tasks.is_empty(), "it has no task");
+        mapping.tasks.iter().try_for_each(|&task| step(plan, &Step::Launch(task)))?;
+        readable(plan, mapping.is_right).and_then(|()| readable(plan, mapping.is_wanted))
+    })
 }
 
 fn step(plan: &Plan, step: &Step) -> Checked {
@@ -41,6 +57,10 @@ fn step(plan: &Plan, step: &Step) -> Checked {
         Step::JumpUnless(condition, target) => readable(condition).and_then(|()| lands(*target)),
         Step::Launch(task) => launchable(task),
         Step::LaunchMerged { merged, otherwise } => otherwise.iter().chain([merged]).try_for_each(launchable),
+        Step::Choose(choice) => {
+            require!(*choice < plan.choices.len(), "there is no choice {choice}");
+            Ok(())
+        }
         Step::Fetch(slots) => slots.iter().try_for_each(|(slot, register)| {
             require!(*slot < plan.state_slots, "there is no slot {slot}");
             writable(register)
@@ -64,6 +84,7 @@ fn is_well_typed(op: Op, operands: &[Scalar], result: Scalar) -> bool {
         Operand::T => ty == own,
         Operand::Bool => ty == Scalar::Bool,
         Operand::Count => ty.is_integer(),
+        Operand::Immediate | Operand::Fragment | Operand::Several => false,
     };
     let gives = match facts.result {
         Outcome::T => result == own,

@@ -53,8 +53,11 @@ fn block(threads: &[u32]) -> Checked {
 
 fn range(plan: &Plan, range: &Range) -> Checked {
     require!(range.axes.len() <= limits::RANK, "its range has too many axes");
-    let mut registers = range.axes.iter().flat_map(|axis| [axis.start, axis.end]).chain([range.cap]);
-    registers.try_for_each(|register| readable(plan, register))?;
+    let registers = range.axes.iter().flat_map(|axis| [axis.start, axis.end]).chain([range.cap]);
+    registers.chain(range.conditions.iter().copied()).try_for_each(|register| readable(plan, register))?;
+    require!(range.conditions.len() < u32::BITS as usize, "its range has too many conditions");
+    let has_tile = range.tile.len() == range.axes.len() && !range.tile.contains(&0) && range.block.len() == 1;
+    require!(range.tile.is_empty() || has_tile, "no block can cover the tile {:?}", range.tile);
     require!([0, 1, range.axes.len()].contains(&range.block.len()), "its block has another rank than its range");
     require!(range.width.is_power_of_two() && range.width <= MOST_WIDTH, "its width cannot be {}", range.width);
     range.tables.iter().try_for_each(|&place| array(plan, place).map(drop))?;

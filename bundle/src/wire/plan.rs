@@ -2,11 +2,12 @@
 
 use wavefit_ir::op::Op;
 use wavefit_ir::plan::{
-    self, ArgumentSource, ArrayUse, Axis, KernelArgument, Layout, Plan, Range, Report, Shape, Step, Task, Variant,
+    self, ArgumentSource, ArrayUse, Axis, Choice, Facts, KernelArgument, Layout, Mapping, Plan, Range, Report, Shape,
+    Step, Task, Variant,
 };
 use wavefit_ir::{Constant, Dim, Location, Message, Parameter, Scalar, Signature, Source};
 
-use super::{Mismatch, Read, Stored, Value, choice, record, text};
+use super::{Fields, Mismatch, Read, Stored, Value, choice, record, text};
 
 // Stored code relies on these. To change one, the launcher must keep the old value for the old versions of the format.
 const _: () = {
@@ -34,9 +35,28 @@ record!(Plan {
     "narrows" narrows,
     "steps" steps,
     "tasks" tasks,
+    "choices" choices = Vec::new(),
     "state_slots" state_slots,
     "state_bytes" state_bytes,
 });
+
+record!(Choice { "inputs" inputs, "steps" steps, "mappings" mappings, "end" end });
+
+record!(Mapping { "tasks" tasks, "facts" facts, "layout" layout, "right" is_right, "wanted" is_wanted });
+
+/// The names of those in the set.
+impl Stored for Facts {
+    fn write(&self) -> Value {
+        Facts::ROWS.iter().filter(|fact| self.contains(fact.alone)).map(|fact| fact.name).collect()
+    }
+
+    fn read(value: &Value) -> Read<Self> {
+        Vec::<String>::read(value)?.iter().try_fold(Facts::NONE, |facts, name| {
+            let fact = Facts::ROWS.iter().find(|fact| fact.name == name);
+            Ok(facts | fact.ok_or_else(|| Mismatch::unknown("fact", name))?.alone)
+        })
+    }
+}
 
 choice!(Step "step" {
     "compute" Compute { op, operands, result },
@@ -45,6 +65,7 @@ choice!(Step "step" {
     "jump_unless" JumpUnless(condition, step),
     "launch" Launch(task),
     "launch_merged" LaunchMerged { merged, otherwise },
+    "choose" Choose(choice),
     "fetch" Fetch(slots),
     "return" Return(registers),
 });
@@ -56,6 +77,8 @@ record!(Task {
     "arrays" arrays,
     "reports" reports,
     "variants" variants,
+    "mapping" mapping = Vec::new(),
+    "obstacles" obstacles = Vec::new(),
 });
 
 record!(Range {
@@ -69,6 +92,23 @@ record!(Range {
     "spread_below" spread_below,
     "can_reduce" can_reduce,
     "tables" tables,
+    "tile" tile = Vec::new(),
+    "conditions" conditions = Vec::new(),
+} => Range {
+    axes,
+    block,
+    cap,
+    needs_whole_blocks,
+    may_shorten,
+    // No bundle has code for the CPU.
+    claims_spans: false,
+    width,
+    wants_alignment,
+    spread_below,
+    can_reduce,
+    tables,
+    tile,
+    conditions,
 });
 
 record!(Axis { "start" start, "end" end, "constant" is_constant });
@@ -77,20 +117,45 @@ record!(ArrayUse { "parameter" parameter, "written" written, "atomic" atomic });
 
 record!(Report { "message" message, "types" types, "location" location });
 
-record!(Variant {
-    "block" block,
-    "shapes" shapes,
-    "layout" layout,
-    "small" small,
-    "apart" apart,
-    "coarse" coarse,
-    "aligned" aligned,
-    "width" width,
-    "ragged" ragged,
-    "short" short,
-    "reduces" reduces,
-    "tabulates" tabulates,
-});
+/// Each row of the table of facts is a field too, which a bundle from before that row lacks.
+impl Stored for Variant {
+    fn write(&self) -> Value {
+        let Variant { block, shapes, layout, facts, width, ragged, short, reduces, has_tables, conditions } = *self;
+        let first = [block.write(), shapes.write(), layout.write()];
+        let facts = Facts::ROWS.iter().map(|fact| facts.contains(fact.alone).write());
+        let last = [width.write(), ragged.write(), short.write(), reduces.write(), has_tables.write()];
+        let values = first.into_iter().chain(facts).chain(last).chain([conditions.write()]);
+        Value::Map(variant_fields().into_iter().map(Value::from).zip(values).collect())
+    }
+
+    fn read(value: &Value) -> Read<Self> {
+        let (fields, mut facts) = (Fields::of(value, &variant_fields())?, Facts::NONE);
+        for fact in Facts::ROWS {
+            facts = (facts | fact.alone).keeping_if(fact.alone, fields.get(fact.name, Some(false))?);
+        }
+        Ok(Variant {
+            block: fields.get("block", None)?,
+            shapes: fields.get("shapes", None)?,
+            layout: fields.get("layout", None)?,
+            facts,
+            width: fields.get("width", None)?,
+            ragged: fields.get("ragged", None)?,
+            short: fields.get("short", None)?,
+            reduces: fields.get("reduces", None)?,
+            has_tables: fields.get("tabulates", None)?,
+            conditions: fields.get("conditions", Some(0))?,
+        })
+    }
+}
+
+fn variant_fields() -> Vec<&'static str> {
+    let facts = Facts::ROWS.iter().map(|fact| fact.name);
+    ["block", "shapes", "layout"]
+        .into_iter()
+        .chain(facts)
+        .chain(["width", "ragged", "short", "reduces", "tabulates", "conditions"])
+        .collect()
+}
 
 choice!(Shape "shape" {
     "loop" Loop,

@@ -1,10 +1,11 @@
-//! Bounds on integer values, by which the language's `i64` arithmetic is done in 32 bits where that gives the same.
+//! Bounds on integer values.
 //!
 //! One walk in order is enough, since a value that a loop carries is taken to be anything.
 
 use cranelift_entity::SecondaryMap;
 use wavefit_ir::Scalar;
 use wavefit_ir::function::{Function, InstId, InstKind, ValueId};
+use wavefit_ir::limits::BLOCK_THREADS;
 use wavefit_ir::op::Op;
 use wavefit_ir::plan::SMALL_LENGTH;
 
@@ -13,14 +14,20 @@ use wavefit_ir::plan::SMALL_LENGTH;
 pub struct Interval(pub i128, pub i128);
 
 impl Interval {
+    /// Any size.
+    pub const LENGTH: Interval = Interval(0, i64::MAX as i128);
     /// A size, in a variant whose arrays are small.
     pub const SIZE: Interval = Interval(0, SMALL_LENGTH as i128 - 1);
     /// A bound of the range, in such a variant.
     pub const BOUND: Interval = Interval(-Interval::SIZE.1, Interval::SIZE.1);
 
-    fn of_type(ty: Scalar) -> Interval {
+    pub fn of_type(ty: Scalar) -> Interval {
         let (least, greatest) = ty.integer_range();
         Interval(least, greatest)
+    }
+
+    pub fn is_within(self, other: Interval) -> bool {
+        other.0 <= self.0 && self.1 <= other.1
     }
 
     /// Whether it fits an `i32`, negated too.
@@ -37,33 +44,39 @@ impl Interval {
     }
 }
 
-pub struct Intervals<'a> {
-    function: &'a Function,
-    known: SecondaryMap<ValueId, Option<Interval>>,
-}
+/// They stay true of a value while a pass changes the function around it.
+pub struct Intervals(SecondaryMap<ValueId, Option<Interval>>);
 
-impl<'a> Intervals<'a> {
+impl Intervals {
     /// `given` are bounds that the caller vouches for.
-    pub fn of(function: &'a Function, given: impl IntoIterator<Item = (ValueId, Interval)>) -> Self {
-        let mut intervals = Intervals { function, known: SecondaryMap::new() };
-        given
-            .into_iter()
-            .filter(|&(value, _)| function.constant(value).is_none())
-            .for_each(|(value, interval)| intervals.limit(value, interval));
+    pub fn of(function: &Function, given: &[(ValueId, Interval)]) -> Self {
+        let mut intervals = Intervals(SecondaryMap::new());
+        for &(value, interval) in given.iter().filter(|&&(value, _)| function.constant(value).is_none()) {
+            intervals.limit(function, value, interval);
+        }
+        let mut block: &[ValueId] = &[];
         for inst in function.all_insts() {
             match (function.kind(inst), function.results(inst)) {
+                (InstKind::Op(Op::ThreadId), &[id])
+                    if let Some(axis) = function.constant(function.operands(inst)[0])
+                        && let Some(&threads) = block.get(axis.bits() as usize) =>
+                {
+                    let threads = intervals.get(function, threads).1.min(BLOCK_THREADS as i128);
+                    intervals.limit(function, id, Interval(0, threads - 1))
+                }
                 (InstKind::Op(op), &[result]) if function.ty(result).is_integer() => {
                     let whole = Interval::of_type(function.ty(result));
                     // A result that may not fit its type may wrap to anything.
-                    let exact = intervals.exact(op, inst).filter(|exact| whole.0 <= exact.0 && exact.1 <= whole.1);
-                    intervals.limit(result, exact.unwrap_or(whole));
+                    let exact = intervals.unbounded(function, op, inst).filter(|exact| exact.is_within(whole));
+                    intervals.limit(function, result, exact.unwrap_or(whole));
                 }
                 (InstKind::For(body), _) => {
-                    intervals.index(function.regions[body].params[0], &function.operands(inst)[..2])
+                    intervals.index(function, function.regions[body].params[0], &function.operands(inst)[..2])
                 }
                 (InstKind::Parallel(body), _) => {
                     let axes = function.regions[body].params.iter().zip(function.parallel(inst, body).bounds);
-                    axes.for_each(|(&index, bounds)| intervals.index(index, bounds));
+                    axes.for_each(|(&index, bounds)| intervals.index(function, index, bounds));
+                    block = function.parallel(inst, body).block;
                 }
                 _ => {}
             }
@@ -72,31 +85,50 @@ impl<'a> Intervals<'a> {
     }
 
     /// The bounds of an integer or a `bool`.
-    pub fn get(&self, value: ValueId) -> Interval {
-        let constant = self.function.constant(value).map(|constant| Interval(constant.integer(), constant.integer()));
-        constant.or(self.known[value]).unwrap_or_else(|| Interval::of_type(self.function.ty(value)))
+    pub fn get(&self, function: &Function, value: ValueId) -> Interval {
+        let constant = function.constant(value).map(|constant| Interval(constant.integer(), constant.integer()));
+        constant.or(self.0[value]).unwrap_or_else(|| Interval::of_type(function.ty(value)))
     }
 
-    fn limit(&mut self, value: ValueId, Interval(least, greatest): Interval) {
-        let earlier = self.get(value);
+    /// The 32-bit type that holds all of these 64-bit integers, if one does.
+    pub fn narrow_type(&self, function: &Function, values: impl IntoIterator<Item = ValueId>) -> Option<Scalar> {
+        let mut narrow = Scalar::U32;
+        for value in values {
+            let (ty, interval) = (function.ty(value), self.get(function, value));
+            if !ty.is_integer() || ty.bits() != 64 || !interval.is_narrow() {
+                return None;
+            }
+            if interval.0 < 0 {
+                narrow = Scalar::I32;
+            }
+        }
+        Some(narrow)
+    }
+
+    fn limit(&mut self, function: &Function, value: ValueId, Interval(least, greatest): Interval) {
+        let earlier = self.get(function, value);
         // The two can only miss each other in code that never runs.
         let least = least.clamp(earlier.0, earlier.1);
-        self.known[value] = Some(Interval(least, greatest.clamp(least, earlier.1)));
+        self.0[value] = Some(Interval(least, greatest.clamp(least, earlier.1)));
     }
 
-    fn index(&mut self, index: ValueId, bounds: &[ValueId]) {
-        self.limit(index, Interval(self.get(bounds[0]).0, self.get(bounds[1]).1 - 1));
+    fn index(&mut self, function: &Function, index: ValueId, bounds: &[ValueId]) {
+        self.limit(function, index, Interval(self.get(function, bounds[0]).0, self.get(function, bounds[1]).1 - 1));
     }
 
     /// The bounds of a result, were its type endless.
-    fn exact(&self, op: Op, inst: InstId) -> Option<Interval> {
-        let operands = self.function.operands(inst);
+    fn unbounded(&self, function: &Function, op: Op, inst: InstId) -> Option<Interval> {
+        let operands = function.operands(inst);
         let operand = |place: usize| {
-            operands.get(place).filter(|&&value| !self.function.ty(value).is_float()).map(|&value| self.get(value))
+            operands.get(place).filter(|&&value| !function.ty(value).is_float()).map(|&value| self.get(function, value))
         };
         let (a, b) = (operand(0), operand(1));
         Some(match (op, a, b) {
-            (Op::ThreadId | Op::LaneId | Op::WaveSize, ..) => Interval(0, wavefit_ir::limits::BLOCK_THREADS as i128),
+            (Op::ThreadId | Op::LocalId | Op::LaneId | Op::WaveSize, ..) => Interval(0, BLOCK_THREADS as i128),
+            (Op::AddExact | Op::SubExact | Op::MulExact, ..) => {
+                let ty = function.ty(operands[0]);
+                Interval(ty.integer_range().0, (1 << (ty.bits() - 1)) - 1)
+            }
             (Op::Cast, Some(a), _) => a,
             (Op::Neg, Some(a), _) => Interval(-a.1, -a.0),
             (Op::Abs, Some(a), _) => Interval(0, a.magnitude()),

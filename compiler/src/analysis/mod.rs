@@ -1,13 +1,25 @@
-//! What can be known of a task without running it. The lowering acts on these where a launch's facts allow.
+//! What can be known of a function without running it.
 
-mod counters;
+mod aliasing;
+mod divergence;
 mod intervals;
+mod jumps;
+mod linear;
+mod nest;
+mod recurrences;
 mod reductions;
-mod unrolling;
-mod wide;
+mod uses;
+mod variance;
 
-pub use counters::Counter;
+pub use aliasing::{Aliasing, written_arrays};
+pub use divergence::divergent_barriers;
 pub use intervals::{Interval, Intervals};
+pub use jumps::{escapes, flows, repeats};
+pub use linear::{Linear, trailing_zeros};
+pub use nest::{
+    Motion, Nest, accesses, accesses_by_array, for_loops, is_private, runs_whole, writes, writes_shared_memory,
+};
+pub use recurrences::{Recurrence, Selection, recurrences};
 pub use reductions::{Reduction, Reductions};
-pub use unrolling::{Unrolling, early_instructions};
-pub use wide::Widening;
+pub use uses::{Definitions, free_values, has_effect, sees_block, with_sources};
+pub use variance::Variance;

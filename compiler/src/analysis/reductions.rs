@@ -1,23 +1,25 @@
-//! Finds the atomics of a parallel loop that a block can gather before it touches global memory.
+//! Finds the atomics of a parallel loop that can be privatised: combined within a block before they reach global memory.
 //!
 //! An atomic whose result is unused may be put off to the end of its block, if nothing in the task can tell: the array
 //! is accessed by nothing else, its atomics on an element all commute, and there is no fence or barrier. That no other
 //! array overlaps it is a fact of the launch.
 
 use hashbrown::{HashMap, HashSet};
-use wavefit_ir::function::{Function, InstId, InstKind, RegionId, Space, ValueId, Values};
+use wavefit_ir::function::{Function, InstId, InstKind, Space, ValueId, Values};
 use wavefit_ir::op::{Effect, Op};
 use wavefit_ir::plan::TABLE_ELEMENTS;
+
+use super::free_values;
 
 /// Each takes vector registers for the whole loop.
 const MOST_ACCUMULATORS: usize = 16;
 const MOST_TABLES: usize = 2;
 
-/// What a block gathers.
+/// An element or an array of which a block has its own copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reduction {
     pub array: ValueId,
-    /// The atomic that it ends in. A subtraction counts as a sum.
+    /// The pure operation that combines its updates.
     pub op: Op,
     /// Its element, which each thread accumulates in a register. `None` for a copy of the array in shared memory.
     pub indices: Option<Values>,
@@ -30,41 +32,28 @@ pub struct Reductions {
     pub sites: HashMap<InstId, usize>,
 }
 
-fn commuting(kind: InstKind) -> Option<Op> {
-    match kind {
-        InstKind::Op(Op::AtomicSub) => Some(Op::AtomicAdd),
-        InstKind::Op(
-            op @ (Op::AtomicAdd | Op::AtomicMin | Op::AtomicMax | Op::AtomicAnd | Op::AtomicOr | Op::AtomicXor),
-        ) => Some(op),
-        _ => None,
-    }
-}
-
 impl Reductions {
-    pub fn find(task: &Function, body: RegionId) -> Reductions {
-        let (mut used, mut inner) = (HashSet::<ValueId>::new(), HashSet::<ValueId>::new());
+    /// With `is_scheduled`, the barriers and wave operations are a schedule's, which no atomic can observe.
+    pub fn find(task: &Function, parallel: InstId, is_scheduled: bool) -> Reductions {
+        let mut used = HashSet::<ValueId>::new();
         let mut accesses: HashMap<ValueId, Vec<InstId>> = HashMap::new();
         for inst in task.all_insts() {
             used.extend(task.operands(inst));
             match task.kind(inst).effect() {
-                Some(Effect::Fence | Effect::Block | Effect::Wave) => return Reductions::default(),
+                Some(Effect::Fence | Effect::Block | Effect::Wave) if !is_scheduled => return Reductions::default(),
                 Some(effect) if effect.has_place() => accesses.entry(task.operands(inst)[0]).or_default().push(inst),
                 _ => {}
             }
         }
-        inner.extend(&task.regions[body].params);
-        for inst in task.walk(&task.regions[body].insts) {
-            inner.extend(
-                task.results(inst)
-                    .iter()
-                    .chain(task.kind(inst).regions().flat_map(|region| &task.regions[region].params)),
-            );
-        }
+        let outer: HashSet<_> = free_values(task, &[parallel]).into_iter().collect();
 
         let mut found = Reductions::default();
         for param in &task.params {
             let Some(sites) = accesses.get(&param.value) else { continue };
-            let op = |inst: InstId| commuting(task.kind(inst)).filter(|_| !used.contains(&task.results(inst)[0]));
+            let op = |inst: InstId| match task.kind(inst) {
+                InstKind::Op(op) => op.commuting().filter(|_| !used.contains(&task.results(inst)[0])),
+                _ => None,
+            };
             let Some(ops) = sites.iter().map(|&inst| op(inst)).collect::<Option<Vec<_>>>() else { continue };
             let is_one_op = ops.iter().all(|&op| op == ops[0]);
             if !is_one_op && !is_one_op_an_element(task, sites, &ops) {
@@ -72,7 +61,7 @@ impl Reductions {
             }
             for (&inst, op) in sites.iter().zip(ops) {
                 let (array, indices, _) = task.place(inst);
-                let is_fixed = indices.iter().all(|index| !inner.contains(index));
+                let is_fixed = indices.iter().all(|&index| outer.contains(&index) || task.constant(index).is_some());
                 if is_fixed || (is_one_op && may_be_table(task, array)) {
                     found.add(inst, Reduction { array, op, indices: is_fixed.then(|| indices.into()) });
                 }

@@ -1,6 +1,6 @@
 //! Builds LLVM instructions from values of any basic type, without inkwell's typed wrappers at every call.
 //!
-//! Its methods panic on a builder error, which only a fault of the lowering can cause.
+//! Its methods panic on a builder error, which only a fault of the translation can cause.
 
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
@@ -11,33 +11,20 @@ use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum};
 use inkwell::values::{
     BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, InstructionOpcode, InstructionValue, PhiValue,
 };
-use inkwell::{AddressSpace, FloatPredicate, IntPredicate};
+use inkwell::{AddressSpace, IntPredicate};
 
 pub type Val<'c> = BasicValueEnum<'c>;
 pub type Ty<'c> = BasicTypeEnum<'c>;
 
-fn built<T>(result: Result<T, BuilderError>) -> T {
-    result.expect("the lowering builds valid instructions")
+pub(super) fn built<T>(result: Result<T, BuilderError>) -> T {
+    result.expect("the translation builds valid instructions")
 }
 
 pub struct Emitter<'m, 'c> {
     pub context: &'c Context,
     pub module: &'m Module<'c>,
     pub builder: Builder<'c>,
-    function: FunctionValue<'c>,
-}
-
-/// An open loop that counts up to an unsigned end.
-pub struct Stride<'c> {
-    counter: PhiValue<'c>,
-    head: BasicBlock<'c>,
-    after: BasicBlock<'c>,
-}
-
-impl<'c> Stride<'c> {
-    pub fn counter(&self) -> Val<'c> {
-        self.counter.as_basic_value()
-    }
+    pub(super) function: FunctionValue<'c>,
 }
 
 macro_rules! binary_methods {
@@ -94,7 +81,7 @@ impl<'m, 'c> Emitter<'m, 'c> {
         built(self.builder.build_binop(opcode, a, b, ""))
     }
 
-    binary_methods!(add Add, sub Sub, mul Mul, udiv UDiv, urem URem, and And, or Or, shl Shl, lshr LShr, fadd FAdd, fsub FSub, fmul FMul);
+    binary_methods!(add Add, sub Sub, mul Mul, udiv UDiv, urem URem, and And, or Or, xor Xor, shl Shl, lshr LShr, fadd FAdd, fsub FSub, fmul FMul);
 
     /// `a * b + c` on unsigned integers that are known not to wrap.
     pub fn mul_add_exactly(&self, a: Val<'c>, b: Val<'c>, c: Val<'c>) -> Val<'c> {
@@ -129,14 +116,6 @@ impl<'m, 'c> Emitter<'m, 'c> {
     /// Whether an integer is this constant.
     pub fn equals(&self, value: Val<'c>, constant: u64) -> Val<'c> {
         self.icmp(IntPredicate::EQ, value, self.int_like(value, constant))
-    }
-
-    pub fn fcmp(&self, predicate: FloatPredicate, a: Val<'c>, b: Val<'c>) -> Val<'c> {
-        built(self.builder.build_float_compare(predicate, a.into_float_value(), b.into_float_value(), "")).into()
-    }
-
-    pub fn select(&self, condition: Val<'c>, a: Val<'c>, b: Val<'c>) -> Val<'c> {
-        built(self.builder.build_select(condition.into_int_value(), a, b, ""))
     }
 
     pub fn cast(&self, opcode: InstructionOpcode, value: Val<'c>, ty: Ty<'c>) -> Val<'c> {
@@ -205,13 +184,25 @@ impl<'m, 'c> Emitter<'m, 'c> {
 
     /// A type as the names of overloaded functions spell it.
     pub fn suffix(&self, ty: Ty<'c>) -> String {
-        format!("{}{}", if ty.is_float_type() { 'f' } else { 'i' }, self.bits(ty))
+        match ty {
+            Ty::VectorType(vector) => format!("v{}{}", vector.get_size(), self.suffix(vector.get_element_type())),
+            _ if ty == self.context.bf16_type().into() => "bf16".into(),
+            _ => format!("{}{}", if ty.is_float_type() { 'f' } else { 'i' }, self.bits(ty)),
+        }
     }
 
     pub fn inline_assembly(&self, text: &str) {
         let ty = self.context.void_type().fn_type(&[], false);
         let assembly = self.context.create_inline_asm(ty, text.into(), "~{memory}".into(), true, false, None, false);
         built(self.builder.build_indirect_call(ty, assembly, &[], ""));
+    }
+
+    /// Assembly with no code, which LLVM leaves in its place. It touches no memory, so loads after it may be scalar.
+    pub fn empty_assembly(&self) {
+        let ty = self.context.void_type().fn_type(&[], false);
+        let assembly = self.context.create_inline_asm(ty, String::new(), String::new(), true, false, None, false);
+        let no_memory = self.context.create_enum_attribute(Attribute::get_named_enum_kind_id("memory"), 0);
+        built(self.builder.build_indirect_call(ty, assembly, &[], "")).add_attribute(AttributeLoc::Function, no_memory);
     }
 
     /// Assembly that only computes its result, so that LLVM may move or merge it but cannot see through it.
@@ -236,39 +227,6 @@ impl<'m, 'c> Emitter<'m, 'c> {
 
     pub fn store(&self, pointer: Val<'c>, value: Val<'c>) -> InstructionValue<'c> {
         built(self.builder.build_store(pointer.into_pointer_value(), value))
-    }
-
-    /// One load of neighbouring elements.
-    pub fn load_several(&self, element: Ty<'c>, count: u32, pointer: Val<'c>, alignment: u32) -> Vec<Val<'c>> {
-        let bits = self.bits(element);
-        let vector = self.load(self.int_type(bits).into_int_type().vec_type(count).into(), pointer);
-        vector
-            .as_instruction_value()
-            .expect("a load is an instruction")
-            .set_alignment(alignment)
-            .expect("it is a power of two");
-        let lane = |lane: u32| {
-            built(self.builder.build_extract_element(
-                vector.into_vector_value(),
-                self.int(32, lane.into()).into_int_value(),
-                "",
-            ))
-        };
-        (0..count).map(|place| self.decode(lane(place), element)).collect()
-    }
-
-    pub fn store_several(&self, pointer: Val<'c>, values: &[Val<'c>], alignment: u32) {
-        let bits = self.bits(values[0].get_type());
-        let empty = self.int_type(bits).into_int_type().vec_type(values.len() as u32).get_poison();
-        let vector = (0..).zip(values).fold(empty, |vector, (place, &value)| {
-            built(self.builder.build_insert_element(
-                vector,
-                self.encode(value, bits),
-                self.int(32, place).into_int_value(),
-                "",
-            ))
-        });
-        self.store(pointer, vector.into()).set_alignment(alignment).expect("it is a power of two");
     }
 
     pub fn zero_memory(&self, pointer: Val<'c>, bytes: u64, alignment: u32) {
@@ -329,23 +287,6 @@ impl<'m, 'c> Emitter<'m, 'c> {
         built(self.builder.build_conditional_branch(condition.into_int_value(), then, otherwise));
     }
 
-    pub fn begin_stride(&self, first: Val<'c>, end: Val<'c>) -> Stride<'c> {
-        let [head, inside, after] = [(); 3].map(|()| self.new_block());
-        let counter = self.phi(head, first.get_type());
-        counter.add_incoming(&[(&first, self.block())]);
-        self.jump(head);
-        self.enter(head);
-        self.branch(self.icmp(IntPredicate::ULT, counter.as_basic_value(), end), inside, after);
-        self.enter(inside);
-        Stride { counter, head, after }
-    }
-
-    pub fn end_stride(&self, stride: &Stride<'c>, step: Val<'c>) {
-        stride.counter.add_incoming(&[(&self.add(stride.counter(), step), self.block())]);
-        self.jump(stride.head);
-        self.enter(stride.after);
-    }
-
     /// `if condition { then }`.
     pub fn when(&self, condition: Val<'c>, then: impl FnOnce()) {
         let (taken, after) = (self.new_block(), self.new_block());
@@ -354,18 +295,6 @@ impl<'m, 'c> Emitter<'m, 'c> {
         then();
         self.jump(after);
         self.enter(after);
-    }
-
-    /// `if condition { then } else { otherwise }`, as a value.
-    pub fn choose(&self, condition: Val<'c>, then: impl FnOnce() -> Val<'c>, otherwise: Val<'c>) -> Val<'c> {
-        let (before, mut taken) = (self.block(), None);
-        self.when(condition, || taken = Some((then(), self.block())));
-        let chosen = self.phi(self.block(), otherwise.get_type());
-        taken
-            .into_iter()
-            .chain([(otherwise, before)])
-            .for_each(|(value, block)| chosen.add_incoming(&[(&value, block)]));
-        chosen.as_basic_value()
     }
 
     pub fn return_void(&self) {

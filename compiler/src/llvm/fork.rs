@@ -4,7 +4,7 @@ use std::io::{self, PipeWriter, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use super::failures::on_fatal_error;
+use super::crash::on_fatal_error;
 use crate::CompileError;
 
 /// What ends a whole answer: bytes, or the text of an error.
@@ -18,7 +18,7 @@ fn answer_and_exit(mut pipe: &PipeWriter, bytes: &[u8], ending: &[u8]) -> ! {
     unsafe { libc::_exit(0) }
 }
 
-/// It is for a job of [`super::Isolated::run_alone`].
+/// It is for a job of [`super::run_alone`].
 pub fn in_forked_copy(work: impl FnOnce() -> Result<Vec<u8>, CompileError>) -> Result<Vec<u8>, CompileError> {
     let broken = |error: io::Error| CompileError::llvm(format_args!("no process can be forked for it: {error}"));
     let (mut reader, writer) = io::pipe().map_err(broken)?;

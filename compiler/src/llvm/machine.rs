@@ -3,6 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use inkwell::OptimizationLevel;
+use inkwell::attributes::AttributeLoc;
 use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
@@ -55,6 +56,15 @@ impl Machine {
 
     fn get(&self) -> &TargetMachine {
         &self.0.as_ref().expect("only `drop` takes the machine").1
+    }
+
+    /// Gives a module's functions features that the machine has switched off.
+    pub fn enable(&self, module: &Module<'_>, features: &[&str]) {
+        let own = self.get().get_feature_string().to_string_lossy();
+        let all =
+            features.iter().fold(own.into_owned(), |all, name| all.replace(&format!("-{name}"), &format!("+{name}")));
+        let attribute = module.get_context().create_string_attribute("target-features", &all);
+        module.get_functions().for_each(|function| function.add_attribute(AttributeLoc::Function, attribute));
     }
 
     pub fn new_module<'c>(&self, context: &'c Context, name: &str) -> Module<'c> {

@@ -1,5 +1,6 @@
 //! What inkwell lacks, from LLVM's C interface.
 
+use inkwell::FloatPredicate;
 use inkwell::attributes::AttributeLoc;
 use inkwell::basic_block::BasicBlock;
 use inkwell::context::Context;
@@ -91,20 +92,10 @@ pub fn read_module<'c>(context: &'c Context, bitcode: &[u8]) -> Option<Module<'c
     }
 }
 
-/// Moves the blocks of `old` to the empty `new`, and deletes `old`. `kept` are the parameters of `old` that those of
-/// `new` stand for, in order; the others must be unused, and so must `old` be from now on.
-pub fn move_body<'c>(old: FunctionValue<'c>, new: FunctionValue<'c>, kept: &[Val<'c>]) {
-    // SAFETY: all values are of one context, each replacement has its original's type, and nothing refers to `old`.
-    unsafe {
-        for block in old.get_basic_blocks() {
-            core::LLVMRemoveBasicBlockFromParent(block.as_mut_ptr());
-            core::LLVMAppendExistingBasicBlock(new.as_value_ref(), block.as_mut_ptr());
-        }
-        for (old, new) in kept.iter().zip(new.get_param_iter()) {
-            core::LLVMReplaceAllUsesWith(old.as_value_ref(), new.as_value_ref());
-        }
-        old.delete();
-    }
+/// inkwell's own would verify the module first.
+pub fn copy_of<'c>(module: &Module<'c>) -> Module<'c> {
+    // SAFETY: the `Module` takes the copy over, which is of the same context.
+    unsafe { Module::new(core::LLVMCloneModule(module.as_mut_ptr())) }
 }
 
 pub fn set_attribute(context: &Context, function: FunctionValue<'_>, name: &str, value: &str) {
@@ -134,8 +125,99 @@ pub fn successors(block: BasicBlock<'_>) -> impl Iterator<Item = BasicBlock<'_>>
     })
 }
 
+/// Makes every jump to `old` go to `new`. The phis that name `old` are left as they are.
+pub fn redirect_jumps<'c>(old: BasicBlock<'c>, new: BasicBlock<'c>) {
+    // SAFETY: each use is left before it is changed, and only a terminator's successors are set.
+    unsafe {
+        let mut usage = core::LLVMGetFirstUse(core::LLVMBasicBlockAsValue(old.as_mut_ptr()));
+        let mut jumps = Vec::new();
+        while !usage.is_null() {
+            jumps.push(core::LLVMIsATerminatorInst(core::LLVMGetUser(usage)));
+            usage = core::LLVMGetNextUse(usage);
+        }
+        for jump in jumps.into_iter().filter(|jump| !jump.is_null()) {
+            for place in 0..core::LLVMGetNumSuccessors(jump) {
+                if core::LLVMGetSuccessor(jump, place) == old.as_mut_ptr() {
+                    core::LLVMSetSuccessor(jump, place, new.as_mut_ptr());
+                }
+            }
+        }
+    }
+}
+
+/// Keeps every pass from merging a block into the one before it, by taking its address. An entry block needs none.
+pub fn keep_apart(block: BasicBlock<'_>) {
+    // SAFETY: the address is never used.
+    unsafe { block.get_address() };
+}
+
 pub fn operand(inst: InstructionValue<'_>, place: u32) -> Val<'_> {
     inst.get_operand(place).and_then(|operand| operand.value()).expect("the instruction has a value there")
+}
+
+/// The values among an instruction's operands.
+pub fn operands(inst: InstructionValue<'_>) -> impl Iterator<Item = Val<'_>> {
+    inst.get_operands().flatten().filter_map(|operand| operand.value())
+}
+
+/// The value of an instruction that has one.
+pub fn result(inst: InstructionValue<'_>) -> Val<'_> {
+    Emitter::wrap(inst.as_value_ref())
+}
+
+/// The instructions that use a value, once for each use. It must not be a constant.
+pub fn users(value: Val<'_>) -> Vec<InstructionValue<'_>> {
+    let mut users = Vec::new();
+    // SAFETY: the uses are walked while none changes, and only instructions use what is not a constant.
+    unsafe {
+        let mut usage = core::LLVMGetFirstUse(value.as_value_ref());
+        while !usage.is_null() {
+            users.push(InstructionValue::new(core::LLVMGetUser(usage)));
+            usage = core::LLVMGetNextUse(usage);
+        }
+    }
+    users
+}
+
+/// Whether an instruction's result has at least so many uses.
+pub fn has_uses(inst: InstructionValue<'_>, count: usize) -> bool {
+    std::iter::successors(inst.get_first_use(), |usage| usage.get_next_use()).take(count).count() == count
+}
+
+/// Whether an instruction is plain arithmetic, which may stand anywhere after its operands.
+pub fn only_computes(inst: InstructionValue<'_>) -> bool {
+    use InstructionOpcode::{ExtractElement, FCmp, FNeg, Freeze, GetElementPtr, ICmp, InsertElement, Select};
+    let value = inst.as_value_ref();
+    matches!(inst.get_opcode(), ExtractElement | FCmp | FNeg | Freeze | GetElementPtr | ICmp | InsertElement | Select)
+        // SAFETY: any value may be asked.
+        || unsafe { !core::LLVMIsABinaryOperator(value).is_null() || !core::LLVMIsACastInst(value).is_null() }
+}
+
+/// Whether a sum, a product, a left shift or an `or` is known to lose no bit of an unsigned result.
+pub fn never_wraps(inst: InstructionValue<'_>) -> bool {
+    use InstructionOpcode::{Add, Mul, Shl};
+    // SAFETY: only instructions that have the flag are asked.
+    is_disjoint(inst)
+        || matches!(inst.get_opcode(), Add | Mul | Shl) && unsafe { core::LLVMGetNUW(inst.as_value_ref()) != 0 }
+}
+
+/// Whether an instruction is a `zext` of a number whose top bit is clear.
+pub fn extends_non_negative(inst: InstructionValue<'_>) -> bool {
+    // SAFETY: only a `zext` is asked.
+    inst.get_opcode() == InstructionOpcode::ZExt && unsafe { core::LLVMGetNNeg(inst.as_value_ref()) != 0 }
+}
+
+/// Whether a fence orders both ways, as only the language's own do.
+pub fn acquires_and_releases(fence: InstructionValue<'_>) -> bool {
+    // SAFETY: only a fence is asked.
+    fence.get_opcode() == InstructionOpcode::Fence
+        && unsafe { core::LLVMGetOrdering(fence.as_value_ref()) } == Ordering::LLVMAtomicOrderingAcquireRelease
+}
+
+/// Puts bytes at a function's symbol, before its own code.
+pub fn set_prologue(context: &Context, function: FunctionValue<'_>, bytes: &[u8]) {
+    // SAFETY: the data is a constant of the function's context.
+    unsafe { core::LLVMSetPrologueData(function.as_value_ref(), context.const_string(bytes, false).as_value_ref()) }
 }
 
 pub fn ignores_signed_zeros(inst: InstructionValue<'_>) -> bool {
@@ -165,6 +247,7 @@ pub fn replace<'c>(inst: InstructionValue<'c>, value: Val<'c>) {
 }
 
 /// What a `call` instruction calls.
+#[derive(PartialEq, Eq)]
 pub enum Called {
     Function(String),
     Assembly,
@@ -195,6 +278,20 @@ impl<'c> Emitter<'_, 'c> {
     fn wrap(value: LLVMValueRef) -> Val<'c> {
         // SAFETY: every caller passes an instruction or a constant of a basic type.
         unsafe { Val::new(value) }
+    }
+
+    /// It takes vectors too.
+    pub fn fcmp(&self, predicate: FloatPredicate, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+        let (builder, [a, b]) = (self.builder.as_mut_ptr(), [a, b].map(|value| value.as_value_ref()));
+        // SAFETY: the builder has a position.
+        Self::wrap(unsafe { core::LLVMBuildFCmp(builder, predicate.into(), a, b, c"".as_ptr()) })
+    }
+
+    /// It takes a vector of conditions too.
+    pub fn select(&self, condition: Val<'c>, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+        let [condition, a, b] = [condition, a, b].map(|value| value.as_value_ref());
+        // SAFETY: the builder has a position.
+        Self::wrap(unsafe { core::LLVMBuildSelect(self.builder.as_mut_ptr(), condition, a, b, c"".as_ptr()) })
     }
 
     /// The address of element `index`, which may lie anywhere.
@@ -254,9 +351,25 @@ impl<'c> Emitter<'_, 'c> {
         }
     }
 
+    pub fn has_scope(&self, fence: InstructionValue<'c>, scope: &str) -> bool {
+        // SAFETY: a fence has a scope.
+        fence.get_opcode() == InstructionOpcode::Fence
+            && unsafe { core::LLVMGetAtomicSyncScopeID(fence.as_value_ref()) } == self.scope(scope)
+    }
+
     pub fn fence(&self, ordering: Ordering, scope: &str) {
         // SAFETY: the builder has a position.
         unsafe { core::LLVMBuildFenceSyncScope(self.builder.as_mut_ptr(), ordering, self.scope(scope), c"".as_ptr()) };
+    }
+
+    /// An offset as an `i64`. One of 32 bits is said to be below 2^31.
+    pub fn widen_offset(&self, offset: Val<'c>) -> Val<'c> {
+        let wide = self.resize(offset, 64, false);
+        if wide != offset && !is_constant(wide) {
+            // SAFETY: it is the `zext` that was just built.
+            unsafe { core::LLVMSetNNeg(wide.as_value_ref(), 1) };
+        }
+        wide
     }
 
     /// Says of a sum, a difference or a product that was just built that it fits its type as a signed number, and

@@ -16,22 +16,25 @@ pub enum Role {
 #[derive(Clone, Copy, Debug)]
 pub struct Context {
     pub processor: &'static Processor,
+    generation: u32,
     pub wave64: bool,
     /// The float mode that a wave starts in.
     pub mode: Mode,
     /// The vector registers of a wave, of which those from `first_accumulator` on are named `a0`, `a1` and so on.
     pub vgprs: u16,
-    first_accumulator: u16,
+    pub first_accumulator: u16,
     pub vgpr_msb: u8,
     pub has_ecc_registers: bool,
+    /// Whether XNACK may be on, so that memory instructions can be issued twice.
+    pub may_replay: bool,
 }
 
 impl Context {
     /// `code` is the target that the kernel was compiled for, and `device` the one that runs it.
     pub fn new(device: Target, code: Target, descriptor: &Descriptor) -> Self {
         let processor = device.processor();
-        let ecc_off = device.features().chain(code.features()).any(|feature| feature == ("sramecc", false));
-        let has_ecc_registers = code.processor().has_sramecc && !ecc_off;
+        let is_off = |name| device.features().chain(code.features()).any(|feature| feature == (name, false));
+        let has_ecc_registers = code.processor().has_sramecc && !is_off("sramecc");
         let wave64 = descriptor.wave_size() == 64;
         let granules = (descriptor.rsrc1 & 0x3f) as u16 + 1;
         let (vgprs, first_accumulator) = match processor.family {
@@ -47,16 +50,35 @@ impl Context {
         if processor.generation() < 12 {
             mode |= ((descriptor.rsrc1 >> 21 & 1) * Mode::DX10_CLAMP) | ((descriptor.rsrc1 >> 23 & 1) * Mode::IEEE);
         }
-        Context { processor, wave64, mode: Mode(mode), vgprs, first_accumulator, vgpr_msb: 0, has_ecc_registers }
+        Context {
+            processor,
+            generation: processor.generation(),
+            wave64,
+            mode: Mode(mode),
+            vgprs,
+            first_accumulator,
+            vgpr_msb: 0,
+            has_ecc_registers,
+            may_replay: processor.has_xnack && !is_off("xnack"),
+        }
     }
 
     pub fn generation(&self) -> u32 {
-        self.processor.generation()
+        self.generation
     }
 
     /// Whether the hardware sets scratch up by itself, where older chips leave that to the kernel's first instructions.
     pub fn has_architected_scratch(&self) -> bool {
         self.generation() >= 11 || matches!(self.processor.family, Family::Cdna3 | Family::Cdna4)
+    }
+
+    /// Whether an atomic store has a scope in its encoding, as an atomic load has everywhere.
+    pub fn marks_atomic_stores(&self) -> bool {
+        self.generation() >= 12 || matches!(self.processor.family, Family::Cdna3 | Family::Cdna4)
+    }
+
+    pub fn lds_banks(&self) -> u32 {
+        if matches!(self.processor.family, Family::Cdna4 | Family::Cdna5) { 64 } else { 32 }
     }
 
     /// The index of an operand that must be `count` vector registers.

@@ -5,7 +5,8 @@ use wavefit_runtime::driver::FaultKind;
 use crate::fault::Fault;
 use crate::isa::context::Uniform;
 use crate::isa::syntax::{Operand, Statement, Value, integer};
-use crate::isa::{Context, Flow};
+use crate::isa::usage::{MODE, Span};
+use crate::isa::{Context, Flow, Usage};
 use crate::state::{Mode, Wave, Word, low_bits, sgprs};
 
 /// Whether an instruction only concerns timing, caches or resources, whatever its operands.
@@ -30,7 +31,6 @@ pub fn has_no_effect(text: &str) -> bool {
         "buffer_inv",
         "buffer_wb",
         "buffer_gl0_inv",
-        "buffer_gl1_inv",
         "global_inv",
         "global_wb",
         "global_prefetch_",
@@ -38,6 +38,14 @@ pub fn has_no_effect(text: &str) -> bool {
     ];
     // Waves meet at `s_barrier_wait`. That is one of the orders that the split barrier allows.
     text == "s_barrier_signal -1" || PREFIXES.iter().any(|prefix| text.starts_with(prefix))
+}
+
+pub fn acquires_across_device(text: &str) -> bool {
+    match text.split(' ').next() {
+        Some("buffer_wbinvl1" | "buffer_wbinvl1_vol" | "buffer_invl2" | "buffer_gl1_inv") => true,
+        Some("buffer_inv" | "global_inv") => ["sc1", "SCOPE_DEV", "SCOPE_SYS"].iter().any(|scope| text.contains(scope)),
+        _ => false,
+    }
 }
 
 pub enum Control {
@@ -62,6 +70,8 @@ pub enum Control {
         mask: u32,
         shift: u32,
         value: Uniform,
+        /// gfx1250 also takes the bits of `s_set_vgpr_msb` from an immediate, whatever field it is for (llvm-project 174681).
+        sets_vgpr_msb: bool,
     },
     GetMode {
         mask: u32,
@@ -95,7 +105,7 @@ pub fn decode(statement: &Statement<'_>, context: &Context) -> Result<Option<Con
         |register, wide, if_zero| Ok::<_, Fault>(Control::Branch { register, wide, if_zero, offset: offset()? });
     let set_mode = |mask: u32| {
         let value = Uniform::Constant(immediate()? as u64);
-        Ok::<_, Fault>(Control::SetMode { mask, shift: mask.trailing_zeros(), value })
+        Ok::<_, Fault>(Control::SetMode { mask, shift: mask.trailing_zeros(), value, sets_vgpr_msb: false })
     };
     Ok(Some(match statement.name {
         "s_endpgm" => Control::End,
@@ -134,7 +144,10 @@ pub fn decode(statement: &Statement<'_>, context: &Context) -> Result<Option<Con
             let [register, value] = statement.exactly()?;
             let value = Uniform::new(&value, false)?;
             match hardware_register(&register)? {
-                ("MODE", shift, mask) => Control::SetMode { mask, shift, value },
+                ("MODE", shift, mask) => {
+                    let sets_vgpr_msb = context.processor.name == "gfx1250" && statement.name == "s_setreg_imm32_b32";
+                    Control::SetMode { mask, shift, value, sets_vgpr_msb }
+                }
                 ("FLAT_SCR_LO", 0, u32::MAX) => Control::Move { destination: sgprs::FLAT_SCRATCH, value },
                 ("FLAT_SCR_HI", 0, u32::MAX) => Control::Move { destination: sgprs::FLAT_SCRATCH + 1, value },
                 _ => return Err(register.unknown()),
@@ -182,6 +195,30 @@ fn hardware_register<'a>(operand: &Operand<'a>) -> Result<(&'a str, u32, u32), F
 }
 
 impl Control {
+    pub fn note(&self, usage: &mut Usage) {
+        let (one, pair) = (|index| Some(Span::sgprs(index, 1)), |index| Span::sgprs(index, 2));
+        let (read, written) = match *self {
+            Control::Jump(offset) => (Span::of(offset), None),
+            Control::Branch { register, wide, .. } => (Span::of(Uniform::Sgpr { index: register, wide }), None),
+            Control::Call { link, target } => (target.map(pair), link.map(pair)),
+            Control::SetMode { value, .. } => (Span::of(value), one(MODE)),
+            Control::GetMode { destination, .. } => (one(MODE), one(destination)),
+            Control::Move { destination, value } => (Span::of(value), one(destination)),
+            Control::MoveRelative { destination, source, count, .. } => {
+                usage.reads.extend(one(sgprs::M0));
+                (Some(Span::sgprs(source, count)), Some(Span::sgprs(destination, count)))
+            }
+            Control::IndexVgprs { index, .. } => (Span::of(index), one(sgprs::M0)),
+            Control::End
+            | Control::Barrier
+            | Control::Trap(_)
+            | Control::StopIndexingVgprs
+            | Control::SetVgprMsb(_) => (None, None),
+        };
+        usage.reads.extend(read);
+        usage.writes.extend(written);
+    }
+
     #[inline]
     pub fn execute(&self, wave: &mut Wave) -> Result<Flow, Fault> {
         match *self {
@@ -212,8 +249,13 @@ impl Control {
                 }
                 wave.pc = target;
             }
-            Control::SetMode { mask, shift, value } => {
-                let bits = value.word(&wave.sgprs).map(|bits| bits << shift & mask).require(None, "the mode")?;
+            Control::SetMode { mask, shift, value, sets_vgpr_msb } => {
+                let word = value.word(&wave.sgprs);
+                if sets_vgpr_msb {
+                    // In MODE the destination's bits come first.
+                    wave.vgpr_msb = ((word.require(None, "the mode")? >> 12) as u8).rotate_right(2);
+                }
+                let bits = word.map(|bits| bits << shift & mask).require(None, "the mode")?;
                 set_mode(wave, Mode(wave.mode.0 & !mask | bits))?;
             }
             Control::GetMode { mask, shift, destination } => {

@@ -1,9 +1,10 @@
 //! Instructions that move values between lanes, or between a lane and a scalar register. Definedness moves with them.
 
 use crate::fault::Fault;
-use crate::isa::Context;
 use crate::isa::context::{Role, Uniform};
 use crate::isa::syntax::{Operand, Statement, unknown_modifier};
+use crate::isa::usage::{Purpose, Span};
+use crate::isa::{Context, Usage};
 use crate::state::{Wave, Word, lanes_of};
 
 pub enum CrossLane {
@@ -196,6 +197,39 @@ impl Pattern {
 }
 
 impl CrossLane {
+    pub fn note(&self, usage: &mut Usage) {
+        let vgpr = |index| Span::vgprs(index, 1);
+        let select = |lane| Span::of(lane).map(|span| span.used_as(Purpose::LaneSelect));
+        let Usage { reads, writes, .. } = usage;
+        match *self {
+            CrossLane::Read { destination, source, lane } => {
+                reads.extend([vgpr(source)].into_iter().chain(lane.and_then(select)));
+                writes.push(Span::sgprs(destination, 1));
+            }
+            CrossLane::Write { destination, value, lane } => {
+                reads.extend(Span::of(value).into_iter().chain(select(lane)));
+                writes.push(vgpr(destination));
+            }
+            CrossLane::Gather { destination, source, ref pattern, .. } => {
+                match *pattern {
+                    Pattern::Fixed(_) => {}
+                    Pattern::Row { selectors, .. } => reads.extend(selectors.into_iter().filter_map(Span::of)),
+                    Pattern::Addressed(address) => reads.push(vgpr(address.register)),
+                }
+                reads.push(vgpr(source));
+                writes.push(vgpr(destination));
+            }
+            CrossLane::Scatter { destination, source, address } => {
+                reads.extend([source, address.register].map(vgpr));
+                writes.push(vgpr(destination));
+            }
+            CrossLane::Swap { first, second, .. } => {
+                reads.extend([first, second].map(vgpr));
+                writes.extend([first, second].map(vgpr));
+            }
+        }
+    }
+
     pub fn execute(&self, wave: &mut Wave) -> Result<(), Fault> {
         let (exec, last_lane) = (wave.exec(), wave.lanes() as u32 - 1);
         let mut words = [Word::defined(0); 64];

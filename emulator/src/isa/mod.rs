@@ -7,27 +7,49 @@
 mod context;
 mod control;
 mod cross_lane;
+mod matrix;
 pub mod memory;
 mod scalar;
-mod syntax;
+pub mod syntax;
+pub mod usage;
 mod vector;
+mod wait;
+
+use std::ops::Range;
 
 use wavefit_runtime::driver::Executed;
 
 use crate::fault::Fault;
-use crate::memory::Memory;
+use crate::memory::{GlobalRaces, Memory};
 use crate::state::{Lds, Wave};
 
 pub use context::Context;
 use syntax::Statement;
+pub use usage::Usage;
 pub use vector::Workspace;
+pub use wait::Counter;
 
 /// What instructions reach outside their wave.
 pub struct Machine<'a> {
-    pub memory: &'a mut Memory,
+    pub memory: &'a mut dyn Memory,
     pub lds: Lds,
     pub workspace: Box<Workspace>,
     pub executed: Executed,
+    /// Where the last vector memory instruction went.
+    pub reach: Reach,
+    /// The address of the instruction at hand.
+    pub instruction: u64,
+    pub races: Option<GlobalRaces>,
+    /// The kernarg segment, the dispatch packet and the queue, which are no data of the kernel's.
+    pub launch_data: [Range<u64>; 3],
+}
+
+/// The lanes of a flat access can differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Memory,
+    Lds,
+    Both,
 }
 
 /// What a wave does after an instruction.
@@ -41,6 +63,8 @@ pub enum Flow {
 pub enum Instruction {
     /// Waits, hints and cache control, which change nothing where every instruction ends before the next starts.
     Nothing(Unit),
+    /// The cache control with which a fence across the device acquires.
+    Acquire,
     Control(control::Control),
     Scalar(scalar::Scalar),
     ScalarLoad(memory::ScalarLoad),
@@ -48,6 +72,7 @@ pub enum Instruction {
     /// Two operations that both read before either writes: dual issue, packed math and swaps.
     Pair(Box<[vector::Alu; 2]>),
     CrossLane(Unit, cross_lane::CrossLane),
+    Matrix(Box<matrix::Product>),
     Memory(memory::Access),
 }
 
@@ -66,6 +91,9 @@ impl Instruction {
             Some(("v", _)) => Unit::Vector,
             _ => Unit::Memory,
         };
+        if control::acquires_across_device(text) {
+            return Ok(Instruction::Acquire);
+        }
         if control::has_no_effect(text) {
             return Ok(Instruction::Nothing(unit));
         }
@@ -78,6 +106,9 @@ impl Instruction {
         } else {
             match unit {
                 Unit::Scalar => Self::decode_scalar(statement, context)?,
+                Unit::Vector if text.starts_with("v_mfma_") || text.starts_with("v_wmma_") => {
+                    Instruction::Matrix(Box::new(matrix::decode(statement, context)?))
+                }
                 Unit::Vector => vector::decode(statement, context)?,
                 Unit::Memory => Instruction::Memory(memory::decode(statement, context)?),
             }
@@ -104,6 +135,10 @@ impl Instruction {
         let mut flow = Flow::Continue;
         let unit = match self {
             Instruction::Nothing(unit) => *unit,
+            Instruction::Acquire => {
+                machine.races.iter_mut().for_each(|races| races.acquire(wave.index));
+                Unit::Memory
+            }
             Instruction::Control(control) => {
                 flow = control.execute(wave)?;
                 Unit::Scalar
@@ -113,7 +148,7 @@ impl Instruction {
                 Unit::Scalar
             }
             Instruction::ScalarLoad(load) => {
-                load.execute(wave, machine.memory)?;
+                load.execute(wave, machine)?;
                 Unit::Scalar
             }
             Instruction::Alu(unit, alu) => {
@@ -127,6 +162,10 @@ impl Instruction {
             Instruction::CrossLane(unit, cross_lane) => {
                 cross_lane.execute(wave)?;
                 *unit
+            }
+            Instruction::Matrix(product) => {
+                product.execute(wave)?;
+                Unit::Vector
             }
             Instruction::Memory(access) => {
                 access.execute(wave, machine)?;

@@ -7,6 +7,7 @@ use crate::fault::{Cause, Fault};
 use crate::isa::{Flow, Machine};
 use crate::launch::initial_state::InitialState;
 use crate::launch::program::Code;
+use crate::pipeline::Pipeline;
 use crate::state::Wave;
 
 /// A wave gives way after this many instructions, so that one which waits for another does not starve it.
@@ -18,9 +19,13 @@ pub struct BlockRunner<'a> {
     pub symbol: &'a str,
     pub initial: InitialState,
     pub waves: Vec<Wave>,
+    /// One for each wave, or none if hazards are not checked.
+    pub pipelines: Vec<Pipeline>,
     pub code: Code<'a>,
     pub machine: Machine<'a>,
     pub shuffle: Option<fastrand::Rng>,
+    /// Whether the block runs on both compute units of a WGP, whose caches do not keep its stores in order.
+    pub spans_two_caches: bool,
     pub instruction_limit: u64,
 }
 
@@ -40,6 +45,8 @@ struct Stop {
 impl BlockRunner<'_> {
     pub fn run(&mut self, block: [u32; 3]) -> Result<(), DeviceError> {
         self.machine.lds.forget();
+        self.machine.races.iter_mut().for_each(|races| races.start_block(block));
+        self.pipelines.iter_mut().for_each(Pipeline::clear);
         let count = self.initial.start_block(&mut self.waves, block);
         self.run_waves(count).map_err(|stop| self.report(block, stop))
     }
@@ -69,12 +76,16 @@ impl BlockRunner<'_> {
                 return Err(self.divergent_barrier(&positions, waiting, absent));
             }
             self.machine.lds.pass_barrier();
+            if let Some(races) = &mut self.machine.races {
+                let is_storing = |wave: usize| self.pipelines.get(wave).is_some_and(Pipeline::has_outstanding_stores);
+                races.pass_barrier(|wave: usize| !(self.spans_two_caches && is_storing(wave)));
+            }
             positions.iter_mut().for_each(|position| position.flow = Flow::Continue);
         }
     }
 
     fn take_turn(&mut self, index: usize, turn: u64, budget: &mut u64) -> Result<Position, Stop> {
-        let wave = &mut self.waves[index];
+        let (wave, mut pipeline) = (&mut self.waves[index], self.pipelines.get_mut(index));
         if *budget == 0 {
             let problem = format!(
                 "the block has executed {} instructions and not ended; if it is meant to run for longer, raise \
@@ -88,18 +99,31 @@ impl BlockRunner<'_> {
         while executed < turn && position.flow == Flow::Continue {
             let address = wave.pc;
             let stop = |fault| Stop { wave: index, address, fault };
-            let decoded = self.code.fetch(address, wave.vgpr_msb).map_err(stop)?;
-            wave.pc = address + u64::from(decoded.size);
+            let (decoded, issue) = self.code.fetch(address, wave.vgpr_msb, self.machine.memory).map_err(stop)?;
+            if let Some(pipeline) = &mut pipeline {
+                pipeline.check(&issue).map_err(stop)?;
+            }
+            (self.machine.instruction, wave.pc) = (address, address + u64::from(decoded.size));
             position = Position { flow: decoded.instruction.execute(wave, &mut self.machine).map_err(stop)?, address };
+            if let Some(pipeline) = &mut pipeline {
+                pipeline.count(&issue, self.machine.reach);
+            }
             executed += 1;
         }
         *budget -= executed;
+        let absent = self.initial.lanes(index) & !wave.exec();
+        if position.flow == Flow::Barrier && absent != 0 {
+            let (lane, count) = (Some(absent.trailing_zeros() as usize), absent.count_ones());
+            let problem = format!("the wave reaches this barrier without {count} of its threads");
+            let fault = Fault::new(FaultKind::DivergentBarrier, lane, problem);
+            return Err(Stop { wave: index, address: position.address, fault });
+        }
         Ok(position)
     }
 
     #[cold]
-    fn divergent_barrier(&self, positions: &[Position], waiting: usize, absent: usize) -> Stop {
-        let place = self.code.describe(positions[absent].address).unwrap_or_default();
+    fn divergent_barrier(&mut self, positions: &[Position], waiting: usize, absent: usize) -> Stop {
+        let place = self.code.describe(positions[absent].address, self.machine.memory).unwrap_or_default();
         let problem = match positions[absent].flow {
             Flow::End => format!("wave {absent} never reaches this barrier: it has ended, with {place}"),
             _ => format!("wave {absent} waits at another barrier, {place}"),
@@ -112,13 +136,17 @@ impl BlockRunner<'_> {
     }
 
     #[cold]
-    fn report(&self, [x, y, z]: [u32; 3], Stop { wave, address, fault }: Stop) -> DeviceError {
+    fn report(&mut self, [x, y, z]: [u32; 3], Stop { wave, address, fault }: Stop) -> DeviceError {
         match *fault.0 {
             Cause::Host(error) => error,
-            Cause::Kernel { kind, lane, problem } => {
+            Cause::Kernel { kind, lane, problem, earlier } => {
                 let lane = lane.map(|lane| format!(", lane {lane}")).unwrap_or_default();
-                let instruction = self.code.describe(address).map(|text| format!(", in {text}")).unwrap_or_default();
-                let detail = format!("{problem} (block ({x}, {y}, {z}), wave {wave}{lane}{instruction})");
+                let mut describe = |lead: &str, address: Option<u64>| {
+                    let text = address.and_then(|address| self.code.describe(address, self.machine.memory));
+                    text.map(|text| format!(", {lead} {text}")).unwrap_or_default()
+                };
+                let (instruction, earlier) = (describe("in", Some(address)), describe("after", earlier));
+                let detail = format!("{problem} (block ({x}, {y}, {z}), wave {wave}{lane}{instruction}{earlier})");
                 DeviceError::Fault { symbol: self.symbol.into(), kind, detail }
             }
         }

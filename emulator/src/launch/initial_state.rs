@@ -3,14 +3,14 @@
 //! Only what the descriptor asks for is set. Everything else is undefined, so that a kernel which uses something that
 //! it did not ask for fails.
 
-use wavefit_amdgpu::{Descriptor, Family, Kernel};
-use wavefit_runtime::driver::{DeviceError, Dispatch};
+use wavefit_amdgpu::{Descriptor, Family};
+use wavefit_runtime::driver::DeviceError;
 
 use crate::isa::Context;
 use crate::isa::memory::{PER_LANE_RESOURCE, SCRATCH_BACKING};
-use crate::launch::shape::Shape;
-use crate::memory::{Memory, Region, try_vec};
-use crate::state::{Row, Scratch, Sgprs, Vgpr, Wave, Word, low_bits, sgprs};
+use crate::launch::{Launch, Shape};
+use crate::memory::{Memory, try_vec};
+use crate::state::{Origin, Row, Scratch, Sgprs, Vgpr, Wave, Word, low_bits, sgprs};
 
 pub struct InitialState {
     context: Context,
@@ -30,21 +30,20 @@ type WaveStart = (u64, Vec<Row>);
 impl InitialState {
     /// The arguments must be in `memory`. An error is the reason to refuse the launch.
     pub fn new(
-        kernel: &Kernel,
+        descriptor: Descriptor,
         context: &Context,
-        dispatch: &Dispatch<'_>,
-        memory: &mut Memory,
+        launch: &Launch<'_>,
+        memory: &mut dyn Memory,
     ) -> Result<Self, String> {
-        let descriptor = kernel.descriptor;
         let mut sgprs = Sgprs::undefined();
-        for (index, value) in user_sgprs(&descriptor, context, memory)?.into_iter().enumerate() {
+        for (index, value) in user_sgprs(&descriptor, context, launch, memory)?.into_iter().enumerate() {
             sgprs.set(index as u8, Word::defined(value));
         }
         // Firmware that preloads arguments skips the code that loads them on firmware that does not.
         let skipped = if descriptor.kernarg_preload & 0x7f != 0 && context.generation() < 12 { 256 } else { 0 };
-        let entry = Region::CodeObject.address().wrapping_add(kernel.code.start).wrapping_add(skipped);
+        let entry = launch.entry.wrapping_add(skipped);
 
-        let shape = Shape::new(dispatch);
+        let shape = launch.shape;
         let waves = pack_waves(shape.block, &descriptor, context);
         Ok(InitialState { context: *context, descriptor, entry, sgprs, shape, size: shape.block, waves })
     }
@@ -77,11 +76,18 @@ impl InitialState {
         self.waves.len()
     }
 
+    /// The lanes that a wave of the current block started with.
+    pub fn lanes(&self, wave: usize) -> u64 {
+        self.waves[wave].0
+    }
+
     fn start(&self, wave: &mut Wave, block: [u32; 3]) {
         (wave.pc, wave.mode, wave.indexes_vgprs, wave.vgpr_msb) = (self.entry, self.context.mode, false, 0);
         wave.scratch.forget();
         let (exec, thread_ids) = &self.waves[wave.index];
-        wave.vgprs.iter_mut().enumerate().for_each(|(index, register)| register.forget(index));
+        let (vgprs, agprs) = wave.vgprs.split_at_mut(self.context.first_accumulator.into());
+        vgprs.iter_mut().zip(0..).for_each(|(register, index)| register.forget(Origin::Vgpr(index)));
+        agprs.iter_mut().zip(0..).for_each(|(register, index)| register.forget(Origin::Agpr(index)));
         wave.vgprs.iter_mut().zip(thread_ids).for_each(|(register, ids)| register.write(*exec, u32::MAX, ids));
         wave.sgprs.clone_from(&self.sgprs);
         wave.sgprs.set_pair(sgprs::EXEC, *exec);
@@ -114,19 +120,24 @@ impl InitialState {
     }
 }
 
-fn user_sgprs(descriptor: &Descriptor, context: &Context, memory: &mut Memory) -> Result<Vec<u32>, String> {
+fn user_sgprs(
+    descriptor: &Descriptor,
+    context: &Context,
+    launch: &Launch<'_>,
+    memory: &mut dyn Memory,
+) -> Result<Vec<u32>, String> {
     let pair = |value: u64| [value as u32, (value >> 32) as u32];
     let [scratch_low, scratch_high] = pair(SCRATCH_BACKING);
     // In the order of their bits in the descriptor.
     let optional: [&[u32]; 7] = [
         &[scratch_low, scratch_high, u32::MAX, PER_LANE_RESOURCE],
-        &pair(Region::DispatchPacket.address()),
-        &pair(Region::Queue.address()),
-        &pair(Region::Arguments.address()),
+        &pair(launch.packet),
+        &pair(launch.queue),
+        &pair(launch.arguments),
         // The dispatch's id.
         &pair(0),
         &pair(SCRATCH_BACKING),
-        &[descriptor.private_segment_size.div_ceil(4).wrapping_mul(4)],
+        &[launch.scratch_bytes.div_ceil(4).wrapping_mul(4)],
     ];
     let enabled = optional.into_iter().enumerate().filter(|(bit, _)| descriptor.properties >> bit & 1 != 0);
     let mut values: Vec<u32> = enabled.flat_map(|(_, values)| values).copied().collect();
@@ -138,8 +149,9 @@ fn user_sgprs(descriptor: &Descriptor, context: &Context, memory: &mut Memory) -
     }
     for word in offset..offset + length {
         let mut bytes = [0; 4];
-        let read = memory.read(Region::Arguments.address() + 4 * word, &mut bytes);
-        read.map_err(|_| "its descriptor preloads more arguments than it has")?;
+        if memory.read_some(launch.arguments.wrapping_add(4 * word), &mut bytes) != Ok(bytes.len()) {
+            return Err("its descriptor preloads more arguments than it has".into());
+        }
         values.push(u32::from_le_bytes(bytes));
     }
     let (count, most) = (descriptor.user_sgprs() as usize, if family == Family::Cdna5 { 32 } else { 16 });

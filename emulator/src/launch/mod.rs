@@ -1,69 +1,104 @@
-//! Launches of one kernel: the checks that the hardware and its runtime make, then every block in turn.
+//! Launches of one kernel: the checks that the hardware makes, then every block in turn.
 
-mod arguments;
 mod block;
 mod initial_state;
 mod program;
+pub mod runtime;
 mod shape;
 
-use wavefit_amdgpu::{CodeObject, Kernel, Target};
-use wavefit_runtime::driver::{DeviceError, Dispatch, Executed};
+use wavefit_amdgpu::{Descriptor, Target};
+use wavefit_runtime::driver::{DeviceError, Executed};
 
 use crate::EmulatorOptions;
-use crate::isa::{Context, Machine, Workspace};
-use crate::memory::Memory;
+use crate::isa::{Context, Machine, Reach, Workspace};
+use crate::memory::{GlobalRaces, Memory};
+use crate::pipeline::Pipeline;
 use crate::state::{Lds, Mode};
 
 use block::BlockRunner;
 use initial_state::InitialState;
 use program::{Code, Program};
+pub use program::{Placement, addresses_in};
+pub use shape::Shape;
 
+/// The type of the AQL packet that starts a kernel.
+pub const KERNEL_DISPATCH: u16 = 2;
 const MAX_BLOCK_THREADS: u32 = 1024;
 /// For a thread. LLVM itself refuses a frame above about half of this for most chips.
 const MAX_SCRATCH_BYTES: u32 = 256 << 10;
-/// What a thread gets on top if the compiler could not bound its stack.
-const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
+
+/// What the hardware learns from a dispatch packet.
+pub struct Launch<'a> {
+    /// The kernel's name in messages.
+    pub symbol: &'a str,
+    pub entry: u64,
+    pub shape: Shape,
+    pub lds_bytes: u64,
+    pub scratch_bytes: u32,
+    /// The addresses of the kernarg segment, the packet itself and its queue.
+    pub arguments: u64,
+    pub packet: u64,
+    pub queue: u64,
+}
 
 pub struct Launcher {
-    kernel: Kernel,
+    descriptor: Descriptor,
     context: Context,
     program: Program,
 }
 
+fn volume(sizes: [u32; 3]) -> u128 {
+    sizes.into_iter().map(u128::from).product()
+}
+
 impl Launcher {
-    pub fn new(device: Target, object: &CodeObject, kernel: &Kernel) -> Self {
-        let context = Context::new(device, object.target, &kernel.descriptor);
-        Launcher { kernel: kernel.clone(), context, program: Program::default() }
+    /// `code` is the target that the kernel was compiled for, and `device` the one that runs it.
+    pub fn new(device: Target, code: Target, descriptor: Descriptor, placement: Placement) -> Self {
+        Launcher { descriptor, context: Context::new(device, code, &descriptor), program: Program::new(placement) }
     }
 
-    pub fn launch(
+    /// Whether the kernel is still the one that earlier launches decoded.
+    pub fn is_current(&self, descriptor: &Descriptor, memory: &mut dyn Memory) -> bool {
+        self.descriptor == *descriptor && self.program.is_current(memory)
+    }
+
+    pub fn run(
         &mut self,
-        object: &CodeObject,
-        dispatch: &Dispatch<'_>,
-        memory: &mut Memory,
+        launch: &Launch<'_>,
+        memory: &mut dyn Memory,
         options: &EmulatorOptions,
     ) -> Result<Executed, DeviceError> {
-        let refuse = |reason| DeviceError::BadLaunch { symbol: self.kernel.name.clone(), reason };
-        let blocks = self.check(dispatch).map_err(refuse)?;
-        let (lds_bytes, scratch_bytes) = (self.lds_bytes(dispatch) as u32, self.scratch_bytes());
-        arguments::place(&self.kernel, dispatch, lds_bytes, scratch_bytes, memory)?;
-        let initial = InitialState::new(&self.kernel, &self.context, dispatch, memory).map_err(refuse)?;
+        let refuse = |reason| DeviceError::BadLaunch { symbol: launch.symbol.into(), reason };
+        let blocks = self.check(launch).map_err(refuse)?;
+        let initial = InitialState::new(self.descriptor, &self.context, launch, memory).map_err(refuse)?;
 
+        let waves = initial.allocate_waves(self.scratch_bytes(launch))?;
+        let data = [
+            (launch.arguments, u64::from(self.descriptor.kernarg_size) + 64),
+            (launch.packet, 64),
+            (launch.queue, 256),
+        ];
         let mut runner = BlockRunner {
-            symbol: &self.kernel.name,
-            waves: initial.allocate_waves(scratch_bytes)?,
+            symbol: launch.symbol,
+            pipelines: waves.iter().filter(|_| options.checks_hazards).map(|_| Pipeline::default()).collect(),
+            waves,
             initial,
-            code: Code::new(&mut self.program, object, self.context),
+            code: Code::new(&mut self.program, self.context),
             machine: Machine {
                 memory,
-                lds: Lds::new(lds_bytes)?,
+                lds: Lds::new(launch.lds_bytes as u32)?,
                 workspace: Workspace::new(),
                 executed: Executed::default(),
+                reach: Reach::Memory,
+                instruction: 0,
+                races: options.checks_global_races.then(|| GlobalRaces::new(self.context.marks_atomic_stores())),
+                launch_data: data.map(|(start, bytes)| start..start.saturating_add(bytes)),
             },
             shuffle: options.shuffle_seed.map(fastrand::Rng::with_seed),
+            spans_two_caches: self.context.processor.has_wgps() && self.descriptor.rsrc1 >> 29 & 1 != 0,
             instruction_limit: options.instruction_limit,
         };
-        let [width, height, _] = dispatch.grid.map(u64::from);
+        let [width, height, _] = launch.shape.grid().map(u64::from);
         for block in block_order(blocks, runner.shuffle.as_mut()) {
             runner.run([block % width, block / width % height, block / width / height].map(|id| id as u32))?;
         }
@@ -72,37 +107,24 @@ impl Launcher {
         Ok(executed)
     }
 
-    fn lds_bytes(&self, dispatch: &Dispatch<'_>) -> u64 {
-        u64::from(self.kernel.descriptor.group_segment_size) + u64::from(dispatch.dynamic_lds_bytes)
-    }
-
-    fn scratch_bytes(&self) -> u32 {
-        let descriptor = &self.kernel.descriptor;
-        let (enabled, dynamic) = (descriptor.rsrc2 & 1, u32::from(descriptor.properties >> 11 & 1));
-        descriptor.private_segment_size.saturating_add(dynamic * DYNAMIC_STACK_BYTES) * enabled
+    /// A kernel whose descriptor does not ask for scratch gets none.
+    fn scratch_bytes(&self, launch: &Launch<'_>) -> u32 {
+        launch.scratch_bytes * (self.descriptor.rsrc2 & 1)
     }
 
     /// The number of blocks, or why the launch is refused.
-    fn check(&self, dispatch: &Dispatch<'_>) -> Result<u64, String> {
-        let Dispatch { grid, block, arguments, .. } = *dispatch;
-        let (processor, descriptor) = (self.context.processor, &self.kernel.descriptor);
-        let volume = |sizes: [u32; 3]| sizes.into_iter().map(u128::from).product::<u128>();
-        let max_threads = self.kernel.max_block_threads.min(MAX_BLOCK_THREADS);
-        let explicit = self.kernel.arguments.iter().filter(|argument| !argument.is_hidden());
-        let argument_bytes = explicit.map(|argument| argument.offset + argument.size).max().unwrap_or(0);
-        let (lds, max_lds, scratch) = (self.lds_bytes(dispatch), processor.lds_bytes(), self.scratch_bytes());
-        let is_short = dispatch.short_items(self.kernel.needs_whole_blocks)?.is_some();
+    fn check(&self, launch: &Launch<'_>) -> Result<u64, String> {
+        let Shape { items, block } = launch.shape;
+        if volume(items) == 0 || volume(block) == 0 {
+            return Err(format!("the launch, {items:?}, and the block, {block:?}, must not be empty"));
+        }
+        let (processor, descriptor, grid) = (self.context.processor, &self.descriptor, launch.shape.grid());
+        let (lds, max_lds, scratch) = (launch.lds_bytes, processor.lds_bytes(), self.scratch_bytes(launch));
 
-        Err(if volume(grid) == 0 || volume(block) == 0 {
-            format!("the grid, {grid:?}, and the block, {block:?}, must not be empty")
-        } else if volume(block) > max_threads.into() {
-            format!("a block of {} threads is more than the kernel's {max_threads}", volume(block))
-        } else if !is_short && (0..3).any(|axis| grid[axis].checked_mul(block[axis]).is_none()) {
-            format!("{grid:?} blocks of {block:?} threads are more than 2^32 - 1 threads on an axis")
+        Err(if volume(block) > MAX_BLOCK_THREADS.into() {
+            format!("a block of {} threads is more than the hardware's {MAX_BLOCK_THREADS}", volume(block))
         } else if processor.generation() >= 12 && grid[1].max(grid[2]) > 1 << 16 {
             format!("{} numbers blocks along y and z with 16 bits, too few for a grid of {grid:?}", processor.name)
-        } else if arguments.len() < argument_bytes as usize {
-            format!("it takes {argument_bytes} bytes of arguments, but got {}", arguments.len())
         } else if lds > max_lds.into() {
             format!("it needs {lds} bytes of LDS, but {} has {max_lds} for a block", processor.name)
         } else if scratch > MAX_SCRATCH_BYTES {

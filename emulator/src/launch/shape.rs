@@ -17,8 +17,9 @@ impl Shape {
         Shape { items, block: array::from_fn(|axis| dispatch.block[axis].min(items[axis])) }
     }
 
-    pub fn dimensions(&self) -> u16 {
-        self.items.iter().rposition(|&threads| threads > 1).map_or(1, |axis| axis as u16 + 1)
+    /// The blocks along each axis, short ones included.
+    pub fn grid(&self) -> [u32; 3] {
+        array::from_fn(|axis| self.items[axis].div_ceil(self.block[axis]))
     }
 
     pub fn whole_blocks(&self, axis: usize) -> u32 {

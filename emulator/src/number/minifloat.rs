@@ -13,7 +13,7 @@ enum Specials {
     NegativeZeroIsNan,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Format {
     bits: u32,
     mantissa_bits: u32,
@@ -43,6 +43,11 @@ impl Format {
             Specials::LastIsNan => self.sign() - 2,
             Specials::NegativeZeroIsNan => self.sign() - 1,
         }
+    }
+
+    #[inline(always)]
+    pub fn least_normal(self) -> f64 {
+        power_of_two(1 - self.bias)
     }
 
     /// The value of the low bits of `code`. A NaN comes out quiet.

@@ -3,6 +3,7 @@
 pub mod division;
 mod float;
 pub mod minifloat;
+pub mod summation;
 pub mod trigonometry;
 
 pub use float::{Brain, Float, Half, NanRule, power_of_two, scale};

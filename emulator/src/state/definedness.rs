@@ -17,6 +17,7 @@ use crate::state::{low_bits, sgprs};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     Vgpr(u32),
+    Agpr(u32),
     Sgpr(u32),
     Scratch(u32),
     Lds(u32),
@@ -28,6 +29,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Origin::Vgpr(index) => write!(out, "v{index}, which was never written"),
+            Origin::Agpr(index) => write!(out, "a{index}, which was never written"),
             Origin::Sgpr(index) => write!(out, "{}, which was never written", sgprs::name(index as u8)),
             Origin::Scratch(address) => write!(out, "scratch at {address:#x}, which was never written"),
             Origin::Lds(address) => write!(out, "LDS at {address:#x}, which was never written"),

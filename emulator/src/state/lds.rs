@@ -9,7 +9,7 @@ use crate::fault::Fault;
 use crate::memory::try_vec;
 use crate::state::{Origin, Row, Vgpr, Word, WordMemory, lanes_of, low_bits};
 
-/// How an instruction touches LDS.
+/// How an instruction touches memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Touch {
     Read,
@@ -17,12 +17,15 @@ pub enum Touch {
     Atomic,
     /// An atomic that does not race with reads: the loop that LLVM builds around it starts with an ordinary read.
     CompareSwap,
+    /// Only on global memory can it be told from a plain read.
+    AtomicRead,
 }
 
 impl Touch {
+    /// Those that LDS sees.
     const ALL: [Touch; 4] = [Touch::Read, Touch::Write, Touch::Atomic, Touch::CompareSwap];
 
-    fn races_with(self, other: Touch) -> bool {
+    pub fn races_with(self, other: Touch) -> bool {
         use Touch::*;
         matches!((self, other), (Write, _) | (_, Write) | (Read, Atomic) | (Atomic, Read))
     }
@@ -31,9 +34,10 @@ impl Touch {
         Touches::from(word) << (32 * self as u32)
     }
 
-    fn verb(self) -> &'static str {
+    pub fn verb(self) -> &'static str {
         match self {
             Touch::Read => "read",
+            Touch::AtomicRead => "read atomically",
             Touch::Write => "written",
             Touch::Atomic | Touch::CompareSwap => "changed atomically",
         }

@@ -20,6 +20,7 @@ pub fn name(index: u8) -> String {
         VCC..TTMP => "vcc".into(),
         TTMP..M0 => format!("ttmp{}", index - TTMP),
         M0 => "m0".into(),
+        EXEC..SCC => "exec".into(),
         SCC => "scc".into(),
         FLAT_SCRATCH..DISCARD => "flat_scratch".into(),
         _ => "a scalar register out of range".into(),

@@ -39,8 +39,8 @@ impl Vgpr {
     }
 
     /// Makes every bit undefined.
-    pub fn forget(&mut self, index: usize) {
-        (self.doubtful, self.blank, self.origin) = (u64::MAX, true, Origin::Vgpr(index as u32));
+    pub fn forget(&mut self, origin: Origin) {
+        (self.doubtful, self.blank, self.origin) = (u64::MAX, true, origin);
     }
 
     /// The lanes in which one of `bits` is undefined, out of `lanes`.

@@ -1,7 +1,9 @@
 //! The state of one wave.
 
+use wavefit_runtime::driver::FaultKind;
+
 use crate::fault::Fault;
-use crate::state::{Scratch, Sgprs, Vgpr, sgprs};
+use crate::state::{Scratch, Sgprs, Vgpr, low_bits, sgprs};
 
 /// The MODE register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +68,17 @@ impl Wave {
             lanes => {
                 let lane = Some(lanes.trailing_zeros() as usize);
                 Err(Fault::undefined(self.sgprs.origin(sgprs::EXEC), lane, "whether the lane is active"))
+            }
+        }
+    }
+
+    /// `what` is an instruction that is defined only for a whole wave.
+    pub fn require_all_lanes(&self, what: &str) -> Result<(), Fault> {
+        match !self.exec() & low_bits(self.lanes() as u32) {
+            0 => Ok(()),
+            absent => {
+                let problem = format!("{what} needs every lane, and EXEC lacks {}", absent.count_ones());
+                Err(Fault::new(FaultKind::DivergentBarrier, Some(absent.trailing_zeros() as usize), problem))
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Runs a few lines of assembly, and checks how they end.
 
+use wavefit_emulator::EmulatorOptions;
 use wavefit_runtime::driver::{DeviceError, Executed, FaultKind};
 
 use crate::arguments;
@@ -17,10 +18,17 @@ pub struct Run {
     pub words: Vec<u32>,
 }
 
-/// Runs `code`, whose lines end in `;`, as one block of 128 threads with a buffer of as many words.
+/// Runs `code`, whose lines end in `;`, as one block of 128 threads with a buffer of as many words. It needs no waits.
 pub fn run_on(chip: Chip, directives: &[&str], code: &str) -> Run {
+    run_with(chip, directives, code, |options| options.checks_hazards = false)
+}
+
+pub fn run_with(chip: Chip, directives: &[&str], code: &str, change: impl FnOnce(&mut EmulatorOptions)) -> Run {
     let image = assemble(chip, directives, &format!("{START}\n{}\ns_endpgm", code.replace(';', "\n")));
-    let device = Device::with_options(chip, &image, |options| options.instruction_limit = 10_000);
+    let device = Device::with_options(chip, &image, |options| {
+        options.instruction_limit = 10_000;
+        change(options);
+    });
     let buffer = device.zeros::<u32>(WORDS);
     Run { outcome: device.launch("test", 1, WORDS as u32, &arguments![buffer]), words: device.download(buffer, WORDS) }
 }

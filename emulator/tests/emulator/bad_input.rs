@@ -7,6 +7,8 @@ use wavefit_amdgpu::CodeObject;
 use wavefit_emulator::{Emulator, EmulatorOptions};
 use wavefit_runtime::driver::{DeviceError, Dispatch, Driver};
 
+use crate::matrices;
+use crate::matrix_cases::cases;
 use crate::support::{Chip, assemble, compile_hip};
 use crate::{arguments, on_chips};
 
@@ -20,7 +22,15 @@ fn position(image: &[u8], bytes: &[u8]) -> usize {
 fn real_code(chip: Chip) -> Vec<u8> {
     let sources = ["features", "rigid_step", "matmul", "particles_to_grid", "group_offsets", "spmv"];
     let source: String = sources.map(|name| format!("#include \"{name}.hip\"\n")).concat();
-    let object = CodeObject::parse(&compile_hip(chip, &source, &[])).unwrap();
+    let mut code = code_of(&compile_hip(chip, &source, &[]));
+    if ["gfx950", "gfx1100", "gfx1250"].contains(&chip.name) {
+        code.extend(code_of(&matrices::compile(chip, &cases(chip))));
+    }
+    code
+}
+
+fn code_of(image: &[u8]) -> Vec<u8> {
+    let object = CodeObject::parse(image).unwrap();
     let kernels = object.kernels.iter().filter(|kernel| kernel.code.end - kernel.code.start < 4096);
     kernels.flat_map(|kernel| object.bytes_at(kernel.code.clone()).unwrap()).copied().collect()
 }

@@ -163,3 +163,9 @@ fn every_wave_must_reach_the_same_barrier() {
     run(&[], &format!("{first_wave_skips}; over:")).stops(DivergentBarrier, &["wave 0 never reaches", "wave 1"]);
     run(&[], &format!("{first_wave_skips}; s_endpgm; over: s_barrier")).stops(DivergentBarrier, &["another barrier"]);
 }
+
+#[test]
+fn every_thread_of_a_wave_must_reach_a_barrier() {
+    run(&[], "v_cmpx_ne_u32 vcc, 70, v0; s_barrier").stops(DivergentBarrier, &["without 1 of", "wave 1, lane 6"]);
+    run(&[], "v_cmpx_ne_u32 vcc, 70, v0; s_mov_b64 exec, -1; s_barrier").stores(|_| 0);
+}

@@ -30,11 +30,18 @@ const N: usize = 777;
 const BLOCKS: [usize; 2] = [N.div_ceil(256), 1];
 const BLOCK: [u32; 2] = [256, 1];
 
+/// For kernels that stride over 16-byte vectors: even of bytes, some threads take two, and a few elements are left over.
+const LONG: usize = 8999;
+const STRIDING_BLOCKS: [usize; 2] = [2, 1];
+const STRIDE: u32 = STRIDING_BLOCKS[0] as u32 * BLOCK[0];
+
 fn check_with(code: Chip, device: Chip, flags: &[&str]) {
     let source: String = KERNELS.iter().map(|(name, _)| format!("#include \"{name}.hip\"\n")).collect();
     let image = compile_hip(code, &source, &[flags, &["-ffast-math"]].concat());
     for seed in [None, Some(7)] {
-        let device = Device::with_options(device, &image, |options| options.shuffle_seed = seed);
+        let device = Device::with_options(device, &image, |options| {
+            (options.shuffle_seed, options.checks_global_races) = (seed, seed.is_some())
+        });
         KERNELS.iter().for_each(|(_, check)| check(&device));
     }
 }
@@ -114,8 +121,10 @@ fn black_scholes(device: &Device) {
 }
 
 fn dot(device: &Device) {
-    let (x, y, total) = (random(N, 0.0, 1.0, 1), random(N, 0.0, 1.0, 2), device.zeros::<f32>(1));
-    device.run("dot", BLOCKS, BLOCK, &arguments![device.upload(&x), device.upload(&y), total, N as i32]);
+    // Terms near 1, so that the tolerance hides no missing one.
+    let (x, y, total) = (random(LONG, 0.98, 1.02, 1), random(LONG, 0.98, 1.02, 2), device.zeros::<f32>(1));
+    let arguments = arguments![device.upload(&x), device.upload(&y), total, LONG as u32, STRIDE];
+    device.run("dot", STRIDING_BLOCKS, BLOCK, &arguments);
     assert_close(device, total, &[x.iter().zip(&y).map(|(x, y)| x * y).sum()]);
 }
 
@@ -134,11 +143,12 @@ fn group_offsets(device: &Device) {
 }
 
 fn histogram(device: &Device) {
-    let (pixels, counts): ([u8; N], _) = (from_fn(|i| (i * i % 251) as u8), device.zeros::<i32>(256));
-    let executed = device.run("histogram", BLOCKS, BLOCK, &arguments![device.upload(&pixels), counts, N as i32]);
+    let (pixels, counts): ([u8; LONG], _) = (from_fn(|i| (i * i % 251) as u8), device.zeros::<i32>(256));
+    let arguments = arguments![device.upload(&pixels), counts, LONG as u32, STRIDE];
+    let executed = device.run("histogram", STRIDING_BLOCKS, BLOCK, &arguments);
     let expected: [i32; 256] = from_fn(|bin| pixels.iter().filter(|&&pixel| usize::from(pixel) == bin).count() as i32);
     assert_eq!(device.download::<i32>(counts, 256), expected, "{}", device.chip);
-    assert_eq!(executed.atomics, N as u64);
+    assert_eq!(executed.atomics, u64::from(STRIDE));
 }
 
 fn jacobi(device: &Device) {
@@ -199,9 +209,13 @@ fn matmul(device: &Device) {
 }
 
 fn max_abs(device: &Device) {
-    let (x, peak) = (random(N, -9.0, 5.0, 1), device.zeros::<f32>(1));
-    device.run("max_abs", BLOCKS, BLOCK, &arguments![device.upload(&x), peak, N as i32]);
-    assert_eq!(device.download::<f32>(peak, 1), [x.iter().fold(0.0, |peak, x| x.abs().max(peak))], "{}", device.chip);
+    // In a vector, and among the elements that are left over.
+    for place in [LONG / 2, LONG - 1] {
+        let (mut x, peak) = (random(LONG, -9.0, 5.0, 1), device.zeros::<f32>(1));
+        x[place] = -9.5;
+        device.run("max_abs", STRIDING_BLOCKS, BLOCK, &arguments![device.upload(&x), peak, LONG as u32, STRIDE]);
+        assert_eq!(device.download::<f32>(peak, 1), [9.5], "{}", device.chip);
+    }
 }
 
 fn nbody(device: &Device) {
@@ -295,10 +309,12 @@ fn saxpy(device: &Device) {
 }
 
 fn select_and_scale(device: &Device) {
-    let (x, count, kept) = (random(N, -1.0, 1.0, 1), device.upload(&[99]), device.zeros::<f32>(N));
+    let (mut x, count, kept) = (random(LONG, -1.0, 1.0, 1), device.upload(&[99]), device.zeros::<f32>(LONG));
+    x[LONG - 1] = 0.5;
     device.run("clear_count", [1, 1], [1, 1], &arguments![count]);
-    device.run("select_above", BLOCKS, BLOCK, &arguments![0.25f32, device.upload(&x), count, kept, N as i32]);
-    device.run("scale_kept", BLOCKS, BLOCK, &arguments![count, kept]);
+    let arguments = arguments![0.25f32, device.upload(&x), count, kept, LONG as u32];
+    device.run("select_above", [LONG.div_ceil(16 * 256), 1], BLOCK, &arguments);
+    device.run("scale_kept", STRIDING_BLOCKS, BLOCK, &arguments![count, kept, STRIDE]);
     let mut expected: Vec<_> = x.iter().filter(|&&x| x > 0.25).map(|x| 2.0 * x).collect();
     let mut actual = device.download::<f32>(kept, device.download::<u32>(count, 1)[0] as usize);
     expected.sort_by(f32::total_cmp);

@@ -87,3 +87,10 @@ fn swaps_and_permutes_move_values_between_registers_and_lanes() {
         run_on(chip("gfx950", 64), &[], &code).stores(|word| if word & size == 0 { u32::MAX } else { word - size });
     }
 }
+
+#[test]
+fn gfx1250_takes_the_high_bits_of_vgprs_from_any_immediate_for_the_mode() {
+    let code = "v_mov_b32 v2, 1; s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 0x1001; v_mov_b32 v2, 7
+        s_set_vgpr_msb 1; v_add_nc_u32 v2, v2, v2; s_set_vgpr_msb 0; global_store_b32 v1, v2, s[4:5]";
+    run_on(chip("gfx1250", 32), &["next_free_vgpr 272"], code).stores(|_| 7 + 1);
+}

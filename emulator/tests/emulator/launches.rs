@@ -154,3 +154,18 @@ fn a_wave_that_waits_for_a_later_one_does_not_starve_it() {
     device.run("wait", [1, 1], [128, 1], &arguments![flags]);
     assert_eq!(device.download::<i32>(flags, 2), [1, 2]);
 }
+
+#[test]
+fn a_launch_has_three_dimensions_and_no_zeros_in_its_padding() {
+    let source = "KERNEL(1) peek(short *out, char last) {
+        typedef __attribute__((address_space(4))) short *Shorts;
+        out[0] = ((Shorts)__builtin_amdgcn_dispatch_ptr())[1];
+        out[1] = ((Shorts)__builtin_amdgcn_implicitarg_ptr())[32];
+        out[2] = ((Shorts)__builtin_amdgcn_kernarg_segment_ptr())[5];
+        out[3] = ((Shorts)__builtin_amdgcn_implicitarg_ptr())[12];
+    }";
+    let device = Device::new(GFX942, &hip(source));
+    let out = device.zeros::<u16>(4);
+    device.run("peek", [1, 1], [1, 1], &arguments![out, 0u8]);
+    assert_eq!(device.download::<u16>(out, 4), [3, 3, 0xa5a5, 0xa5a5]);
+}

@@ -10,13 +10,22 @@ mod cases;
 mod faults;
 mod features;
 mod floats;
+mod hazards;
 mod hip_kernels;
 mod instructions;
 mod integers;
 mod launches;
 mod linked;
 mod math;
+mod matrices;
+mod matrix_cases;
+mod matrix_hazards;
+mod matrix_rules;
+mod packets;
+mod races;
 mod short_blocks;
+mod traffic;
+mod waits;
 
 /// A test for each family, and each wave size that it has, that calls `$check` with the chip.
 #[macro_export]

@@ -68,6 +68,10 @@ pub fn compile_hip(chip: Chip, source: &str, flags: &[&str]) -> Vec<u8> {
     let mut arguments = vec!["-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"];
     arguments.extend(["-O3", "-munsafe-fp-atomics", "-I", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/hip")]);
     arguments.extend([&architecture, &wave, &version, lanes, "source", "-o", "image"]);
+    if processor.generation() == 11 {
+        // This clang makes pairs that the emulator refuses.
+        arguments.extend(["-mllvm", "-amdgpu-enable-vopd=0"]);
+    }
     arguments.extend(flags);
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("source"), source).unwrap();
@@ -76,10 +80,14 @@ pub fn compile_hip(chip: Chip, source: &str, flags: &[&str]) -> Vec<u8> {
 }
 
 /// Assembles a kernel `test` that takes one 8-byte argument, and starts with its address in `s[0:1]`.
-/// It has 32 vector registers. `directives` are more lines for its descriptor, without their `.amdhsa_`.
+/// It has 32 vector registers by default. `directives` are more lines for its descriptor, without their `.amdhsa_`.
 pub fn assemble(chip: Chip, directives: &[&str], code: &str) -> Vec<u8> {
-    let mut lines = vec!["user_sgpr_kernarg_segment_ptr 1", "next_free_vgpr 32", "next_free_sgpr 32"];
-    lines.extend(["gfx90a", "gfx942", "gfx950"].contains(&chip.name).then_some("accum_offset 28"));
+    let mut lines = vec!["user_sgpr_kernarg_segment_ptr 1", "next_free_sgpr 32"];
+    let has = |name| directives.iter().any(|line| line.starts_with(name));
+    lines.extend((!has("next_free_vgpr")).then_some("next_free_vgpr 32"));
+    lines.extend(
+        (["gfx90a", "gfx942", "gfx950"].contains(&chip.name) && !has("accum_offset")).then_some("accum_offset 28"),
+    );
     lines.extend(directives);
     let directives: String = lines.iter().map(|line| format!(".amdhsa_{line}\n")).collect();
     let source = format!(

@@ -33,7 +33,8 @@ impl ParallelRange {
         self
     }
 
-    /// Fixes the threads of a block: a constant for each axis, or one for the last axis.
+    /// Fixes the threads of a block: a number for each axis, or one for the last axis. Each is a constant, or follows
+    /// from [`Builder::wave_size`] and pinned arguments.
     pub fn block(mut self, threads: impl IntoIterator<Item = impl Into<Value>>) -> Self {
         self.block = threads.into_iter().map(Into::into).collect();
         self
@@ -55,6 +56,7 @@ pub(super) enum Construct {
     For,
     Loop { is_left: bool },
     Parallel,
+    Map { shape: [u32; 2] },
 }
 
 #[derive(Debug)]
@@ -178,7 +180,9 @@ impl Builder<'_> {
         self.checked(|this| {
             let rank = range.bounds.len() / 2;
             let numbers = range.bounds.iter().chain([&range.cap]).chain(&range.block);
-            let operands = numbers.map(|&number| this.widen(number)).collect::<Checked<Values>>()?;
+            let operands = numbers
+                .map(|&number| this.widen(number, "a number in a parallel loop's head"))
+                .collect::<Checked<Values>>()?;
             rules::launch_hints(&this.function, rank, operands[2 * rank], &operands[2 * rank + 1..])?;
             let indices: Values = (0..rank).map(|_| this.function.new_scalar(Scalar::I64)).collect();
             let body = this.function.new_region(&indices);
@@ -197,6 +201,9 @@ impl Builder<'_> {
             let (terminator, is_left) = match construct {
                 Construct::Function | Construct::Then { .. } => {
                     return Err(ErrorKind::misplaced("`end`", "has no branch or loop to close"));
+                }
+                Construct::Map { .. } => {
+                    return Err(ErrorKind::misplaced("`end`", "cannot close a map; `end_map` does"));
                 }
                 Construct::Else { then_ends_normally } => (InstKind::Yield, then_ends_normally || !ended),
                 Construct::For | Construct::Parallel => (InstKind::Continue(region), true),
@@ -273,7 +280,13 @@ impl Builder<'_> {
         self.scope().reachable && !self.scope().ended
     }
 
-    fn open(&mut self, kind: InstKind, operands: &[ValueId], region: RegionId, construct: Construct) -> Checked {
+    pub(super) fn open(
+        &mut self,
+        kind: InstKind,
+        operands: &[ValueId],
+        region: RegionId,
+        construct: Construct,
+    ) -> Checked {
         rules::within("the nesting of branches and loops", self.scopes.len(), limits::NESTING)?;
         let reachable = self.is_reached();
         self.emit(kind, operands, &[])?;
@@ -287,10 +300,10 @@ impl Builder<'_> {
         depth.ok_or(ErrorKind::OutOfScope { what: "loop" })
     }
 
-    /// A number of a parallel range, as an `i64`.
-    fn widen(&mut self, number: Value) -> Checked<ValueId> {
+    /// A number of a range, as an `i64`.
+    pub(super) fn widen(&mut self, number: Value, what: &str) -> Checked<ValueId> {
         let mut number = self.resolve(number)?;
-        rules::integer(&self.function, number, "a number in a parallel loop's head")?;
+        rules::integer(&self.function, number, what)?;
         if self.function.ty(number) == Scalar::U64 {
             // Wrapping to a negative start would turn an empty range into a vast one.
             let greatest = self.function.intern(i64::MAX as u64);

@@ -1,33 +1,49 @@
 //! Makes a function without text. Every call checks what it is given, so misuse is an error and never a panic.
 
 mod control;
+mod fragments;
 mod operations;
+mod views;
 
 pub use control::{Loop, ParallelRange};
+pub use views::Slice;
 
 use cranelift_entity::SecondaryMap;
+use hashbrown::HashMap;
 
 use crate::function::{Array, Function, Input, InstKind, RegionId, Space, ValueId, Values};
 use crate::op::Op;
+use crate::rules::views::ViewType;
 use crate::rules::{self, Checked};
-use crate::{Callee, Constant, ErrorKind, Location, Module, Result, Scalar, limits, module, parse, ssa};
+use crate::{
+    Callee, Constant, ErrorKind, Fragment, Location, Module, Result, Scalar, Type, limits, module, parse, ssa,
+};
 use control::{Construct, Scope};
 
-/// A scalar or an array in the function that is being built. A Rust number converts to one, as a constant.
+/// A scalar, an array or a fragment in the function that is being built. A Rust number converts to one, as a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value(Handle);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Handle {
     Constant(Constant),
-    Defined { owner: u64, id: ValueId, ty: Scalar },
+    Defined { owner: u64, id: ValueId, ty: Type },
 }
 
 impl Value {
-    /// Its type, or that of an array's elements.
+    /// Its type, or that of the elements of an array or a fragment.
     pub fn ty(self) -> Scalar {
+        self.whole_type().element()
+    }
+
+    /// Its type, if it is a fragment.
+    pub fn fragment(self) -> Option<Fragment> {
+        if let Type::Fragment(fragment) = self.whole_type() { Some(fragment) } else { None }
+    }
+
+    fn whole_type(self) -> Type {
         match self.0 {
-            Handle::Constant(constant) => constant.ty(),
+            Handle::Constant(constant) => constant.ty().into(),
             Handle::Defined { ty, .. } => ty,
         }
     }
@@ -44,12 +60,12 @@ impl<T: Into<Constant>> From<T> for Value {
     }
 }
 
-/// A scalar that can be assigned, from [`Builder::variable`].
+/// A scalar, a fragment or an array that can be assigned, from [`Builder::variable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variable(Value);
 
 impl Variable {
-    /// Its type.
+    /// Its type, or that of its elements.
     pub fn ty(self) -> Scalar {
         self.0.ty()
     }
@@ -69,12 +85,15 @@ pub struct Builder<'m> {
     scopes: Vec<Scope>,
     /// The depth and the region of each value's definition. Those without one are visible everywhere.
     homes: SecondaryMap<ValueId, Option<(usize, RegionId)>>,
+    /// The variables that hold arrays.
+    array_variables: HashMap<ValueId, ViewType>,
 }
 
 impl<'m> Builder<'m> {
     pub(crate) fn new(module: &'m mut Module, function: Function) -> Self {
         let scopes = vec![Scope::new(function.body, Construct::Function, true)];
-        Builder { module, function, owner: module::new_owner(), location: None, scopes, homes: SecondaryMap::new() }
+        let (homes, array_variables) = Default::default();
+        Builder { module, function, owner: module::new_owner(), location: None, scopes, homes, array_variables }
     }
 
     /// Says where in the DSL's source the next calls come from. Every message about them names that place, when
@@ -98,9 +117,17 @@ impl<'m> Builder<'m> {
 
     /// Adds a scalar parameter.
     pub fn parameter(&mut self, name: &str, ty: Scalar) -> Result<Value> {
+        self.typed_parameter(name, ty.into())
+    }
+
+    /// Adds a parameter of any type but an array's. Only a device function can take a fragment.
+    pub fn typed_parameter(&mut self, name: &str, ty: Type) -> Result<Value> {
         self.checked(|this| {
             this.check_input_name(name)?;
-            let value = this.function.new_scalar(ty);
+            if let Type::Fragment(fragment) = ty {
+                rules::fragments::shape(fragment)?;
+            }
+            let value = this.function.new_value(ty);
             this.function.params.push(Input { name: name.into(), value });
             Ok(this.handle(value))
         })
@@ -141,33 +168,42 @@ impl<'m> Builder<'m> {
 
     /// Sets the types that the function returns.
     pub fn returns(&mut self, types: &[Scalar]) {
-        self.function.results = types.to_vec();
+        self.function.results = types.iter().map(|&ty| ty.into()).collect();
     }
 
-    /// The dimensions of an array, as `i64` values. A scalar has none.
-    pub fn shape(&mut self, array: Value) -> Result<Vec<Value>> {
-        self.checked(|this| {
-            let array = this.resolve(array)?;
-            Ok(this.function.dims(array).iter().map(|&dim| this.handle(dim)).collect())
-        })
+    /// Adds one of any type to those. Only a device function can return a fragment.
+    pub fn add_result(&mut self, ty: Type) {
+        self.function.results.push(ty);
     }
 
     /// Declares a variable, of the type of its first value. The name is for messages.
+    ///
+    /// One that starts as an array can take any of that rank and element type, which is writable if the first is.
     pub fn variable(&mut self, name: &str, initial: impl Into<Value>) -> Result<Variable> {
         self.checked(|this| {
             let initial = this.resolve(initial.into())?;
-            let element = rules::scalar(&this.function, initial, format_args!("the value of `{name}`"))?;
+            let ty = this.function.whole_type(initial);
+            let (element, array) = (ty.element(), this.function.array(initial).map(ViewType::of));
             let cell = Array { name: name.into(), element, dims: Values::new(), space: Space::Private, mutable: true };
             let cell = this.function.new_array(cell);
+            this.array_variables.extend(array.map(|array| (cell, array)));
             this.emit(InstKind::Local, &[], &[cell])?;
             this.emit(InstKind::Op(Op::Store), &[cell, initial], &[])?;
-            Ok(Variable(this.handle(cell)))
+            Ok(Variable(Value(Handle::Defined { owner: this.owner, id: cell, ty })))
         })
     }
 
     /// The value that a variable has here.
     pub fn get(&mut self, variable: Variable) -> Result<Value> {
-        self.load(variable.0, &[])
+        self.checked(|this| {
+            let cell = this.resolve(variable.0)?;
+            let value = match this.array_variables.get(&cell).zip(this.function.array(cell)) {
+                Some((&ty, own)) => this.new_view(own.name.clone(), ty),
+                None => this.function.new_value(variable.0.whole_type()),
+            };
+            this.emit(InstKind::Op(Op::Load), &[cell], &[value])?;
+            Ok(this.handle(value))
+        })
     }
 
     /// Assigns a variable.
@@ -175,13 +211,19 @@ impl<'m> Builder<'m> {
         self.checked(|this| {
             let (cell, value) = (this.resolve(variable.0)?, this.resolve(value.into())?);
             let name = this.function.array(cell).map_or("", |cell| &cell.name);
-            rules::typed(&this.function, value, variable.ty(), format_args!("a value for `{name}`"))?;
+            let what = format_args!("a value for `{name}`");
+            match this.array_variables.get(&cell) {
+                Some(&ty) => _ = rules::views::suits(&this.function, value, ty, what)?,
+                None => rules::typed(&this.function, value, variable.0.whole_type(), what)?,
+            }
             let depth = this.homes[cell].map_or(0, |(depth, _)| depth);
-            if this.scopes[depth + 1..].iter().any(|scope| scope.construct == Construct::Parallel) {
-                return Err(ErrorKind::NotWritable {
-                    name: name.into(),
-                    reason: "it is declared outside the parallel loop",
-                });
+            let bars = |scope: &Scope| match scope.construct {
+                Construct::Parallel => Some("it is declared outside the parallel loop"),
+                Construct::Map { .. } => Some("it is declared outside the map"),
+                _ => None,
+            };
+            if let Some(reason) = this.scopes[depth + 1..].iter().find_map(bars) {
+                return Err(ErrorKind::NotWritable { name: name.into(), reason });
             }
             this.emit(InstKind::Op(Op::Store), &[cell, value], &[])
         })
@@ -204,6 +246,7 @@ impl<'m> Builder<'m> {
             (1, false) => Err(ErrorKind::MissingReturn { name: this.function.name.clone() }),
             _ => Err(ErrorKind::misplaced("a branch or a loop", "is still open; close it with `end`")),
         })?;
+        crate::views::variables::lower(&mut self.function, self.array_variables.into_keys().collect())?;
         ssa::promote_variables(&mut self.function);
         Ok((self.module, self.function))
     }
@@ -212,12 +255,26 @@ impl<'m> Builder<'m> {
         self.module
     }
 
-    pub(crate) fn result_types(&self) -> &[Scalar] {
+    pub(crate) fn result_types(&self) -> &[Type] {
         &self.function.results
     }
 
-    /// Fails unless the value is a scalar of this type.
-    pub(crate) fn expect_type(&mut self, value: Value, ty: Scalar, what: impl std::fmt::Display) -> Result<()> {
+    /// The type of a fragment with these constants for its sides.
+    pub(crate) fn fragment_type(&mut self, element: Scalar, sides: &[Value]) -> Result<Fragment> {
+        self.checked(|this| {
+            this.resolve_all(sides).and_then(|sides| rules::fragments::stated(&this.function, element, &sides))
+        })
+    }
+
+    /// The number of an integer constant that is at least `least`.
+    pub(crate) fn constant_from(&mut self, value: Value, least: i64, what: &str) -> Result<i64> {
+        self.checked(|this| {
+            this.resolve(value).and_then(|value| rules::constant_from(&this.function, value, least, what))
+        })
+    }
+
+    /// Fails unless the value has this type.
+    pub(crate) fn expect_type(&mut self, value: Value, ty: Type, what: impl std::fmt::Display) -> Result<()> {
         self.checked(|this| this.resolve(value).and_then(|value| rules::typed(&this.function, value, ty, what)))
     }
 
@@ -271,7 +328,7 @@ impl<'m> Builder<'m> {
     }
 
     fn handle(&self, id: ValueId) -> Value {
-        let defined = Handle::Defined { owner: self.owner, id, ty: self.function.ty(id) };
+        let defined = Handle::Defined { owner: self.owner, id, ty: self.function.whole_type(id) };
         Value(self.function.constant(id).map_or(defined, Handle::Constant))
     }
 

@@ -2,13 +2,15 @@
 
 use super::{Builder, Value};
 use crate::function::{InstKind, ValueId, Values};
-use crate::op::{Op, Outcome, op_table};
+use crate::op::{Effect, Op, Outcome};
 use crate::rules::{self, Checked};
-use crate::{Callee, ErrorKind, Message, Result, Scalar};
+use crate::{Callee, ErrorKind, Message, Result, Scalar, op_table};
 
 macro_rules! method {
     ($op:ident $name:ident Read $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
     ($op:ident $name:ident Write $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
+    ($op:ident $name:ident WaveRead $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
+    ($op:ident $name:ident WaveWrite $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
     ($op:ident $name:ident AtomicRead $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
     ($op:ident $name:ident Atomic $($rest:tt)*) => { method!(@place $op $name $($rest)*); };
     (@place $op:ident $name:ident ($($operand:ident)*) Nothing $doc:literal) => {
@@ -44,9 +46,11 @@ macro_rules! method {
 }
 
 macro_rules! methods {
-    ($($op:ident $name:ident $_syntax:ident $(($_symbol:literal))? $_class:ident $effect:ident
-       ($($operand:ident: $_rule:ident),*) -> $result:ident $doc:literal;)*) => {
-        /// The operators and built-in functions of the kernel language.
+    (public {$(
+        $op:ident $name:ident $_syntax:ident $(($_symbol:literal))? $_class:ident $effect:ident $([$_combiner:ident])?
+        ($($operand:ident: $_rule:ident),*) -> $result:ident $(per $_level:ident)? $doc:literal;
+    )*} internal $_internal:tt) => {
+        /// The operators and built-in functions of the kernel language. Those of arithmetic take fragments too, by elements.
         #[allow(clippy::wrong_self_convention, reason = "the names are the language's")]
         impl Builder<'_> {
             $(method!($op $name $effect ($($operand)*) $result $doc);)*
@@ -83,7 +87,7 @@ impl Builder<'_> {
             let arguments = this.resolve_all(arguments)?;
             let function = this.module.function(callee.id);
             rules::call(&this.function, function, &arguments)?;
-            let results: Values = function.results.iter().map(|&ty| this.function.new_scalar(ty)).collect();
+            let results: Values = function.results.iter().map(|&ty| this.function.new_value(ty)).collect();
             this.emit(InstKind::Call(callee.id), &arguments, &results)?;
             Ok(results.iter().map(|&result| this.handle(result)).collect())
         })
@@ -125,11 +129,19 @@ impl Builder<'_> {
     }
 
     pub(super) fn apply(&mut self, op: Op, operands: &[ValueId], given: Option<Scalar>) -> Checked<Option<ValueId>> {
+        if let (Op::Select, &[condition, a, b]) = (op, operands)
+            && self.function.array(a).or(self.function.array(b)).is_some()
+        {
+            return self.select_array([condition, a, b]).map(Some);
+        }
+        if op.effect() == Effect::Pure && operands.iter().any(|&operand| self.function.fragment(operand).is_some()) {
+            return self.apply_to_elements(op, operands, given).map(Some);
+        }
         let ty = rules::op(&self.function, op, operands, given)?;
-        if let Some(folded) = ty.and_then(|ty| self.function.fold(op, operands, ty)) {
+        if let Some(folded) = ty.and_then(|ty| self.function.fold(op, operands, ty.element())) {
             return Ok(Some(folded));
         }
-        let result = ty.map(|ty| self.function.new_scalar(ty));
+        let result = ty.map(|ty| self.function.new_value(ty));
         self.emit(InstKind::Op(op), operands, result.as_slice())?;
         Ok(result)
     }

@@ -2,11 +2,14 @@
 
 use hashbrown::HashMap;
 
+use super::bounds::Bounded;
+use super::doubts::Cell;
 use crate::function::{Function, InstId, Space, ValueId};
 use crate::rules::Checked;
 use crate::{Constant, ErrorKind, Message, Scalar};
 
-/// An array in one of a run's buffers. The offset and the strides count elements.
+/// An array in one of a run's buffers. The offset and the strides count elements. With no shape it stands for an
+/// address, which thread IR indexes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct View {
     /// Which buffer.
@@ -28,13 +31,30 @@ impl View {
     }
 }
 
+/// The value in an element's bytes.
+pub(super) fn decode(ty: Scalar, element: &[u8]) -> Constant {
+    let mut bytes = [0; 8];
+    bytes[..element.len()].copy_from_slice(element);
+    let bits = u64::from_le_bytes(bytes);
+    if ty == Scalar::Bool { (bits != 0).into() } else { Constant::from_bits(ty, bits) }
+}
+
 /// Tells one local array from another: the thread that owns it, if one does, and the calls that lead to it.
 pub(super) type LocalKey = (Option<usize>, Vec<InstId>);
+
+/// The largest local array that is stored whole.
+const DENSE_BYTES: u64 = 1024;
+
+/// The elements of a local array. Of a large one only those that were accessed exist, so zeroing it costs nothing.
+enum Local {
+    Dense(Vec<u8>),
+    Sparse(HashMap<usize, [u8; 8]>),
+}
 
 pub(super) struct Memory<'a> {
     given: &'a mut [Vec<u8>],
     /// The buffers of local arrays, numbered after the given ones.
-    local: Vec<Vec<u8>>,
+    local: Vec<Local>,
     local_views: HashMap<LocalKey, usize>,
     views: Vec<View>,
 }
@@ -49,13 +69,22 @@ impl<'a> Memory<'a> {
         self.views.len() - 1
     }
 
+    pub fn view(&self, view: usize) -> &View {
+        &self.views[view]
+    }
+
     pub fn shape(&self, view: usize) -> &[usize] {
         &self.views[view].shape
     }
 
-    /// The view of a local array, which is zeroed if it is private.
-    pub fn declare(&mut self, key: LocalKey, function: &Function, array: ValueId) -> usize {
-        let view = *self.local_views.entry(key).or_insert_with(|| {
+    pub fn buffer(&self, view: usize) -> usize {
+        self.views[view].buffer
+    }
+
+    /// The view of a local array, which is zeroed if it is private, and about how many bytes were newly taken for it.
+    pub fn declare(&mut self, key: LocalKey, function: &Function, array: ValueId) -> (usize, usize) {
+        let mut taken = 0;
+        let view = *self.local_views.entry(key).or_insert_with_key(|(_, path)| {
             let shape: Vec<_> = function
                 .dims(array)
                 .iter()
@@ -63,31 +92,53 @@ impl<'a> Memory<'a> {
                 .map(|dim| dim.bits() as usize)
                 .collect();
             self.views.push(View::row_major(self.given.len() + self.local.len(), function.ty(array), &shape));
-            self.local.push(vec![0; function.array_bytes(array) as usize]);
+            let dense =
+                Some(function.array_bytes(array)).filter(|&bytes| bytes <= DENSE_BYTES).map(|bytes| bytes as usize);
+            self.local.push(dense.map_or_else(|| Local::Sparse(HashMap::new()), |bytes| Local::Dense(vec![0; bytes])));
+            taken = dense.unwrap_or(0)
+                + size_of::<(LocalKey, View, Local)>()
+                + size_of_val(&path[..])
+                + 2 * size_of_val(&shape[..]);
             self.views.len() - 1
         });
         if function.array(array).is_some_and(|array| array.space == Space::Private) {
-            self.local[self.views[view].buffer - self.given.len()].fill(0);
+            match &mut self.local[self.views[view].buffer - self.given.len()] {
+                Local::Dense(bytes) => bytes.fill(0),
+                Local::Sparse(elements) => *elements = HashMap::new(),
+            }
         }
-        view
+        (view, taken)
     }
 
-    /// The bytes of an element of the array that the source calls `name`.
-    pub fn element(&mut self, view: usize, indices: &[Constant], name: &str) -> Checked<&mut [u8]> {
+    /// The place and the bytes of an element of the array that the source calls `name`.
+    pub fn element(&mut self, view: usize, indices: &[Bounded], name: &str) -> Checked<(Cell, &mut [u8])> {
         let view = &self.views[view];
         let mut position = view.offset as i128;
-        for ((index, &length), &stride) in indices.iter().zip(&view.shape).zip(&view.strides) {
+        if let ([], [(index, _)]) = (&view.shape[..], indices) {
+            position += index.integer();
+        }
+        for (((index, _), &length), &stride) in indices.iter().zip(&view.shape).zip(&view.strides) {
             if !(0..length as i128).contains(&index.integer()) {
-                let values = indices.iter().copied().chain(view.shape.iter().map(|&length| (length as u64).into()));
+                let values = indices
+                    .iter()
+                    .map(|&(index, _)| index)
+                    .chain(view.shape.iter().map(|&length| (length as u64).into()));
                 return Err(ErrorKind::failed(Message::out_of_bounds(name, indices.len()).fill(values)));
             }
             position += index.integer() * stride as i128;
         }
-        let buffer = match view.buffer.checked_sub(self.given.len()) {
-            Some(local) => self.local.get_mut(local),
-            None => self.given.get_mut(view.buffer),
-        };
-        let element = || buffer?.chunks_exact_mut(view.element.bytes()).nth(usize::try_from(position).ok()?);
-        element().ok_or_else(|| ErrorKind::failed(format!("the view `{name}` reaches outside its buffer")))
+        let element = usize::try_from(position).ok().and_then(|position| {
+            let bytes = view.element.bytes();
+            let buffer = match view.buffer.checked_sub(self.given.len()) {
+                None => &mut self.given[view.buffer],
+                Some(local) => match self.local.get_mut(local)? {
+                    Local::Dense(buffer) => buffer,
+                    Local::Sparse(elements) => return Some(&mut elements.entry(position).or_default()[..bytes]),
+                },
+            };
+            buffer.chunks_exact_mut(bytes).nth(position)
+        });
+        let element = element.map(|bytes| ((view.buffer, position as usize), bytes));
+        element.ok_or_else(|| ErrorKind::failed(format!("the view `{name}` reaches outside its buffer")))
     }
 }

@@ -1,37 +1,56 @@
 //! One thread of the interpreter. Its whole state is data, so it can stop at a barrier and go on later.
 
+mod branches;
+mod internal;
+mod views;
+
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
 use super::Machine;
-use super::memory::Memory;
+use super::bounds::{Bound, Bounded};
+use super::doubts::Access;
+use super::memory::{Memory, View, decode};
 use crate::eval::{compare, evaluate};
 use crate::function::{Function, InstId, InstKind, RegionId, Space, ValueData, ValueId};
 use crate::op::{Effect, Op};
 use crate::rules::Checked;
 use crate::{Constant, ErrorKind, Location, Message, Result, Scalar};
 
-/// What a value holds: a scalar, or one of the memory's views.
+/// What counts as one more step, so that a limit on steps bounds time and memory: an instruction's operands, the
+/// values of a function that is entered, and the bytes that stay taken.
+const OPERANDS_OF_A_STEP: usize = 8;
+const SLOTS_OF_A_STEP: usize = 32;
+const BYTES_OF_A_STEP: usize = 16;
+
+/// What a value holds: a scalar, one of the machine's fragments, or one of the memory's views.
 #[derive(Clone, Copy)]
 pub(super) enum Slot {
-    Scalar(Constant),
+    Scalar(Bounded),
+    Fragment(usize),
     Array(usize),
 }
 
 /// Why a thread is not running.
 pub(super) enum Stop {
-    Returned(Vec<Constant>),
+    Returned(Vec<Bounded>),
     Parallel(InstId, RegionId),
     /// At a block or wave operation.
-    Waiting(Op),
+    Waiting(InstKind),
+    /// At the end of a map's body, with an element.
+    Mapped(Bounded),
     /// Its iteration is over.
     Ended,
+    /// Thread IR has reported a failed assert.
+    Failed,
 }
 
-/// Where a thread stands in a parallel range.
+/// Where a thread stands in a parallel range. For thread IR, the axes are x, y and z.
 #[derive(Clone, Default)]
 pub(super) struct Ids {
     pub number: usize,
+    /// A number that no other iteration of the run has.
+    pub iteration: u64,
     pub thread: SmallVec<[u64; 3]>,
     pub block: SmallVec<[u64; 3]>,
 }
@@ -50,15 +69,31 @@ pub(super) struct Thread<'a> {
     callers: Vec<Frame<'a>>,
     /// `None` outside parallel loops.
     ids: Option<Ids>,
+    /// The instruction under way through which a device may take another path.
+    doubted: Option<branches::Depth>,
 }
 
-type Slots = SmallVec<[Slot; 4]>;
+pub(super) type Slots = SmallVec<[Slot; 4]>;
 
 impl Slot {
-    fn scalar(self) -> Constant {
+    pub fn exact(value: Constant) -> Slot {
+        Slot::Scalar((value, Bound::default()))
+    }
+
+    pub fn scalar(self) -> Constant {
+        self.bounded().0
+    }
+
+    pub fn is_exact(self) -> bool {
+        !matches!(self, Slot::Scalar((_, bound)) if !bound.is_exact())
+    }
+
+    pub fn bounded(self) -> Bounded {
         match self {
             Slot::Scalar(value) => value,
-            Slot::Array(_) => unreachable!("the verifier keeps arrays from where scalars are needed"),
+            Slot::Fragment(_) | Slot::Array(_) => {
+                unreachable!("the verifier keeps all else from where scalars are needed")
+            }
         }
     }
 }
@@ -66,7 +101,7 @@ impl Slot {
 impl<'a> Frame<'a> {
     fn enter(function: &'a Function, arguments: &[Slot], memory: &Memory<'_>) -> Checked<Self> {
         let known =
-            |(_, data)| Slot::Scalar(if let ValueData::Constant(constant) = data { constant } else { false.into() });
+            |(_, data)| Slot::exact(if let ValueData::Constant(constant) = data { constant } else { false.into() });
         let mut frame =
             Frame { function, slots: function.values().map(known).collect(), cursors: vec![(function.body, 0)] };
         for (param, &argument) in function.params.iter().zip(arguments) {
@@ -79,7 +114,7 @@ impl<'a> Frame<'a> {
                         Message::size_mismatch(&function.name, &param.name, axis).fill([length, needed]),
                     ));
                 }
-                frame.slots[dim.index()] = Slot::Scalar(length);
+                frame.slots[dim.index()] = Slot::exact(length);
             }
         }
         Ok(frame)
@@ -112,7 +147,7 @@ impl<'a> Frame<'a> {
     /// Starts the iteration `index` of a `for`, or ends the loop.
     fn iterate(&mut self, inst: InstId, body: RegionId, index: Constant, carried: &[Slot]) {
         if compare(index, self.scalar(self.function.operands(inst)[1])).is_some_and(|order| order.is_lt()) {
-            self.open(body, &[Slot::Scalar(index)]);
+            self.open(body, &[Slot::exact(index)]);
             self.set(&self.function.regions[body].params[1..], carried);
         } else {
             self.set(self.function.results(inst), carried);
@@ -122,7 +157,7 @@ impl<'a> Frame<'a> {
 
 impl<'a> Thread<'a> {
     pub fn new(kernel: &'a Function, arguments: &[Slot], memory: &Memory<'_>) -> Checked<Self> {
-        Ok(Thread { frame: Frame::enter(kernel, arguments, memory)?, callers: Vec::new(), ids: None })
+        Ok(Thread { frame: Frame::enter(kernel, arguments, memory)?, callers: Vec::new(), ids: None, doubted: None })
     }
 
     pub fn scalar(&self, value: ValueId) -> Constant {
@@ -130,12 +165,24 @@ impl<'a> Thread<'a> {
     }
 
     /// Makes this copy of the serial thread run one iteration, or none if there is no `body`.
-    pub fn start_iteration(&mut self, body: Option<RegionId>, indices: impl Iterator<Item = i64>, ids: Ids) {
+    pub fn start_iteration(
+        &mut self,
+        outer: &Thread<'_>,
+        body: Option<RegionId>,
+        indices: impl Iterator<Item = i64>,
+        ids: Ids,
+    ) {
         self.frame.cursors.clear();
         self.ids = Some(ids);
+        self.doubted = outer.doubted.and(Some(branches::TO_THE_END));
         if let Some(body) = body {
-            self.frame.open(body, &indices.map(|index| Slot::Scalar(index.into())).collect::<Slots>());
+            self.frame.open(body, &indices.map(|index| Slot::exact(index.into())).collect::<Slots>());
         }
+    }
+
+    /// A copy of a thread that has not started, at another place in a launch.
+    pub fn placed(&self, ids: Ids) -> Self {
+        Thread { ids: Some(ids), ..self.clone() }
     }
 
     /// The instruction that it is at, after the calls that lead there.
@@ -147,10 +194,40 @@ impl<'a> Thread<'a> {
         self.frame.function.location(self.frame.current()?)
     }
 
-    /// An operand of the operation that it waits at.
-    pub fn operand(&self, index: usize) -> Constant {
-        let operand = self.frame.current().map(|inst| self.frame.function.operands(inst)[index]);
-        operand.map_or(false.into(), |operand| self.scalar(operand))
+    pub fn slot(&self, value: ValueId) -> Slot {
+        self.frame.slots[value.index()]
+    }
+
+    /// The instruction that it carries out or waits at.
+    pub fn instruction(&self) -> (&'a Function, InstId) {
+        (self.frame.function, self.frame.current().expect("the thread has started an instruction"))
+    }
+
+    /// That one's operands.
+    pub fn operands(&self) -> Slots {
+        let (function, inst) = self.instruction();
+        function.operands(inst).iter().map(|&value| self.slot(value)).collect()
+    }
+
+    pub fn operand(&self, index: usize) -> Bounded {
+        let (function, inst) = self.instruction();
+        self.slot(function.operands(inst)[index]).bounded()
+    }
+
+    /// The name and the element type of the array that it accesses.
+    pub fn array(&self) -> (&'a str, Scalar) {
+        let (function, inst) = self.instruction();
+        let array = function.operands(inst)[0];
+        (function.array(array).map_or("", |array| &array.name), function.ty(array))
+    }
+
+    /// Works out one element of the map that it waits at.
+    pub fn run_map(&mut self, machine: &mut Machine<'a>, body: RegionId, arguments: &[Slot]) -> Result<Bounded> {
+        self.frame.open(body, arguments);
+        match self.run(machine)? {
+            Stop::Mapped(element) => Ok(element),
+            _ => Err(ErrorKind::Malformed { problem: "a map's body does not run to its end" }.at(self.location())),
+        }
     }
 
     /// Gives the operation that it is at its results.
@@ -161,6 +238,7 @@ impl<'a> Thread<'a> {
     }
 
     pub fn run(&mut self, machine: &mut Machine<'a>) -> Result<Stop> {
+        self.settle_doubt(machine);
         while let Some((region, started)) = self.frame.cursors.last_mut() {
             let (function, region) = (self.frame.function, *region);
             let inst = function.regions[region].insts[*started];
@@ -168,18 +246,29 @@ impl<'a> Thread<'a> {
             if let Some(stop) = self.step(machine, region, inst).map_err(|kind| kind.at(function.location(inst)))? {
                 return Ok(stop);
             }
+            self.settle_doubt(machine);
         }
         Ok(Stop::Ended)
     }
 
     fn step(&mut self, machine: &mut Machine<'a>, region: RegionId, inst: InstId) -> Checked<Option<Stop>> {
-        let runaway = || ErrorKind::failed("the code ran past its limit of steps; a loop may never end".into());
-        machine.steps_left = machine.steps_left.checked_sub(1).ok_or_else(runaway)?;
         let function = self.frame.function;
+        machine.charge(1 + function.operands(inst).len() / OPERANDS_OF_A_STEP)?;
         let operands: Slots = function.operands(inst).iter().map(|value| self.frame.slots[value.index()]).collect();
         let scalars = |from: usize| operands[from..].iter().map(|slot| slot.scalar());
+        if let Some(doubts) = &mut machine.doubts {
+            self.note_doubts(doubts, &machine.memory, inst, &operands);
+        }
         match function.kind(inst) {
-            InstKind::Op(op) if op.effect().is_cooperative() => return Ok(Some(Stop::Waiting(op))),
+            InstKind::Op(op) if op.effect().is_cooperative() || op.effect() == Effect::Vote => {
+                return Ok(Some(Stop::Waiting(InstKind::Op(op))));
+            }
+            kind @ InstKind::Map(_) => return Ok(Some(Stop::Waiting(kind))),
+            InstKind::Op(Op::Stop) => return Ok(Some(Stop::Failed)),
+            InstKind::Op(op) if op.is_internal() && op.effect() != Effect::Pure => {
+                let results = self.operate_internally(machine, op, inst, &operands)?;
+                self.finish(&results);
+            }
             InstKind::Op(op) => {
                 let result = self.operate(machine, op, inst, &operands)?;
                 self.finish(result.map(Slot::Scalar).as_slice());
@@ -188,13 +277,27 @@ impl<'a> Thread<'a> {
                 let array = function.results(inst)[0];
                 let is_private = function.array(array).is_some_and(|array| array.space == Space::Private);
                 let owner = self.ids.as_ref().filter(|_| is_private).map(|ids| ids.number);
-                self.finish(&[Slot::Array(machine.memory.declare((owner, self.path()), function, array))]);
+                let (view, bytes) = machine.memory.declare((owner, self.path()), function, array);
+                machine.charge(self.callers.len() / OPERANDS_OF_A_STEP + bytes / BYTES_OF_A_STEP)?;
+                if let Some(doubts) = machine.doubts.as_mut().filter(|_| is_private) {
+                    doubts.forget(machine.memory.buffer(view));
+                }
+                self.finish(&[Slot::Array(view)]);
+            }
+            InstKind::View(_) | InstKind::SelectArray | InstKind::Length(_) => {
+                machine.charge(size_of::<View>() / BYTES_OF_A_STEP + operands.len())?;
+                self.finish(&[views::operate(&mut machine.memory, function, inst, &operands)?]);
             }
             InstKind::Call(callee) => {
                 let frame = Frame::enter(machine.module.function(callee), &operands, &machine.memory)?;
+                machine.charge(frame.slots.len() / SLOTS_OF_A_STEP)?;
                 self.callers.push(std::mem::replace(&mut self.frame, frame));
             }
-            InstKind::Print(message) => machine.printed.push(function.messages[message].fill(scalars(0))),
+            InstKind::Print(message) => {
+                let line = function.messages[message].fill(scalars(0));
+                machine.charge(operands.len() + (size_of::<String>() + line.len()) / BYTES_OF_A_STEP)?;
+                machine.printed.push(line);
+            }
             InstKind::Assert(_) if operands[0].scalar() == true.into() => {}
             InstKind::Assert(message) => return Err(ErrorKind::failed(function.messages[message].failure(scalars(1)))),
             InstKind::If(then, otherwise) => {
@@ -203,10 +306,12 @@ impl<'a> Thread<'a> {
             InstKind::For(body) => self.frame.iterate(inst, body, operands[0].scalar(), &operands[2..]),
             InstKind::Loop(body) => self.frame.open(body, &operands),
             InstKind::Parallel(body) => return Ok(Some(Stop::Parallel(inst, body))),
-            InstKind::Yield => {
-                self.frame.leave(region);
-                self.finish(&operands);
-            }
+            InstKind::Yield => match self.frame.leave(region) {
+                Some(owner) if function.kind(owner) == InstKind::Map(region) => {
+                    return Ok(Some(Stop::Mapped(operands[0].bounded())));
+                }
+                _ => self.finish(&operands),
+            },
             InstKind::Break(body) => {
                 self.frame.leave(body);
                 self.finish(&operands);
@@ -225,7 +330,12 @@ impl<'a> Thread<'a> {
                 None => {}
             },
             InstKind::Return => {
-                let Some(caller) = self.callers.pop() else { return Ok(Some(Stop::Returned(scalars(0).collect()))) };
+                let Some(caller) = self.callers.pop() else {
+                    let result =
+                        |slot: &Slot| (slot.scalar(), self.doubted.map_or(slot.bounded().1, |_| Bound::UNKNOWN));
+                    self.frame.cursors.clear();
+                    return Ok(Some(Stop::Returned(operands.iter().map(result).collect())));
+                };
                 self.frame = caller;
                 self.finish(&operands);
             }
@@ -234,56 +344,67 @@ impl<'a> Thread<'a> {
         Ok(None)
     }
 
-    fn operate(&self, machine: &mut Machine<'_>, op: Op, inst: InstId, operands: &[Slot]) -> Checked<Option<Constant>> {
-        let function = self.frame.function;
-        let scalars: SmallVec<[Constant; 4]> =
-            operands.iter().skip(op.effect().has_place().into()).map(|slot| slot.scalar()).collect();
-        if let Some(&Slot::Array(view)) = operands.first() {
-            let (array, indices, _) = function.place(inst);
-            let (indices, values) = scalars.split_at(indices.len());
-            let element =
-                machine.memory.element(view, indices, function.array(array).map_or("", |array| &array.name))?;
-            return Ok(Some(access(op, element, function.ty(array), values)));
+    /// Applies an operation to an element of the instruction's array, and gives its old value.
+    pub fn access(&self, machine: &mut Machine<'_>, op: Op, operands: &[Slot]) -> Checked<Bounded> {
+        let ((function, inst), (name, ty)) = (self.instruction(), self.array());
+        let Slot::Array(view) = operands[0] else { unreachable!("an access has a place") };
+        let scalars: SmallVec<[Bounded; 4]> = operands[1..].iter().map(|slot| slot.bounded()).collect();
+        let (indices, values) = scalars.split_at(function.place(inst).1.len());
+        let (cell, element) = machine.memory.element(view, indices, name)?;
+        let (old, new) = access(op, element, ty, values);
+        let Some(doubts) = &mut machine.doubts else { return Ok((old, Bound::default())) };
+        if !are_exact(indices) {
+            if op.effect().writes() {
+                doubts.spoil(cell.0);
+            }
+            return Ok((old, Bound::UNKNOWN));
         }
+        let iteration = self.ids.as_ref().map(|ids| ids.iteration);
+        Ok((old, doubts.access(&Access { op, site: (function, inst), cell, values, old, new, iteration })))
+    }
+
+    fn operate(&self, machine: &mut Machine<'_>, op: Op, inst: InstId, operands: &[Slot]) -> Checked<Option<Bounded>> {
+        if op.effect().has_place() {
+            return self.access(machine, op, operands).map(Some);
+        }
+        let function = self.frame.function;
+        let scalars: SmallVec<[Bounded; 4]> = operands.iter().map(|slot| slot.bounded()).collect();
         Ok(match (op.effect(), &self.ids) {
+            _ if op == Op::WaveSize => {
+                Some((i64::from(machine.wave_size).into(), machine.by_wave_size(Bound::default())))
+            }
             (Effect::Id, Some(ids)) => {
                 let along = |ids: &[u64]| {
-                    usize::try_from(scalars[0].integer()).ok().and_then(|axis| ids.get(axis).copied()).unwrap_or(0)
+                    usize::try_from(scalars[0].0.integer()).ok().and_then(|axis| ids.get(axis).copied()).unwrap_or(0)
                 };
                 let id = match op {
                     Op::ThreadId => along(&ids.thread),
                     Op::BlockId => along(&ids.block),
-                    Op::LaneId => ids.number as u64 % u64::from(machine.wave_size),
-                    _ => machine.wave_size.into(),
+                    _ => ids.number as u64 % u64::from(machine.wave_size),
                 };
-                Some((id as i64).into())
+                let bound = Bound::unless(are_exact(&scalars));
+                Some(((id as i64).into(), if scalars.is_empty() { machine.by_wave_size(bound) } else { bound }))
             }
             // A fence has nothing to order here.
-            _ => function.results(inst).first().and_then(|&result| evaluate(op, &scalars, function.ty(result))),
+            _ => function.results(inst).first().and_then(|&result| machine.evaluate(op, &scalars, function.ty(result))),
         })
     }
 }
 
-/// Applies an operation to an element, and gives its old value.
-fn access(op: Op, element: &mut [u8], ty: Scalar, values: &[Constant]) -> Constant {
-    let mut bytes = [0; 8];
-    bytes[..element.len()].copy_from_slice(element);
-    let bits = u64::from_le_bytes(bytes);
-    let old = if ty == Scalar::Bool { (bits != 0).into() } else { Constant::from_bits(ty, bits) };
-    let combined = |op: Op| evaluate(op, &[old, values[0]], ty);
-    let new = match op {
-        Op::AtomicAdd => combined(Op::Add),
-        Op::AtomicSub => combined(Op::Sub),
-        Op::AtomicMin => combined(Op::Min),
-        Op::AtomicMax => combined(Op::Max),
-        Op::AtomicAnd => combined(Op::And),
-        Op::AtomicOr => combined(Op::Or),
-        Op::AtomicXor => combined(Op::Xor),
-        Op::AtomicCas => (old == values[0]).then(|| values[1]),
-        _ => values.first().copied(),
+fn are_exact(values: &[Bounded]) -> bool {
+    values.iter().all(|(_, bound)| bound.is_exact())
+}
+
+/// Applies an operation to an element, and gives its old and its new value.
+fn access(op: Op, element: &mut [u8], ty: Scalar, values: &[Bounded]) -> (Constant, Constant) {
+    let old = decode(ty, element);
+    let new = match op.facts().combiner {
+        Some(op) => evaluate(op, &[old, values[0].0], ty),
+        None if op == Op::AtomicCas => (old == values[0].0).then(|| values[1].0),
+        None => values.first().map(|&(value, _)| value),
     };
     if let Some(new) = new {
         element.copy_from_slice(&new.bits().to_le_bytes()[..ty.bytes()]);
     }
-    old
+    (old, new.unwrap_or(old))
 }

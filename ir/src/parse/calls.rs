@@ -1,11 +1,16 @@
 //! Lowers calls: of the file's functions, of built-in ones, and `print` and `assert`.
 
 use super::Span;
-use super::items::Lowerer;
+use super::items::{Binding, Lowerer};
 use super::lexer::Token;
 use super::syntax::{Expr, ExprKind};
 use crate::op::{Op, Operand, Outcome};
 use crate::{Callee, ErrorKind, Result, Scalar, Value, rules};
+
+const MAP: &str = "fragment_map";
+pub(super) const LENGTH: &str = "len";
+/// The built-in functions that are no rows of the table.
+pub(crate) const SPECIAL_FUNCTIONS: [&str; 4] = ["print", "assert", MAP, LENGTH];
 
 /// The `f32` of `f32_from_bits`.
 pub(crate) fn from_bits_type(name: &str) -> Option<Scalar> {
@@ -34,6 +39,14 @@ impl<'s> Lowerer<'_, 's> {
             return Ok(vec![self.at(span).float_from_bits(bits, ty)?]);
         }
         match (name.text, arguments) {
+            (MAP, _) => return self.map(arguments, span, hint).map(|result| vec![result]),
+            (LENGTH, [array, axis @ ..]) if axis.len() < 2 => {
+                let (array, axis) = (self.value(array, None)?, self.unhinted(axis)?);
+                let axis =
+                    axis.first().map_or(Ok(0), |&axis| self.at(span).constant_from(axis, 0, "the axis of `len`"))?;
+                return Ok(vec![self.at(span).length(array, axis as usize)?]);
+            }
+            (LENGTH, _) => self.count_arguments(LENGTH, 2, arguments, span)?,
             ("print", _) => {
                 let (template, values) = self.message(arguments, span)?;
                 self.at(span).print(template, &values)?;
@@ -51,7 +64,7 @@ impl<'s> Lowerer<'_, 's> {
                 ));
             }
             (other, _) => {
-                let known = Op::builtins().chain(["print", "assert"]).chain(self.file.names());
+                let known = Op::builtins().chain(SPECIAL_FUNCTIONS).chain(self.file.names());
                 return Err(self.error(name.span, ErrorKind::unknown("function", other, known)));
             }
         }
@@ -84,7 +97,7 @@ impl<'s> Lowerer<'_, 's> {
         let places = usize::from(facts.effect.has_place());
         self.count_arguments(facts.name, places + facts.operands.len(), arguments, span)?;
         let hint = match facts.result {
-            Outcome::T => hint.filter(|&ty| facts.class.admits(ty)),
+            Outcome::T | Outcome::Fragment => hint.filter(|&ty| facts.class.admits(ty)),
             Outcome::Bits => [Scalar::F16, Scalar::F64].into_iter().find(|float| Some(float.unsigned()) == hint),
             _ => None,
         };
@@ -97,9 +110,27 @@ impl<'s> Lowerer<'_, 's> {
             operands.extend(indices);
         }
         for (argument, &rule) in arguments[places..].iter().zip(facts.operands) {
-            operands.push(self.value(argument, ty.filter(|_| rule == Operand::T))?);
+            operands.push(self.value(argument, ty.filter(|_| matches!(rule, Operand::T | Operand::Fragment)))?);
         }
         self.at(span).operate(op, &operands, None)
+    }
+
+    fn map(&mut self, arguments: &[Expr<'s>], span: Span, hint: Option<Scalar>) -> Result<Value> {
+        let [fragments @ .., Expr { kind: ExprKind::Closure(names, statements, value), span: head, .. }] = arguments
+        else {
+            let what = format_args!("the last argument of `{MAP}`");
+            return Err(self.error(span, ErrorKind::bad_value(what, "a body, such as `|row, column, x| 2.0 * x`")));
+        };
+        let fragments = self.unhinted(fragments)?;
+        let given = self.at(span).begin_map(&fragments)?;
+        rules::count("names for the row, the column and each fragment's element", given.len(), names.len())
+            .map_err(|kind| self.error(*head, kind))?;
+        self.scoped(|this| {
+            names.iter().zip(given).for_each(|(name, value)| this.bind(name.text, Binding::Fixed(value)));
+            statements.iter().try_for_each(|statement| this.statement(statement))?;
+            let element = this.value(value, hint)?;
+            this.at(value.span).end_map(element)
+        })
     }
 
     fn message<'e>(&mut self, arguments: &'e [Expr<'s>], span: Span) -> Result<(&'e str, Vec<Value>)> {

@@ -7,7 +7,7 @@ use super::infer::Inferred;
 use super::items::{Binding, Lowerer};
 use super::syntax::{Expr, ExprKind, Link, Operator};
 use crate::op::{Op, Outcome};
-use crate::{ErrorKind, Result, Scalar, Value, rules};
+use crate::{ErrorKind, Result, Scalar, Slice, Value, rules};
 
 impl<'s> Lowerer<'_, 's> {
     pub(super) fn value(&mut self, expr: &Expr<'s>, hint: Option<Scalar>) -> Result<Value> {
@@ -19,9 +19,16 @@ impl<'s> Lowerer<'_, 's> {
             }
             ExprKind::Bool(value) => Ok((*value).into()),
             ExprKind::Name(name) => self.named(name, span),
-            ExprKind::Index(..) => {
-                let (array, indices) = self.element(expr)?;
+            ExprKind::Index(name, indices) => {
+                let array = self.named(name.text, name.span)?;
+                if indices.iter().any(Expr::is_slice) || (1..self.builder.rank(array)?).contains(&indices.len()) {
+                    return self.view(array, indices, span);
+                }
+                let indices = self.unhinted(indices)?;
                 self.at(span).load(array, &indices)
+            }
+            ExprKind::Slice(_) => {
+                Err(self.error(span, ErrorKind::misplaced("a range", "cannot stand where one element is needed")))
             }
             ExprKind::Call(name, arguments) => {
                 let results = self.call(*name, arguments, span, hint)?;
@@ -37,14 +44,21 @@ impl<'s> Lowerer<'_, 's> {
                 let operand = self.value(operand, Some(if ty.is_storage_only() { Scalar::F64 } else { *ty }))?;
                 self.at(span).cast(operand, *ty)
             }
-            ExprKind::Chain(first, links) => match links[0].operator {
-                Operator::Op(op) => self.operators(op, first, links, hint),
-                Operator::AndAlso | Operator::OrElse => self.short_circuit(first, links),
-                Operator::Range => Err(self.error(span, ErrorKind::misplaced("a range", "can only stand in a `for`"))),
-            },
+            ExprKind::Chain(first, links) => {
+                match links[0].operator {
+                    Operator::Op(op) => self.operators(op, first, links, hint),
+                    Operator::AndAlso | Operator::OrElse => self.short_circuit(first, links),
+                    Operator::Range => Err(self
+                        .error(span, ErrorKind::misplaced("a range", "can only stand in a `for`, or among indices"))),
+                }
+            }
             ExprKind::Text(_) => {
                 Err(self
                     .error(span, ErrorKind::misplaced("a string", "can only be the message of `print` or `assert`")))
+            }
+            ExprKind::Closure(..) => {
+                Err(self
+                    .error(span, ErrorKind::misplaced("`|...|`", "can only be the last argument of `fragment_map`")))
             }
             ExprKind::Tuple(_) => {
                 Err(self.error(span, ErrorKind::misplaced("a tuple", "cannot stand where one value is needed")))
@@ -54,7 +68,7 @@ impl<'s> Lowerer<'_, 's> {
 
     pub(super) fn typed_value(&mut self, expr: &Expr<'s>, ty: Scalar, what: impl Display) -> Result<Value> {
         let value = self.value(expr, Some(ty))?;
-        self.at(expr.span).expect_type(value, ty, what).map(|()| value)
+        self.at(expr.span).expect_type(value, ty.into(), what).map(|()| value)
     }
 
     /// The members of a tuple, the results of a call, or the one value of another expression.
@@ -75,6 +89,24 @@ impl<'s> Lowerer<'_, 's> {
             return Err(self.error(expr.span, ErrorKind::bad_value("what is written", "a place, such as `x[i]`")));
         };
         Ok((self.named(name.text, name.span)?, self.unhinted(indices)?))
+    }
+
+    fn view(&mut self, array: Value, indices: &[Expr<'s>], span: Span) -> Result<Value> {
+        let mut slices = Vec::new();
+        for (axis, index) in indices.iter().enumerate() {
+            slices.push(match &index.kind {
+                ExprKind::Slice([None, None]) => Slice::All,
+                ExprKind::Slice([start, end]) => Slice::Range(
+                    start.as_ref().map_or(Ok(0i64.into()), |start| self.value(start, None))?,
+                    match end {
+                        Some(end) => self.value(end, None)?,
+                        None => self.at(index.span).length(array, axis)?,
+                    },
+                ),
+                _ => Slice::Index(self.value(index, None)?),
+            });
+        }
+        self.at(span).view(array, &slices)
     }
 
     fn named(&mut self, name: &str, span: Span) -> Result<Value> {
@@ -101,7 +133,7 @@ impl<'s> Lowerer<'_, 's> {
                     self.error(link.span, ErrorKind::IntegersAsFloat { operator: op.spelling(), ty: left.ty() })
                 );
             }
-            let right = self.value(&link.operand, ty.filter(|_| !is_shift))?;
+            let right = self.value(&link.operand, ty.or(Some(left.ty())).filter(|_| !is_shift))?;
             left = self.at(link.span).compute(op, &[left, right], None)?;
         }
         Ok(left)

@@ -26,7 +26,15 @@ const RANGE: usize = 0;
 const COMPARISON: usize = 3;
 
 pub(super) fn parse<'s>(source: &'s Source, tokens: Vec<Token<'s>>) -> Result<Vec<Item<'s>>> {
-    let mut parser = Parser { source, tokens, position: 0, block_depth: 0, expr_depth: 0, mentions: Vec::new() };
+    let mut parser = Parser {
+        source,
+        tokens,
+        position: 0,
+        block_depth: 0,
+        expr_depth: 0,
+        is_in_closure: false,
+        mentions: Vec::new(),
+    };
     let mut items = Vec::new();
     while parser.peek(0).kind != Kind::End {
         items.push(parser.item()?);
@@ -44,6 +52,7 @@ struct Parser<'s> {
     position: usize,
     block_depth: usize,
     expr_depth: usize,
+    is_in_closure: bool,
     mentions: Vec<(&'s str, bool)>,
 }
 
@@ -129,7 +138,7 @@ impl<'s> Parser<'s> {
         } else {
             self.expect("(")?;
             let params = self.list(")", |this| Ok((this.name()?, this.expect(":").and_then(|()| this.ty())?)))?;
-            let results = if self.eat("->") { self.one_or_several(Self::scalar)? } else { Vec::new() };
+            let results = if self.eat("->") { self.one_or_several(Self::value_type)? } else { Vec::new() };
             ItemKind::Function { is_kernel: keyword == "kernel", params, results, body: self.block()? }
         };
         Ok(Item { name, kind, mentions: std::mem::take(&mut self.mentions) })
@@ -147,10 +156,19 @@ impl<'s> Parser<'s> {
     fn ty(&mut self) -> Result<Type<'s>> {
         let mutable = self.eat("mut");
         if !mutable && self.peek(0).text != "[" {
-            return Ok(Type::Scalar(self.scalar()?));
+            return self.value_type();
         }
         let (element, dims) = self.array_type()?;
         Ok(Type::Array { mutable, element, dims })
+    }
+
+    fn value_type(&mut self) -> Result<Type<'s>> {
+        let start = self.peek(0).span;
+        if !self.eat("fragment") {
+            return Ok(Type::Scalar(self.scalar()?));
+        }
+        let (element, sides) = self.array_type()?;
+        Ok(Type::Fragment { element, sides, span: self.since(start) })
     }
 
     fn array_type(&mut self) -> Result<(Scalar, Vec<Expr<'s>>)> {
@@ -161,12 +179,18 @@ impl<'s> Parser<'s> {
     }
 
     fn block(&mut self) -> Result<Block<'s>> {
+        let statements = self.statements(|this| this.peek(0).text == "}")?;
+        self.expect("}").map(|()| statements)
+    }
+
+    /// A `{`, and the statements up to where `is_end` holds.
+    fn statements(&mut self, is_end: fn(&Self) -> bool) -> Result<Block<'s>> {
         self.check_depth(self.block_depth, "the nesting of blocks")?;
         let open = self.peek(0).span;
         self.expect("{")?;
         self.block_depth += 1;
         let mut statements = Vec::new();
-        while !self.eat("}") {
+        while !is_end(self) {
             let span = self.peek(0).span;
             if self.peek(0).kind == Kind::End {
                 return Err(open.error(self.source, ErrorKind::Unclosed { what: "`{`" }));
@@ -178,6 +202,28 @@ impl<'s> Parser<'s> {
         }
         self.block_depth -= 1;
         Ok(statements)
+    }
+
+    /// `|names| value`, or `|names| { statements value }`.
+    fn closure(&mut self) -> Result<ExprKind<'s>> {
+        if std::mem::replace(&mut self.is_in_closure, true) {
+            return Err(self.peek(0).span.error(self.source, ErrorKind::misplaced("a map", "cannot stand in another")));
+        }
+        self.expect("|")?;
+        let (names, is_block) = (self.list("|", Self::name)?, self.peek(0).text == "{");
+        let statements = if is_block { self.statements(Self::is_at_last_value)? } else { Vec::new() };
+        let value = self.expr()?;
+        if is_block {
+            self.expect("}")?;
+        }
+        self.is_in_closure = false;
+        Ok(ExprKind::Closure(names, statements, Box::new(value)))
+    }
+
+    /// Whether no statement is left before the next `}`. Each has a `;` or a block.
+    fn is_at_last_value(&self) -> bool {
+        let mut texts = self.tokens[self.position..].iter().map(|token| token.text);
+        texts.find(|text| matches!(*text, ";" | "{" | "}")) == Some("}")
     }
 
     fn statement(&mut self) -> Result<StatementKind<'s>> {
@@ -222,7 +268,7 @@ impl<'s> Parser<'s> {
             let (element, dims) = self.array_type()?;
             return Ok(StatementKind::Array { shared: keyword == "shared", name: *name, element, dims });
         }
-        let types = is_typed.then(|| self.one_or_several(Self::scalar)).transpose()?;
+        let types = is_typed.then(|| self.one_or_several(Self::value_type)).transpose()?;
         self.expect("=")?;
         Ok(StatementKind::Bind { assignable: keyword == "var", names, types, value: self.expr()? })
     }
@@ -292,7 +338,10 @@ impl<'s> Parser<'s> {
         let height = match &kind {
             ExprKind::Number(_) | ExprKind::Bool(_) | ExprKind::Text(_) | ExprKind::Name(_) => 0,
             ExprKind::Index(_, list) | ExprKind::Call(_, list) | ExprKind::Tuple(list) => tallest(list),
-            ExprKind::Unary(_, operand) | ExprKind::Cast(operand, _) => operand.height + 1,
+            ExprKind::Unary(_, operand) | ExprKind::Cast(operand, _) | ExprKind::Closure(_, _, operand) => {
+                operand.height + 1
+            }
+            ExprKind::Slice(ends) => ends.iter().flatten().map(|end| end.height + 1).max().unwrap_or(0),
             ExprKind::Chain(first, links) => {
                 links.iter().map(|link| link.operand.height).fold(first.height, usize::max) + 1
             }
@@ -368,6 +417,7 @@ impl<'s> Parser<'s> {
                 let mut members = self.list(")", Self::expr)?;
                 return Ok(if members.len() == 1 { members.remove(0).kind } else { ExprKind::Tuple(members) });
             }
+            (Kind::Symbol, "|") => return self.closure(),
             (_, name) if lexer::is_name(name) => return self.mention(),
             _ => return Err(self.unexpected("an expression")),
         };
@@ -384,10 +434,26 @@ impl<'s> Parser<'s> {
         if !self.eat("[") {
             return Ok(ExprKind::Name(name.text));
         }
-        let indices = self.list("]", Self::expr)?;
-        if self.peek(0).text == "[" {
-            return Err(self.unexpected("one pair of brackets with all the indices, as in `a[i, j]`"));
+        let mut indices = self.list("]", Self::index)?;
+        while self.peek(0).text == "[" {
+            if indices.iter().any(Expr::is_slice) {
+                return Err(self.unexpected("no more brackets after a range (name the slice with `let` first)"));
+            }
+            self.advance();
+            indices.extend(self.list("]", Self::index)?);
         }
         Ok(ExprKind::Index(name, indices))
+    }
+
+    fn index(&mut self) -> Result<Expr<'s>> {
+        let span = self.peek(0).span;
+        let start = (self.peek(0).text != "..").then(|| self.binary(RANGE + 1)).transpose()?;
+        match (self.eat(".."), start) {
+            (false, Some(index)) => Ok(index),
+            (_, start) => {
+                let end = (!matches!(self.peek(0).text, "," | "]")).then(|| self.binary(RANGE + 1)).transpose()?;
+                self.node(span, ExprKind::Slice([start, end].map(|own| own.map(Box::new))))
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Finds an expression's type without lowering it, so that a literal can take the type of what stands to its right
 //! while operands are still evaluated from the left.
 
-use super::calls::from_bits_type;
+use super::calls::{LENGTH, from_bits_type};
 use super::items::{Binding, Lowerer};
 use super::syntax::{Expr, ExprKind, Operator};
 use crate::Scalar;
@@ -16,7 +16,7 @@ pub(super) enum Inferred {
     Floats,
     /// It is this whatever the context.
     Known(Scalar),
-    /// The expression is wrong, as lowering it will say.
+    /// Only lowering it can say: it is a map, or it is wrong.
     Nothing,
 }
 
@@ -64,6 +64,10 @@ impl<'s> Lowerer<'_, 's> {
         if facts.effect.has_place() {
             return arguments.first().map_or(Inferred::Nothing, |place| self.infer(place));
         }
+        // A product has the type of its addend.
+        if let Some(last) = facts.operands.iter().rposition(|&rule| rule == Operand::Fragment) {
+            return arguments.get(last).map_or(Inferred::Nothing, |fragment| self.infer(fragment));
+        }
         let least =
             if matches!(facts.class, Class::Float | Class::AnyFloat) { Inferred::Floats } else { Inferred::Integers };
         let generic = arguments.iter().zip(facts.operands).filter(|&(_, &rule)| rule == Operand::T);
@@ -85,7 +89,7 @@ impl<'s> Lowerer<'_, 's> {
                 (None, false) => Inferred::Integers,
             },
             ExprKind::Bool(_) => Inferred::Known(Scalar::Bool),
-            ExprKind::Text(_) | ExprKind::Tuple(_) => Inferred::Nothing,
+            ExprKind::Text(_) | ExprKind::Slice(_) | ExprKind::Tuple(_) | ExprKind::Closure(..) => Inferred::Nothing,
             ExprKind::Name(name) => named(name),
             ExprKind::Index(array, _) => named(array.text),
             ExprKind::Unary(_, operand) => self.infer(operand),
@@ -100,14 +104,20 @@ impl<'s> Lowerer<'_, 's> {
             },
             ExprKind::Call(name, _) if self.file.defines_function(name.text) => {
                 let module = self.builder.module();
-                known(module.named(name.text).and_then(|callee| module.function(callee.id).results.first().copied()))
+                known(
+                    module
+                        .named(name.text)
+                        .and_then(|callee| module.function(callee.id).results.first())
+                        .map(|ty| ty.element()),
+                )
             }
             ExprKind::Call(name, arguments) => match Op::builtin(name.text).map(|op| (op, op.facts().result)) {
-                Some((op, Outcome::T)) => self.infer_generic(op, arguments),
+                Some((op, Outcome::T | Outcome::Fragment)) => self.infer_generic(op, arguments),
                 Some((op, Outcome::Bits)) => {
                     known(self.infer_generic(op, arguments).settle(None).map(Scalar::unsigned))
                 }
                 Some((_, outcome)) => known(outcome.fixed()),
+                None if name.text == LENGTH => Inferred::Known(Scalar::I64),
                 None => known(from_bits_type(name.text)),
             },
         }

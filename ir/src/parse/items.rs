@@ -42,11 +42,12 @@ pub(super) fn lower<'s>(source: &'s Source, items: &[Item<'s>]) -> Result<Module
             return Err(item.name.span.error(source, ErrorKind::Duplicate { name: item.name.text.into() }));
         }
     }
-    let mut module = Module::new();
+    let (mut module, mut steps_left) = (Module::new(), limits::FILE_CONSTANT_STEPS);
     for item in file.dependency_order() {
         match &item.kind {
             ItemKind::Const { ty, value } => {
-                let constant = Lowerer::new(&file, module.build_function(item.name.text), item).constant(*ty, value)?;
+                let lowerer = Lowerer::new(&file, module.build_function(item.name.text), item);
+                let constant = lowerer.constant(*ty, value, &mut steps_left)?;
                 file.constants.insert(item.name.text, constant);
             }
             ItemKind::Function { is_kernel, params, results, body } => {
@@ -57,7 +58,8 @@ pub(super) fn lower<'s>(source: &'s Source, items: &[Item<'s>]) -> Result<Module
                 };
                 let mut lowerer = Lowerer::new(&file, builder, item);
                 params.iter().try_for_each(|(name, ty)| lowerer.parameter(*name, ty))?;
-                lowerer.builder.returns(results);
+                let results = lowerer.value_types(results)?;
+                results.iter().for_each(|&ty| lowerer.builder.add_result(ty));
                 lowerer.block(body)?;
                 lowerer.builder.finish()?;
             }
@@ -123,16 +125,16 @@ impl<'a, 's> Lowerer<'a, 's> {
     }
 
     /// Runs `inner`, and forgets the names that it binds.
-    pub fn scoped(&mut self, inner: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn scoped<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let outer = self.hidden.len();
-        inner(self)?;
+        let outcome = inner(self)?;
         for (name, earlier) in self.hidden.drain(outer..).rev() {
             match earlier {
                 Some(binding) => self.bindings.insert(name, binding),
                 None => self.bindings.remove(name),
             };
         }
-        Ok(())
+        Ok(outcome)
     }
 
     pub fn find(&self, name: &str) -> Option<Binding> {
@@ -157,7 +159,10 @@ impl<'a, 's> Lowerer<'a, 's> {
 
     fn parameter(&mut self, name: Token<'s>, ty: &Type<'s>) -> Result<()> {
         let value = match *ty {
-            Type::Scalar(ty) => self.at(name.span).parameter(name.text, ty)?,
+            Type::Scalar(_) | Type::Fragment { .. } => {
+                let ty = self.value_type(ty)?;
+                self.at(name.span).typed_parameter(name.text, ty)?
+            }
             Type::Array { mutable, element, ref dims } => {
                 let dims = dims.iter().map(|dim| self.dimension(dim)).collect::<Result<Vec<_>>>()?;
                 let declare = if mutable { Builder::mut_array_parameter } else { Builder::array_parameter };
@@ -166,6 +171,20 @@ impl<'a, 's> Lowerer<'a, 's> {
         };
         self.bind(name.text, Binding::Fixed(value));
         Ok(())
+    }
+
+    pub fn value_types(&mut self, types: &[Type<'s>]) -> Result<Vec<crate::Type>> {
+        types.iter().map(|ty| self.value_type(ty)).collect()
+    }
+
+    fn value_type(&mut self, ty: &Type<'s>) -> Result<crate::Type> {
+        match *ty {
+            Type::Scalar(element) | Type::Array { element, .. } => Ok(element.into()),
+            Type::Fragment { element, ref sides, span } => {
+                let sides = self.unhinted(sides)?;
+                self.at(span).fragment_type(element, &sides).map(Into::into)
+            }
+        }
     }
 
     fn dimension(&mut self, dim: &Expr<'s>) -> Result<Value> {
@@ -179,8 +198,9 @@ impl<'a, 's> Lowerer<'a, 's> {
         }
     }
 
-    /// Works a `const` out. What the builder does not fold, such as a call, the interpreter runs.
-    fn constant(mut self, ty: Scalar, expr: &Expr<'s>) -> Result<Constant> {
+    /// Works a `const` out. What the builder does not fold, such as a call, the interpreter runs, out of the
+    /// steps that the file has left.
+    fn constant(mut self, ty: Scalar, expr: &Expr<'s>, steps_left: &mut u64) -> Result<Constant> {
         let value = self.typed_value(expr, ty, "the constant's value")?;
         if let Some(constant) = value.constant() {
             return Ok(constant);
@@ -189,9 +209,27 @@ impl<'a, 's> Lowerer<'a, 's> {
         self.builder.return_values(&[value])?;
         let (module, mut function) = self.builder.into_function()?;
         function.is_kernel = true;
-        crate::verify::verify(module, &function)?.check_limits(&function)?;
+        let summary = crate::verify::verify(module, &function)?;
+        summary.check_limits(&function)?;
+        if summary.needs_target {
+            let kind =
+                ErrorKind::misplaced("`wave_size`", "cannot stand in a `const`, which is the same on every target");
+            return Err(expr.span.error(self.file.source, kind));
+        }
         let mut interpreter = Interpreter::new(module);
-        interpreter.step_limit = limits::CONSTANT_STEPS;
-        Ok(interpreter.run(&function, &[], &mut [])?[0])
+        interpreter.step_limit = limits::CONSTANT_STEPS.min(*steps_left);
+        let outcome = interpreter.run(&function, &[], &mut []);
+        let whose = if interpreter.step_limit < limits::CONSTANT_STEPS { "the file's" } else { "its" };
+        match outcome {
+            Err(error) if interpreter.steps > interpreter.step_limit => {
+                let message =
+                    format!("the const `{}` ran past {whose} limit of steps; a loop may never end", function.name);
+                Err(ErrorKind::failed(message).at(error.location()))
+            }
+            outcome => {
+                *steps_left -= interpreter.steps;
+                Ok(outcome?[0])
+            }
+        }
     }
 }

@@ -10,7 +10,7 @@ pub(crate) mod literal;
 mod statements;
 mod syntax;
 
-pub(crate) use calls::from_bits_type;
+pub(crate) use calls::{SPECIAL_FUNCTIONS, from_bits_type};
 pub(crate) use lexer::is_name;
 
 use crate::{Error, ErrorKind, Location, Module, Result, Source};

@@ -5,7 +5,7 @@ use super::items::{Binding, Lowerer};
 use super::lexer::Token;
 use super::syntax::{Block, Expr, ExprKind, Link, LoopHead, Operator, Statement, StatementKind};
 use crate::op::Op;
-use crate::{Builder, ErrorKind, ParallelRange, Result, Scalar, Value, Variable, rules};
+use crate::{Builder, ErrorKind, ParallelRange, Result, Scalar, Type, Value, Variable, rules};
 
 /// An `if` with more arms than this is lowered flat, so that a long chain does not count as deep nesting.
 const NESTED_ARMS: usize = 8;
@@ -30,10 +30,11 @@ impl<'s> Lowerer<'_, 's> {
         self.scoped(|this| block.iter().try_for_each(|statement| this.statement(statement)))
     }
 
-    fn statement(&mut self, statement: &Statement<'s>) -> Result<()> {
+    pub(super) fn statement(&mut self, statement: &Statement<'s>) -> Result<()> {
         let span = statement.span;
         match &statement.kind {
             StatementKind::Bind { assignable, names, types, value } => {
+                let types = types.as_ref().map(|types| self.value_types(types)).transpose()?;
                 self.declare(*assignable, names, types.as_deref(), value)
             }
             StatementKind::Array { shared, name, element, dims } => {
@@ -68,7 +69,7 @@ impl<'s> Lowerer<'_, 's> {
                 if *is_break { self.at(span).break_loop(target) } else { self.at(span).continue_loop(target) }
             }
             StatementKind::Return(value) => {
-                let types = self.builder.result_types().to_vec();
+                let types = Vec::from_iter(self.builder.result_types().iter().map(|ty| ty.element()));
                 let values = value.as_ref().map(|value| self.values(value, &types)).transpose()?;
                 self.at(span).return_values(&values.unwrap_or_default())
             }
@@ -88,12 +89,13 @@ impl<'s> Lowerer<'_, 's> {
         &mut self,
         assignable: bool,
         names: &[Token<'s>],
-        types: Option<&[Scalar]>,
+        types: Option<&[Type]>,
         expr: &Expr<'s>,
     ) -> Result<()> {
         rules::count("types", names.len(), types.map_or(names.len(), <[_]>::len))
             .map_err(|kind| self.error(expr.span, kind))?;
-        let values = self.counted_values(expr, names.len(), types.unwrap_or_default())?;
+        let hints = Vec::from_iter(types.unwrap_or_default().iter().map(|ty| ty.element()));
+        let values = self.counted_values(expr, names.len(), &hints)?;
         for (index, (name, value)) in names.iter().zip(values).enumerate() {
             let builder = self.at(expr.span);
             if let Some(types) = types {

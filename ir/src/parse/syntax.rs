@@ -18,11 +18,12 @@ pub(super) struct Item<'s> {
 
 pub(super) enum ItemKind<'s> {
     Const { ty: Scalar, value: Expr<'s> },
-    Function { is_kernel: bool, params: Vec<(Token<'s>, Type<'s>)>, results: Vec<Scalar>, body: Block<'s> },
+    Function { is_kernel: bool, params: Vec<(Token<'s>, Type<'s>)>, results: Vec<Type<'s>>, body: Block<'s> },
 }
 
 pub(super) enum Type<'s> {
     Scalar(Scalar),
+    Fragment { element: Scalar, sides: Vec<Expr<'s>>, span: Span },
     Array { mutable: bool, element: Scalar, dims: Vec<Expr<'s>> },
 }
 
@@ -38,7 +39,7 @@ pub(super) enum StatementKind<'s> {
     Bind {
         assignable: bool,
         names: Vec<Token<'s>>,
-        types: Option<Vec<Scalar>>,
+        types: Option<Vec<Type<'s>>>,
         value: Expr<'s>,
     },
     Array {
@@ -98,12 +99,16 @@ pub(super) enum ExprKind<'s> {
     Text(String),
     Name(&'s str),
     Index(Token<'s>, Vec<Expr<'s>>),
+    /// A range among indices, with its start and its end if they are written.
+    Slice([Option<Box<Expr<'s>>>; 2]),
     Call(Token<'s>, Vec<Expr<'s>>),
     Unary(Op, Box<Expr<'s>>),
     Cast(Box<Expr<'s>>, Scalar),
     /// Operators of one precedence, applied from the left.
     Chain(Box<Expr<'s>>, Vec<Link<'s>>),
     Tuple(Vec<Expr<'s>>),
+    /// The body of a map: its parameters, its statements and its value.
+    Closure(Vec<Token<'s>>, Block<'s>, Box<Expr<'s>>),
 }
 
 pub(super) struct Link<'s> {
@@ -121,6 +126,10 @@ pub(super) enum Operator {
 }
 
 impl<'s> Expr<'s> {
+    pub fn is_slice(&self) -> bool {
+        matches!(self.kind, ExprKind::Slice(_))
+    }
+
     /// The members of a tuple, or else the expression itself.
     pub fn members(&self) -> &[Expr<'s>] {
         if let ExprKind::Tuple(members) = &self.kind { members } else { std::slice::from_ref(self) }

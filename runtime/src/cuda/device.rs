@@ -9,7 +9,7 @@ use wavefit_targets::Target;
 
 use super::module;
 use super::raw::{self, Own};
-use crate::driver::{DeviceError, DeviceInfo, LoadedModule};
+use crate::driver::{DeviceError, DeviceInfo, LoadedModule, Rows};
 use crate::gpu::library::{self, Found};
 use crate::gpu::{Api, Context, ERROR_NO_DEVICE, Gpu, Graphs, Status, Vendor, own_call};
 use crate::queues::Handle;
@@ -120,6 +120,7 @@ impl Vendor for Nvidia {
     const API: &'static str = "CUDA";
     const END_OF_EXTRA: usize = 0;
     const WAITS_ITSELF: bool = false;
+    const CAPTURE_SPANS_DEVICES: bool = false;
     type Restore = ();
 
     #[inline]
@@ -150,7 +151,16 @@ impl Vendor for Nvidia {
     }
 
     fn graphs(&self) -> Graphs {
-        Graphs::WithWholeBlocks
+        Graphs { are_safe: true, keep_short_blocks: false }
+    }
+
+    unsafe fn write_rows(&self, address: u64, bytes: &[u8], rows: Rows) -> Option<(&'static str, Status)> {
+        let side = |memory_type| raw::CopySide { memory_type, pitch: rows.pitch, ..Default::default() };
+        let from = raw::CopySide { host: bytes.as_ptr().expose_provenance(), ..side(raw::MEMORY_TYPE_HOST) };
+        let to = raw::CopySide { device: address, ..side(raw::MEMORY_TYPE_DEVICE) };
+        let copy = raw::Copy2D { from, to, width_bytes: rows.bytes, height: rows.count };
+        // SAFETY: the caller vouches for both sides.
+        Some(("cuMemcpy2DUnaligned_v2", unsafe { self.own.cuMemcpy2DUnaligned_v2?(&copy) }))
     }
 
     fn load(context: &Arc<Context<Nvidia>>, image: &[u8]) -> Result<Arc<dyn LoadedModule>, DeviceError> {

@@ -22,6 +22,7 @@ pub const ERROR_NOT_READY: Status = 600;
 pub const EXTRA_BUFFER_POINTER: usize = 1;
 pub const EXTRA_BUFFER_SIZE: usize = 2;
 pub const HOST_MEMORY_PORTABLE: c_uint = 1;
+pub const STREAM_BLOCKING: c_uint = 0;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
 pub const CAPTURE_MODE_RELAXED: c_int = 2;
 pub const CAPTURE_STATUS_NONE: c_int = 0;
@@ -124,19 +125,25 @@ macro_rules! own_call {
     };
 }
 
-/// Declares `Own`: the entry points that only one vendor has, all of which are required.
+/// Declares `Own`: the entry points that only one vendor has.
 macro_rules! entry_points {
-    ($($name:ident($($parameter:ty),*) -> $result:ty;)*) => {
+    (required: { $($name:ident($($parameter:ty),*) -> $result:ty;)* } optional: { $($extra:ident($($taken:ty),*);)* }) => {
         #[allow(non_snake_case, reason = "the fields have the vendor's names")]
         pub(super) struct Own {
             $(pub $name: unsafe extern "C" fn($($parameter),*) -> $result,)*
+            $(pub $extra: Option<unsafe extern "C" fn($($taken),*) -> Status>,)*
         }
 
         impl Own {
-            /// Resolves every entry point, or names the first that is missing.
+            /// Resolves the entry points, or names the first required one that is missing.
             pub fn resolve(library: &'static libloading::Library) -> Result<Own, &'static str> {
                 // SAFETY: each field has the type of the function of its name, and the library stays loaded.
-                unsafe { Ok(Own { $($name: *library.get(stringify!($name)).map_err(|_| stringify!($name))?,)* }) }
+                unsafe {
+                    Ok(Own {
+                        $($name: *library.get(stringify!($name)).map_err(|_| stringify!($name))?,)*
+                        $($extra: library.get(stringify!($extra)).ok().map(|symbol| *symbol),)*
+                    })
+                }
             }
         }
     };

@@ -10,12 +10,16 @@ use smallvec::SmallVec;
 
 use super::Vendor;
 use super::api::{self, Api, Status, call};
+use super::stream_pool::StreamPool;
 use crate::driver::{DeviceError, DeviceInfo, Dispatch};
 use crate::lock;
 use crate::queues::{Handle, Resource};
 
 /// The contexts that are open.
 static CONTEXTS: Mutex<Vec<Weak<dyn Any + Send + Sync>>> = Mutex::new(Vec::new());
+
+/// Stands for every context's `capture`, where [`Vendor::CAPTURE_SPANS_DEVICES`].
+static ANY_CAPTURE: RwLock<()> = RwLock::new(());
 
 pub struct Context<V: Vendor> {
     pub api: Api,
@@ -26,6 +30,7 @@ pub struct Context<V: Vendor> {
     /// Written while a graph is built. A call that may wait for the whole device would spoil the vendor's capture, from
     /// whichever thread it came, so such calls read it.
     capture: RwLock<()>,
+    pub(super) streams: StreamPool,
     library: String,
     trouble: Mutex<Trouble>,
 }
@@ -45,8 +50,8 @@ pub(super) enum Owned {
     Module(Handle, #[allow(dead_code, reason = "it is only kept")] Vec<u8>),
     /// A captured graph, from which one that can be launched is made.
     Template(Handle),
-    /// A stream that was only ever captured, so that there is nothing to wait for.
-    Scratch(Handle),
+    /// A stream whose capture failed, and may not have ended. It cannot be used again, and has no work to wait for.
+    Spoilt(Handle),
     Queued(Resource),
 }
 
@@ -67,7 +72,9 @@ impl<V: Vendor> Context<V> {
         let mut open = contexts.iter().filter_map(|context| context.upgrade()?.downcast::<Self>().ok());
         open.find(|context| context.info == info).unwrap_or_else(|| {
             let (has_foreign_streams, capture, trouble) = Default::default();
-            let context = Arc::new(Context { api, vendor, info, has_foreign_streams, capture, library, trouble });
+            let streams = StreamPool::join(format!("{} of {library}", info.id));
+            let context =
+                Arc::new(Context { api, vendor, info, has_foreign_streams, capture, streams, library, trouble });
             contexts.push(Arc::downgrade(&context) as _);
             context
         })
@@ -95,15 +102,19 @@ impl<V: Vendor> Context<V> {
         outcome
     }
 
+    fn capture_lock(&self) -> &RwLock<()> {
+        if V::CAPTURE_SPANS_DEVICES { &ANY_CAPTURE } else { &self.capture }
+    }
+
     /// As [`Context::on_device`], for work that may wait for the whole device. It must not nest.
     pub fn blocking<T>(&self, work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
-        let _no_capture = self.capture.read().unwrap_or_else(PoisonError::into_inner);
+        let _no_capture = self.capture_lock().read().unwrap_or_else(PoisonError::into_inner);
         self.on_device(work)
     }
 
     /// As [`Context::on_device`], for a capture. No [`Context::blocking`] work runs meanwhile.
     pub(super) fn capturing<T>(&self, work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
-        let _alone = self.capture.write().unwrap_or_else(PoisonError::into_inner);
+        let _alone = self.capture_lock().write().unwrap_or_else(PoisonError::into_inner);
         self.on_device(work)
     }
 
@@ -128,7 +139,7 @@ impl<V: Vendor> Context<V> {
         let work = || unsafe {
             let waited = match owned {
                 Owned::Memory(_) if V::WAITS_ITSELF => Ok(()),
-                Owned::Template(_) | Owned::Scratch(_) | Owned::Queued(Resource::Event(_)) => Ok(()),
+                Owned::Template(_) | Owned::Spoilt(_) | Owned::Queued(Resource::Event(_)) => Ok(()),
                 Owned::Queued(Resource::Stream(stream)) => call!(self, synchronize_stream(stream)),
                 _ => call!(self, synchronize()),
             };
@@ -140,7 +151,11 @@ impl<V: Vendor> Context<V> {
                 Owned::Memory(address) => call!(self, free(address)),
                 Owned::Module(module, _) => call!(self, unload(module)),
                 Owned::Template(graph) => call!(self, destroy_template(graph)),
-                Owned::Scratch(stream) | Owned::Queued(Resource::Stream(stream)) => call!(self, destroy_stream(stream)),
+                Owned::Spoilt(stream) => call!(self, destroy_stream(stream)),
+                Owned::Queued(Resource::Stream(stream)) => {
+                    self.streams.put(api::STREAM_BLOCKING, stream);
+                    Ok(())
+                }
                 Owned::Queued(Resource::Event(event)) => call!(self, destroy_event(event)),
                 Owned::Queued(Resource::Graph(graph)) => call!(self, destroy_graph(graph)),
                 Owned::Queued(Resource::Pinned(address)) => {
@@ -148,7 +163,7 @@ impl<V: Vendor> Context<V> {
                 }
             })
         };
-        let is_quick = matches!(owned, Owned::Scratch(_) | Owned::Queued(Resource::Event(_) | Resource::Stream(_)));
+        let is_quick = matches!(owned, Owned::Spoilt(_) | Owned::Queued(Resource::Event(_) | Resource::Stream(_)));
         let Err(error) = (if is_quick { self.on_device(work) } else { self.blocking(work) }) else { return };
         // A handle that the library does not know must not be tried again: it may come to name something else.
         let is_unknown = matches!(error.status(), Some(api::ERROR_INVALID_VALUE | api::ERROR_INVALID_HANDLE) | None);
@@ -167,7 +182,8 @@ impl<V: Vendor> Context<V> {
     ) -> T {
         let (start, mut length) = (arguments.as_ptr().cast_mut(), arguments.len());
         match parameters {
-            _ if arguments.is_empty() => launch(ptr::null_mut(), ptr::null_mut()),
+            // An empty list, since HIP 5.7 crashes on a captured launch that has neither.
+            _ if arguments.is_empty() => launch([ptr::null_mut()].as_mut_ptr(), ptr::null_mut()),
             Parameters::Packed => {
                 let mut extra: [*mut c_void; 5] = [
                     ptr::without_provenance_mut(api::EXTRA_BUFFER_POINTER),
@@ -215,7 +231,9 @@ impl<V: Vendor> Context<V> {
         let mut blocks = 0;
         // SAFETY: the caller vouches for the function, and the count is ours to write.
         let asked = self.on_device(|| unsafe { call!(self, occupancy(&mut blocks, function, threads as c_int, 0)) });
-        if let Err(error @ (DeviceError::Hip { .. } | DeviceError::Cuda { .. })) = &asked {
+        if let Err(error) = &asked
+            && error.status().is_some()
+        {
             self.defer(error.clone());
         }
         let blocks = asked.map_or(GUESSED_THREADS / threads.max(1), |()| blocks.max(0) as u32);
@@ -226,6 +244,8 @@ impl<V: Vendor> Context<V> {
 impl<V: Vendor> Drop for Context<V> {
     fn drop(&mut self) {
         let _ = self.report_deferred();
+        // SAFETY: the pool's streams are this device's, idle, and nobody else's.
+        self.streams.leave(|stream| drop(self.on_device(|| unsafe { call!(self, destroy_stream(stream)) })));
         // The library may still point into the images of modules that it would not unload.
         std::mem::forget(std::mem::take(&mut lock(&self.trouble).kept));
     }

@@ -7,8 +7,12 @@ use std::sync::atomic::Ordering;
 use super::Vendor;
 use super::api::{self, call};
 use super::context::{Context, Owned};
-use crate::driver::{DeviceError, DeviceInfo, Driver, LoadedModule, zero_by_writing};
+use crate::Grain;
+use crate::driver::{DeviceError, DeviceInfo, Driver, LoadedModule, Rows, zero_by_writing};
 use crate::queues::Queues;
+
+/// The greatest pitch that both libraries take.
+const MAX_PITCH: usize = i32::MAX as usize;
 
 /// A GPU, through its vendor's library.
 ///
@@ -68,6 +72,24 @@ impl<V: Vendor> Driver for Gpu<V> {
         })
     }
 
+    unsafe fn write_rows(&self, address: u64, bytes: &[u8], rows: Rows) -> Result<(), DeviceError> {
+        let mut written = 0;
+        if rows.count > 1 && rows.pitch <= MAX_PITCH {
+            // The last row goes by itself, in case a library asks for a whole pitch after each.
+            let most = Rows { count: rows.count - 1, ..rows };
+            self.in_turn(|context| {
+                // SAFETY: the caller vouches for the destination, and the rows are within the slice.
+                let Some((call, status)) = (unsafe { context.vendor.write_rows(address, bytes, most) }) else {
+                    return Ok(());
+                };
+                written = most.count;
+                context.check(call, status)
+            })?;
+        }
+        // SAFETY: as above. These writes also wait for that one.
+        rows.of(bytes).skip(written).try_for_each(|(offset, row)| unsafe { self.write(address + offset, row) })
+    }
+
     unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), DeviceError> {
         self.0.report_deferred()?;
         // SAFETY: the caller vouches for the source, and the library has written the slice when it returns.
@@ -94,6 +116,10 @@ impl<V: Vendor> Driver for Gpu<V> {
         // SAFETY: the call takes no arguments.
         let waited = self.0.blocking(|| unsafe { call!(self.0, synchronize()) });
         self.0.report_deferred().and(waited)
+    }
+
+    fn grain_of(&self, address: u64) -> Grain {
+        self.0.vendor.grain_of(address)
     }
 
     fn queues(&self) -> Option<&dyn Queues> {

@@ -14,6 +14,8 @@ pub struct Found {
     pub library: &'static Library,
     /// The file that it came from.
     pub name: String,
+    /// The copies that a search met first, each with why it does not load.
+    pub passed_over: Vec<String>,
 }
 
 /// Opens the library that `WAVEFIT_<api>_LIBRARY` names, or else runs the search, whose error lists what it tried.
@@ -45,12 +47,27 @@ fn try_open(path: &Path) -> Result<Found, String> {
     // On Unix this opens with RTLD_LOCAL, which keeps the LLVM that HIP may bring from standing in for anyone else's.
     // SAFETY: opening runs the library's initialisers. It is the user's own, trusted as a linked library would be.
     match unsafe { Library::new(path) } {
-        Ok(library) => Ok(Found { library: Box::leak(Box::new(library)), name }),
+        Ok(library) => Ok(Found { library: Box::leak(Box::new(library)), name, passed_over: Vec::new() }),
         Err(error) => {
             let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+            let reason = explain_old_cxx_library(&reason).unwrap_or(reason);
             Err(if reason.starts_with(&name) { reason } else { format!("{name}: {reason}") })
         }
     }
+}
+
+/// A process holds one `libstdc++`, and LLVM loads the system's. conda's HIP needs the newer one that lies beside it.
+fn explain_old_cxx_library(reason: &str) -> Option<String> {
+    let (loaded, rest) = reason.split_once(": version `")?;
+    let (version, needing) = rest.strip_suffix(')')?.split_once("' not found (required by ")?;
+    let name = Path::new(loaded).file_name().filter(|name| *name == "libstdc++.so.6")?;
+    let beside = Path::new(needing).with_file_name(name).canonicalize().ok();
+    let newer = beside.filter(|beside| Path::new(loaded).canonicalize().ok().as_ref() != Some(beside))?;
+    Some(format!(
+        "it needs a newer C++ library ({version}) than {loaded}, which this process has loaded already; \
+         start the program with LD_PRELOAD={}",
+        newer.with_file_name(name).display()
+    ))
 }
 
 impl Found {

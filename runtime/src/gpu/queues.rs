@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::api::{self, call};
 use super::context::{Context, Owned};
 use super::device::out_of_memory;
-use super::{Graphs, Vendor};
+use super::{Vendor, library};
 use crate::driver::DeviceError;
 use crate::queues::{Enqueue, Handle, Queues, Resource, Transfer};
 
@@ -19,8 +19,23 @@ fn is_ready(outcome: Result<(), DeviceError>) -> Result<bool, DeviceError> {
     }
 }
 
+/// The user's way round a library whose graphs go wrong.
+fn allows_native_graphs() -> Result<bool, DeviceError> {
+    const VARIABLE: &str = "WAVEFIT_NATIVE_GRAPHS";
+    match library::variable(VARIABLE) {
+        Some(value) if value == "0" => Ok(false),
+        Some(value) if value != "1" => {
+            Err(DeviceError::BadSetting { reason: format!("{VARIABLE} is `{}`, and not 0 or 1", value.display()) })
+        }
+        _ => Ok(true),
+    }
+}
+
 impl<V: Vendor> Context<V> {
     fn create_stream_with(&self, flags: u32) -> Result<Handle, DeviceError> {
+        if let Some(stream) = self.streams.take(flags) {
+            return Ok(stream);
+        }
         let mut stream = 0;
         // SAFETY: the handle is ours to write.
         self.on_device(|| unsafe { call!(self, create_stream(&mut stream, flags)) }).map(|()| stream)
@@ -29,7 +44,7 @@ impl<V: Vendor> Context<V> {
 
 impl<V: Vendor> Queues for Context<V> {
     fn create_stream(&self) -> Result<Handle, DeviceError> {
-        self.create_stream_with(0)
+        self.create_stream_with(api::STREAM_BLOCKING)
     }
 
     fn expect_foreign_streams(&self) {
@@ -67,7 +82,10 @@ impl<V: Vendor> Queues for Context<V> {
                     call!(self, download(with_exposed_provenance_mut(to), from, bytes, stream))
                 }
                 Transfer::Copy { to, from, bytes } => call!(self, copy(to, from, bytes, stream)),
-                Transfer::Zero { to, bytes } => call!(self, fill(to, 0, bytes, stream)),
+                Transfer::Zero { to, bytes } => match self.vendor.check_captured_zeroing() {
+                    Err(refusal) if stream != 0 && self.is_captured(stream)? => Err(refusal),
+                    _ => call!(self, fill(to, 0, bytes, stream)),
+                },
             }
         })
     }
@@ -105,11 +123,15 @@ impl<V: Vendor> Queues for Context<V> {
     }
 
     fn captures_short_blocks(&self) -> bool {
-        self.vendor.graphs() == Graphs::Always
+        self.vendor.graphs().keep_short_blocks
+    }
+
+    fn captures_zeroing(&self) -> bool {
+        self.vendor.check_captured_zeroing().is_ok()
     }
 
     fn build_graph(&self, enqueue: Enqueue<'_>) -> Result<Option<Handle>, DeviceError> {
-        if self.vendor.graphs() == Graphs::Never || self.api.instantiate.function.is_none() {
+        if !allows_native_graphs()? || !self.vendor.graphs().are_safe || self.api.instantiate.function.is_none() {
             return Ok(None);
         }
         // Capturing a stream that takes turns with the default one would make every use of that an error meanwhile.
@@ -126,7 +148,10 @@ impl<V: Vendor> Queues for Context<V> {
             if template != 0 {
                 self.release(Owned::Template(template));
             }
-            self.release(Owned::Scratch(stream));
+            match built {
+                Ok(()) => self.streams.put(api::STREAM_NON_BLOCKING, stream),
+                Err(_) => self.release(Owned::Spoilt(stream)),
+            }
             built.map(|()| Some(graph))
         }
     }

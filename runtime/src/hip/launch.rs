@@ -55,7 +55,10 @@ impl Limits {
         }
         let items = dispatch.short_items(self.needs_whole_blocks)?;
         if items.is_some() && !self.device_has_short_blocks {
-            return Err("a short last block needs HIP 5.7 or later, with hipExtModuleLaunchKernel".into());
+            return Err(
+                "a short last block needs HIP 5.7 or later, with hipExtModuleLaunchKernel, and is dropped on gfx125x"
+                    .into(),
+            );
         }
         for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
             let (blocks, threads, most) = (grid[axis], block[axis], MAX_GRID[axis]);

@@ -7,11 +7,14 @@
 //! itself beside this loader. What HIP would misread instead of refusing, such as a truncated image or a grid that
 //! wraps, is refused before it gets there.
 
+mod causes;
 mod device;
 mod launch;
 mod module;
 mod properties;
 mod raw;
 mod search;
+mod versions;
 
+pub use causes::has_driver;
 pub use device::Hip;

@@ -6,9 +6,10 @@ use wavefit_amdgpu::{CodeObject, Kernel, wrap_spirv};
 use wavefit_ir::plan::KernelArgument;
 use wavefit_targets::Target;
 
-use super::device::{FIRST_WITH_SPIRV, Rocm};
+use super::device::Rocm;
 use super::launch::Limits;
 use super::raw::EXT_LAUNCH;
+use super::versions::Feature;
 use crate::driver::{DeviceError, Dispatch, Executed, LoadedFunction, LoadedModule};
 use crate::gpu::{Context, Module, Parameters};
 use crate::queues::Handle;
@@ -24,21 +25,28 @@ pub(super) struct Loaded {
 
 impl Loaded {
     pub fn new(context: &Arc<Context<Rocm>>, image: &[u8]) -> Result<Loaded, DeviceError> {
+        let rocm = &context.vendor;
         let (image, kernels) = if image.starts_with(&SPIRV_MAGIC) {
-            check_spirv(&context.vendor, image)?;
+            check_spirv(rocm, image)?;
             (wrap_spirv(image), None)
         } else {
-            let CodeObject { target, kernels, .. } = CodeObject::parse(image)?;
+            let CodeObject { target, version, kernels, .. } = CodeObject::parse(image)?;
             let (code, device) = (Target::from(target), context.info.target);
             if !code.runs_on(&device) {
                 return Err(DeviceError::WrongTarget { code, device });
+            }
+            if target.processor().is_generic() {
+                rocm.require(Feature::GenericTargets).map_err(|error| error.note("code", target.name()))?;
+            } else if version >= 6 {
+                rocm.require(Feature::CodeObjectVersion6)?;
             }
             (image.to_vec(), Some(kernels))
         };
         // SAFETY: HIP takes the image's size from its headers, and all that they name has been found within it.
         let module = unsafe {
-            Module::load(context, image, |image, module| {
-                context.check("hipModuleLoadData", (context.vendor.own.hipModuleLoadData)(module, image))
+            Module::load(context, image, |image, module| match (rocm.own.hipModuleLoadData)(module, image) {
+                0 => Ok(()),
+                status => Err(rocm.explain("hipModuleLoadData", status, kernels.is_none())),
             })
         }?;
         Ok(Loaded { module, kernels })
@@ -49,11 +57,7 @@ fn check_spirv(rocm: &Rocm, image: &[u8]) -> Result<(), DeviceError> {
     if image.len() <= SPIRV_HEADER_BYTES || !image.len().is_multiple_of(4) {
         return Err(DeviceError::Unloadable { reason: "the SPIR-V module is cut short".into() });
     }
-    if rocm.version < FIRST_WITH_SPIRV {
-        let (needs, found) = (FIRST_WITH_SPIRV.to_string(), rocm.version.to_string());
-        return Err(DeviceError::TooOld { what: "code for `amdgcnspirv`".into(), needs, found });
-    }
-    Ok(())
+    rocm.require(Feature::Spirv)
 }
 
 impl LoadedModule for Loaded {

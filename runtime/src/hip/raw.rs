@@ -8,16 +8,45 @@ use crate::gpu::{Status, entry_points};
 use crate::queues::Handle;
 
 pub(super) const ERROR_INVALID_DEVICE: Status = 101;
+pub(super) const MEMCPY_HOST_TO_DEVICE: c_int = 1;
 
 entry_points! {
-    hipInit(c_uint) -> Status;
-    hipRuntimeGetVersion(*mut c_int) -> Status;
-    hipGetErrorName(Status) -> *const c_char;
-    hipGetLastError() -> Status;
-    hipGetDeviceCount(*mut c_int) -> Status;
-    hipGetDevice(*mut c_int) -> Status;
-    hipSetDevice(c_int) -> Status;
-    hipModuleLoadData(*mut Handle, *const c_void) -> Status;
+    required: {
+        hipInit(c_uint) -> Status;
+        hipRuntimeGetVersion(*mut c_int) -> Status;
+        hipGetErrorName(Status) -> *const c_char;
+        hipGetLastError() -> Status;
+        hipGetDeviceCount(*mut c_int) -> Status;
+        hipGetDevice(*mut c_int) -> Status;
+        hipSetDevice(c_int) -> Status;
+        hipModuleLoadData(*mut Handle, *const c_void) -> Status;
+    }
+    optional: {
+        hipMemcpy2D(u64, usize, *const c_void, usize, usize, usize, c_int);
+        hipPointerGetAttributes(*mut PointerAttributes, u64);
+    }
+}
+
+/// `hipPointerAttribute_t`.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct PointerAttributes {
+    /// HIP 6 changed its numbers, so it is not read.
+    memory_type: c_int,
+    device: c_int,
+    device_address: u64,
+    host_address: u64,
+    is_managed: c_int,
+    allocation_flags: c_uint,
+}
+
+impl PointerAttributes {
+    pub fn is_coarse_on(&self, device: c_int) -> bool {
+        /// `hipDeviceMallocDefault` and `hipDeviceMallocContiguous`. The others are fine-grained or uncached.
+        const COARSE_FLAGS: [c_uint; 2] = [0, 4];
+        let is_devices = self.device_address != 0 && self.host_address == 0 && self.is_managed == 0;
+        is_devices && self.device == device && COARSE_FLAGS.contains(&self.allocation_flags)
+    }
 }
 
 /// `hipExtModuleLaunchKernel`. It takes threads in place of blocks, and ends with two events and flags.

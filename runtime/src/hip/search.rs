@@ -62,9 +62,9 @@ struct Machine<'a> {
     own_files: Vec<PathBuf>,
 }
 
-/// A directory that may hold the library. `pattern` is what to tell people.
+/// Directories of one kind, under the name that people are given, and the copies of the library in them.
 struct Place {
-    pattern: String,
+    name: String,
     files: Vec<PathBuf>,
 }
 
@@ -74,18 +74,33 @@ pub(super) fn search() -> Result<Found, Vec<String>> {
     let own_files = env::current_exe().into_iter().chain(library::file_of(search as *const ())).collect();
     let machine = Machine { platform, variable: &library::variable, root: Path::new("/"), own_files };
     let in_process = library::loaded(platform.stem, platform.names);
-    let first = Place { pattern: "the libraries of this process".into(), files: in_process };
+    search_in(&machine, in_process)
+}
 
-    let mut tried = Vec::new();
-    for Place { pattern, files } in [first].into_iter().chain(std::iter::once_with(|| machine.places()).flatten()) {
+fn search_in(machine: &Machine<'_>, in_process: Vec<PathBuf>) -> Result<Found, Vec<String>> {
+    let platform = machine.platform;
+    let first = Place { name: "the libraries of this process".into(), files: in_process };
+
+    let (mut empty, mut passed_over) = (Vec::new(), Vec::new());
+    for Place { name, files } in [first].into_iter().chain(std::iter::once_with(|| machine.places()).flatten()) {
         if files.is_empty() {
-            tried.push(format!("{pattern}: not there"));
+            empty.push(format!("{name}: not there"));
         }
-        if let Some(found) = library::open_first(files, &mut tried) {
-            return Ok(found);
+        if let Some(found) = library::open_first(files, &mut passed_over) {
+            return Ok(Found { passed_over, ..found });
         }
     }
-    library::open_first(platform.names.iter().map(PathBuf::from), &mut tried).ok_or(tried)
+    let found = library::open_first(platform.names.iter().map(PathBuf::from), &mut passed_over);
+    // The system's loader names the file that it misses, which is another if it has found HIP.
+    let is_absence =
+        |reason: &String, name: &&str| reason.starts_with(&format!("{name}: cannot open shared object file"));
+    passed_over.retain(|reason| !platform.names.iter().any(|name| is_absence(reason, name)));
+    match found {
+        Some(found) => Ok(Found { passed_over, ..found }),
+        None => {
+            Err([passed_over, empty, vec![format!("the system's search for {}", platform.names.join(", "))]].concat())
+        }
+    }
 }
 
 impl Machine<'_> {
@@ -94,18 +109,24 @@ impl Machine<'_> {
             self.platform;
         let variable = |name| (self.variable)(name).map(PathBuf::from);
         let mut places: Vec<Place> = Vec::new();
-        let mut look = |base: &Path, pattern: &str, more_names: &[&str]| {
+        let mut look = |place: &str, base: &Path, pattern: &str, more_names: &[&str]| {
             let files = expand(base, pattern).into_iter().flat_map(|directory| {
                 names.iter().chain(more_names).map(move |name| directory.join(name)).filter(|file| file.is_file())
             });
-            let pattern = base.join(pattern).display().to_string();
-            if !places.iter().any(|place| place.pattern == pattern) {
-                places.push(Place { pattern, files: files.collect() });
+            let files = Vec::from_iter(files.filter(|file| !places.iter().any(|place| place.files.contains(file))));
+            match places.last_mut().filter(|last| last.name == place) {
+                Some(last) => last.files.extend(files),
+                None => places.push(Place { name: place.into(), files }),
             }
         };
 
-        for root in ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"].into_iter().filter_map(variable) {
-            directories.iter().for_each(|directory| look(&root, directory, &[]));
+        let mut seen = Vec::new();
+        for name in ["ROCM_PATH", "ROCM_HOME", "HIP_PATH"] {
+            if let Some(root) = variable(name).filter(|root| !seen.contains(root)) {
+                let place = format!("{} (${name})", root.display());
+                directories.iter().for_each(|directory| look(&place, &root, directory, &[]));
+                seen.push(root);
+            }
         }
 
         let is_site = |path: &&Path| path.ends_with("site-packages") || path.ends_with("dist-packages");
@@ -117,17 +138,19 @@ impl Machine<'_> {
             sites.extend(site_packages.iter().flat_map(|pattern| expand(&prefix, pattern)));
         }
         for site in sites {
-            look(&site, &format!("_rocm_sdk_core*/{}", directories[0]), &[]);
-            look(&site, "torch/lib", in_torch);
+            let place = "pip's rocm-sdk-core and torch";
+            look(place, &site, &format!("_rocm_sdk_core*/{}", directories[0]), &[]);
+            look(place, &site, "torch/lib", in_torch);
         }
-        if let Some(prefix) = variable("CONDA_PREFIX") {
-            look(&prefix, in_conda, &[]);
+        if let Some(prefix) = variable("CONDA_PREFIX").filter(|prefix| !seen.contains(prefix)) {
+            look(&format!("{} ($CONDA_PREFIX)", prefix.display()), &prefix, in_conda, &[]);
         }
 
         for root in roots {
-            directories.iter().for_each(|directory| look(self.root, &format!("{root}/{directory}"), &[]));
+            directories.iter().for_each(|directory| look("/opt/rocm*", self.root, &format!("{root}/{directory}"), &[]));
         }
-        system_directories.iter().for_each(|directory| look(self.root, directory, &[]));
+        let place = format!("/{}", system_directories.join(", /"));
+        system_directories.iter().for_each(|directory| look(&place, self.root, directory, &[]));
         places
     }
 }
@@ -199,6 +222,32 @@ mod tests {
         ];
         let decoys = ["rocm/lib/libamdhip64.so", "opt/rocm/lib/libamdhip64.so.4", "opt/other/lib/libamdhip64.so.6"];
         assert_order(LINUX, &variables, "own/site-packages/wavefit/module.so", &files, &decoys);
+    }
+
+    #[test]
+    fn a_missing_library_is_a_short_list() {
+        let root = tempfile::tempdir().unwrap();
+        for directory in ["opt/rocm-6.4.1/lib", "opt/rocm-7.0.0/lib", "venv/lib/python3.12/site-packages"] {
+            fs::create_dir_all(root.path().join(directory)).unwrap();
+        }
+        let variable = |name: &str| match name {
+            "ROCM_PATH" | "HIP_PATH" => Some("/nowhere".into()),
+            "VIRTUAL_ENV" => Some(root.path().join("venv").into()),
+            _ => None,
+        };
+        let platform = Platform { names: &["libabsent.so.7", "libabsent.so.6"], ..LINUX };
+        let machine = Machine { platform, variable: &variable, root: root.path(), own_files: Vec::new() };
+        let tried = search_in(&machine, Vec::new()).err().unwrap();
+        assert_eq!(
+            crate::driver::DeviceError::LibraryNotFound { api: "HIP", tried }.to_string(),
+            "the HIP library was not found; tried
+  the libraries of this process: not there
+  /nowhere ($ROCM_PATH): not there
+  pip's rocm-sdk-core and torch: not there
+  /opt/rocm*: not there
+  /usr/local/lib64, /usr/lib64: not there
+  the system's search for libabsent.so.7, libabsent.so.6"
+        );
     }
 
     /// Opening a device passes without the optional ones, so a misspelt name would show only on a GPU.

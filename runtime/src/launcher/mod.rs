@@ -3,16 +3,22 @@
 //! What follows from the arrays is kept until other arrays are passed, and a task's geometry and packed arguments until
 //! its bounds change too. So a repeated run checks little, allocates nothing and looks no name up.
 
+mod choices;
 mod kernarg;
+mod rehearsal;
 mod state;
 mod streams;
+mod tuning;
 
 use std::sync::Arc;
 
-use wavefit_ir::plan::{KernelArgument, Plan, Step, Variant};
+use wavefit_ir::plan::{Facts, KernelArgument, Plan, Step, Variant};
 use wavefit_ir::{Constant, ErrorKind, Given};
 
+use self::choices::Chosen;
+pub use self::rehearsal::Rehearsal;
 use self::state::States;
+use self::tuning::{Trial, Tunings};
 use crate::buffer::Buffer;
 use crate::driver::{DeviceError, Dispatch, Driver, LoadedFunction, LoadedModule};
 use crate::facts::{self, ArrayFacts, TaskFacts};
@@ -35,6 +41,8 @@ struct Loaded<T> {
     entry: Entry<T>,
     /// Those of its arguments that can change while the arrays and the geometry stay.
     changing: Vec<KernelArgument>,
+    /// Its image, while it has yet to be verified.
+    unverified: Option<Arc<[u8]>>,
 }
 
 /// An image, and what the device made of it.
@@ -57,6 +65,12 @@ pub struct Launcher<T> {
     pub step_limit: u64,
     /// Whether its code may have short last blocks, where the device and the stream allow them.
     pub short_blocks: bool,
+    /// The device on which each variant is tried before its first launch, for [`Session::verify`].
+    pub rehearses_on: Option<Arc<dyn Driver>>,
+    /// Whether mappings are timed, and the fastest kept. The device must have a clock.
+    pub tunes: bool,
+    tunings: Tunings,
+    chosen: Vec<Chosen>,
     print_bytes: u64,
     driver: Arc<dyn Driver>,
     policy: Policy,
@@ -96,6 +110,10 @@ impl<T> Launcher<T> {
         Ok(Launcher {
             step_limit: u64::MAX,
             short_blocks: true,
+            rehearses_on: None,
+            tunes: false,
+            tunings: Tunings::default(),
+            chosen: vec![Chosen::default(); plan.choices.len()],
             print_bytes: PRINT_BYTES,
             driver: Arc::clone(driver),
             policy: Policy { leanest: plan.leanest, short_blocks: driver.info().short_blocks },
@@ -155,8 +173,11 @@ impl<T> Launcher<T> {
         stream: &Stream,
         session: &mut S,
     ) -> Result<Vec<Constant>, S::Error> {
-        let (mut next, mut steps) = (0, 0);
+        let (mut next, mut steps, mut trial) = (0, 0, None::<Trial>);
         while steps <= self.step_limit {
+            if let Some(trial) = trial.take_if(|trial| trial.end == next) {
+                self.tunings.end(trial, stream.record().map_err(RunError::from)?);
+            }
             let step = &plan.steps[next];
             (next, steps) = (next + 1, steps + 1);
             let mut launched: &[usize] = &[];
@@ -166,10 +187,16 @@ impl<T> Launcher<T> {
                 Step::JumpUnless(condition, _) if self.registers.get(*condition) != 0 => {}
                 Step::Jump(target) | Step::JumpUnless(_, target) => next = *target,
                 Step::Launch(task) => launched = std::slice::from_ref(task),
-                Step::LaunchMerged { merged, .. } if self.facts(plan, *merged, argument).apart => {
+                Step::LaunchMerged { merged, .. } if self.facts(plan, *merged, argument).has(Facts::NO_ALIAS) => {
                     launched = std::slice::from_ref(merged)
                 }
                 Step::LaunchMerged { otherwise, .. } => launched = otherwise,
+                &Step::Choose(number) => {
+                    if let Some(mapping) = self.choose(plan, number, argument, (stream, &mut trial), session)? {
+                        let choice = &plan.choices[number];
+                        (launched, next) = (&choice.mappings[mapping].tasks, choice.end);
+                    }
+                }
                 Step::Fetch(slots) => {
                     let state = self.fetch(plan, stream).map_err(RunError::from)?;
                     slots.iter().for_each(|&(slot, register)| self.registers.set(register, state[slot]));
@@ -210,6 +237,7 @@ impl<T> Launcher<T> {
             checked.extend(identities);
             (self.checked, self.prepared_for) = (Some(checked), None);
             self.tasks.iter_mut().for_each(|task| (task.facts, task.launch) = (None, None));
+            self.chosen.iter_mut().for_each(|chosen| chosen.inputs = None);
         }
         for (register, argument) in (0..).zip(arguments) {
             if let Argument::Scalar(value) = argument {
@@ -278,13 +306,14 @@ impl<T> Launcher<T> {
             self.reset_reports(stream)?;
         }
         self.pack(number, argument);
+        if self.rehearses_on.is_some() {
+            self.rehearse(plan, number, argument, stream, session)?;
+        }
         let TaskState { launch: Some((geometry, place)), loaded, kernarg, .. } = &self.tasks[number] else {
             return Ok(());
         };
         let loaded = &loaded[*place];
-        let Geometry { grid, items, variant: Variant { block, .. }, .. } = *geometry;
-        let (dispatch, arguments) =
-            (Dispatch { grid, block, items, dynamic_lds_bytes: 0, arguments: &[] }, &kernarg[..]);
+        let (dispatch, arguments, grid) = (geometry.dispatch(), &kernarg[..], geometry.grid);
         session.launching();
         let outcome = match &mut self.captured {
             // SAFETY: the arguments are laid out as the code's compiler said, for the variant whose facts were just
@@ -307,7 +336,9 @@ impl<T> Launcher<T> {
             Some(Err(error)) => outcome = outcome.and(Err(error)),
             None => {}
         }
-        Ok(outcome.map_err(|error| RunError::Task(error, task.location.clone()))?)
+        let Err(mut error) = outcome else { return Ok(()) };
+        let location = session.locate(number, &loaded.entry.tag, &mut error).or_else(|| task.location.clone());
+        Err(RunError::Task(error, location).into())
     }
 
     /// Picks the geometry and the variant, and has that compiled if need be. An empty range has none.
@@ -356,7 +387,7 @@ impl<T> Launcher<T> {
         let foreseen = predict::foresee(plan, &self.registers.0[..input_count(plan)], arrays, self.policy);
         let others = foreseen
             .iter()
-            .map(|choice| (choice.task, choice.variant))
+            .map(|pick| (pick.task, pick.variant))
             .filter(|&other| other != needed && self.place_of(other.0, other.1).is_none());
         let wanted: Vec<_> = [needed].into_iter().chain(others).collect();
         let code = session.code(&wanted)?;
@@ -368,13 +399,14 @@ impl<T> Launcher<T> {
             Some((image, module)) if Arc::ptr_eq(image, &code.image) => Arc::clone(module),
             _ => self.driver.load(&code.image)?,
         };
-        self.module = Some((code.image, Arc::clone(&module)));
+        self.module = Some((Arc::clone(&code.image), Arc::clone(&module)));
         for (&(task, variant), entry) in variants.iter().zip(code.entries) {
             let function: Arc<dyn LoadedFunction> =
                 Arc::clone(&module).function_taking(&entry.symbol, &entry.arguments)?.into();
             let resident_blocks = function.resident_blocks(variant.threads());
             let changing = entry.arguments.iter().copied().filter(|own| kernarg::can_change(own.source)).collect();
-            self.tasks[task].loaded.push(Loaded { variant, function, resident_blocks, entry, changing });
+            let unverified = self.rehearses_on.as_ref().map(|_| Arc::clone(&code.image));
+            self.tasks[task].loaded.push(Loaded { variant, function, resident_blocks, entry, changing, unverified });
         }
         Ok(())
     }

@@ -68,7 +68,11 @@ impl Graph {
         recording.buffers.dedup_by_key(|buffer| Arc::as_ptr(buffer));
         recording.pinned.sort_by_key(PinnedArray::address);
         recording.pinned.dedup_by_key(|array| array.address());
-        let native = match driver.queues().filter(|_| !recording.commands.is_empty()) {
+        let zeroes =
+            recording.commands.iter().any(|command| matches!(command, Command::Transfer(Transfer::Zero { .. })));
+        let queues =
+            driver.queues().filter(|gpu| !recording.commands.is_empty() && (!zeroes || gpu.captures_zeroing()));
+        let native = match queues {
             // SAFETY: the stream that is handed over is live.
             Some(queues) => queues.build_graph(&|stream| unsafe { recording.enqueue(&**driver, stream) })?,
             None => None,

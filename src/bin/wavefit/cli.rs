@@ -1,11 +1,13 @@
 //! The command line's grammar.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
-use wavefit::{Constant, Device, EmulatorOptions, Options, Pass, Shape, Target};
+use wavefit::{Constant, Device, EmulatorOptions, Options, Target};
 
 use crate::failure::{Failure, Outcome};
+use crate::settings::Settings;
 
 /// A JIT kernel compiler for AMD GPUs.
 #[derive(Parser)]
@@ -15,7 +17,7 @@ pub enum Command {
     Run(Run),
     /// Compile a kernel for a target, with no device.
     Compile(Compile),
-    /// Run a kernel in each launch shape, check it against the interpreter, and compare the code.
+    /// Check the code that `run` executes against the interpreter, and compare it with other launch shapes.
     Compare(Compare),
     /// List the targets.
     Targets,
@@ -71,7 +73,7 @@ pub struct Compare {
     #[command(flatten)]
     pub device: DeviceChoice,
     #[command(flatten)]
-    pub semantics: Semantics,
+    pub code: CodeChoice,
 }
 
 #[derive(Args)]
@@ -98,66 +100,18 @@ pub struct DeviceChoice {
     /// On the emulator, the instructions after which a block counts as a runaway.
     #[arg(long, value_name = "N", default_value_t = EmulatorOptions::default().instruction_limit)]
     pub instruction_limit: u64,
-}
-
-/// The options that can change a kernel's results.
-#[derive(Args)]
-pub struct Semantics {
-    /// Allow approximate math, reordering, and f32 subnormals flushed to zero.
+    /// On the emulator, stop at a race on global memory between waves or blocks.
     #[arg(long)]
-    pub fast_math: bool,
-    /// Never round a * b + c once.
-    #[arg(long)]
-    pub no_fuse: bool,
-    /// Test every index.
-    #[arg(long)]
-    pub checked: bool,
-    /// The lanes of a wave, if not the target's own number.
-    #[arg(long, value_name = "LANES")]
-    pub wave_size: Option<u32>,
+    pub races: bool,
 }
 
 #[derive(Args)]
 pub struct CodeChoice {
     #[command(flatten)]
-    pub semantics: Semantics,
-    /// The leanest launch shape allowed.
-    #[arg(long, value_enum, default_value_t = ShapeName::Exact)]
-    pub shape: ShapeName,
-    /// Leave the amdgpu-no-* attributes off, to see what they buy.
-    #[arg(long)]
-    pub no_attributes: bool,
-    /// The most iterations that one thread may take together. 1 turns wide accesses off.
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    pub width: Option<u32>,
-    /// Leave an optimisation out, to see what it buys.
-    #[arg(long, value_enum, value_name = "PASS", value_delimiter = ',')]
-    pub without: Vec<PassName>,
+    settings: Settings,
     /// Build the value that this call gives a scalar or a size into the code.
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub pin: Vec<String>,
-    /// Have the first arguments preloaded into registers, on the chips that can.
-    #[arg(long)]
-    pub preload: bool,
-    /// Neither read nor write the cache of compiled code.
-    #[arg(long)]
-    pub no_cache: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum ShapeName {
-    Loop,
-    Guard,
-    Exact,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum PassName {
-    Narrow,
-    Hoist,
-    Reduce,
-    Merge,
-    ShortBlocks,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -166,6 +120,10 @@ pub enum Emit {
     Ir,
     /// The kernel's tasks, after the passes, in the kernel language.
     Tasks,
+    /// The program of one thread of each task, as the back end is given it.
+    Thread,
+    /// The IR after each pass.
+    Passes,
     /// LLVM IR.
     Llvm,
     /// The disassembly of the code object.
@@ -191,7 +149,11 @@ impl DeviceChoice {
     fn open_named(&self, name: &str) -> wavefit::Result<Device> {
         let mut options = EmulatorOptions::default();
         (options.shuffle_seed, options.instruction_limit) = (self.shuffle, self.instruction_limit);
+        options.checks_global_races = self.races;
         let device = Device::open(name)?;
+        if let Some(reason) = device.passed_over() {
+            let _ = writeln!(std::io::stderr(), "note: no AMD GPU can be used: {reason}");
+        }
         if device.info().emulated { Device::emulator(device.info().target, &options) } else { Ok(device) }
     }
 
@@ -214,38 +176,21 @@ impl DeviceChoice {
     }
 }
 
-impl Semantics {
-    pub fn options(&self) -> Options {
-        let mut options = Options::default();
-        (options.fast_math, options.fuse, options.checked, options.wave_size) =
-            (self.fast_math, !self.no_fuse, self.checked, self.wave_size);
-        options
-    }
-}
-
 impl CodeChoice {
+    /// For a command that launches nothing.
+    pub fn refuse_verify(&self) -> Outcome {
+        let problem = "`--verify` checks a launch, and this command makes none; try `wavefit compare`";
+        if self.settings.0.verify { Err(Failure::Usage(problem.into())) } else { Ok(()) }
+    }
+
     /// `values` are the scalars and the sizes that the call gives.
     pub fn options(&self, values: &[(String, Constant)]) -> Outcome<Options> {
-        let mut options = self.semantics.options();
-        (options.attributes, options.preload, options.cache) = (!self.no_attributes, self.preload, !self.no_cache);
-        options.width = self.width.unwrap_or(options.width);
-        options.without.extend(self.without.iter().map(|pass| match pass {
-            PassName::Narrow => Pass::Narrow,
-            PassName::Hoist => Pass::Hoist,
-            PassName::Reduce => Pass::Reduce,
-            PassName::Merge => Pass::Merge,
-            PassName::ShortBlocks => Pass::ShortBlocks,
-        }));
+        let mut options = self.settings.0.clone();
         for pin in &self.pin {
             let unknown =
                 || Failure::Input(format!("`{pin}` cannot be pinned: the call gives no scalar or size of that name"));
             options.pinned.push(values.iter().find(|(name, _)| name == pin).ok_or_else(unknown)?.clone());
         }
-        options.shape = match self.shape {
-            ShapeName::Loop => Shape::Loop,
-            ShapeName::Guard => Shape::Guard,
-            ShapeName::Exact => Shape::Exact,
-        };
         Ok(options)
     }
 }

@@ -25,6 +25,7 @@ fn name(kind: Emit) -> String {
 }
 
 pub fn compile(call: &Compile) -> Outcome {
+    call.code.refuse_verify()?;
     let target: Target = call.target.parse()?;
     let image = image_kind(target);
     if let Some(kind @ (Emit::Hsaco | Emit::Spirv | Emit::Ptx)) = call.emit.filter(|&kind| Some(kind) != image) {
@@ -40,10 +41,13 @@ pub fn compile(call: &Compile) -> Outcome {
     let options = call.code.options(&values)?;
     let known = values.iter().fold(Known::new(), |known, (name, value)| known.scalar(name, *value));
     let code = wavefit::compile(&module, &signature.kernel, target, &options, &known)?;
+    let warnings = report::warn(&code.warnings());
 
     let text = match call.emit.unwrap_or(Emit::Hsaco) {
         Emit::Ir => Some(module.to_string()),
         Emit::Tasks => Some(code.tasks_ir()),
+        Emit::Thread => Some(code.thread_ir()?),
+        Emit::Passes => Some(code.passes(&module, &options)?),
         Emit::Llvm => Some(code.llvm_ir()?),
         Emit::Asm => Some(code.tasks().map(|(task, _)| task.assembly()).collect::<Result<Vec<_>, _>>()?.join("\n")),
         Emit::Ptx => Some(String::from_utf8_lossy(code.code_object()).into_owned()),
@@ -57,6 +61,7 @@ pub fn compile(call: &Compile) -> Outcome {
         code.tasks().map(|(code, grid)| Task { code: code.clone(), grid, launches: 0, executed: None }).collect();
     if call.json {
         let mut object = report::json(&signature.kernel, target, &options, time, code.stages(), &tasks)?;
+        object["warnings"] = warnings;
         text.inspect(|text| object["text"] = json!(text));
         return report::emit(&format!("{object}\n"));
     }

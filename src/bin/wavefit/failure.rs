@@ -43,7 +43,7 @@ impl fmt::Display for Failure {
             Failure::Library(
                 error @ Error::Device { error: DeviceError::Fault { kind: FaultKind::BadAccess, .. }, .. },
             ) => {
-                write!(out, "{}\nhelp: `--checked` names the line and the index that is out of bounds", error.render())
+                write!(out, "{}\nhelp: `--checked` names every index that is out of bounds", error.render())
             }
             Failure::Library(error) => out.write_str(&error.render()),
         }

@@ -11,6 +11,7 @@ mod inputs;
 mod npy;
 mod report;
 mod run;
+mod settings;
 
 use std::io::Write;
 use std::process::ExitCode;

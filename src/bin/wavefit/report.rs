@@ -58,6 +58,12 @@ pub fn emit(text: &str) -> Outcome {
     }
 }
 
+/// Writes warnings to standard error, and gives them as JSON.
+pub fn warn(warnings: &[wavefit::Warning]) -> Value {
+    warnings.iter().for_each(|warning| _ = writeln!(io::stderr(), "{}", warning.render()));
+    warnings.iter().map(ToString::to_string).collect()
+}
+
 pub fn milliseconds(time: Duration) -> f64 {
     time.as_micros() as f64 / 1000.0
 }
@@ -100,6 +106,7 @@ pub fn figures_of(used: &Resources, instructions: u32) -> Vec<Figure> {
         ("SGPRs", "sgprs", used.sgprs),
         ("user", "user_sgprs", used.user_sgprs),
         ("VGPRs", "vgprs", used.vgprs),
+        ("AGPRs", "agprs", used.agprs),
         ("spills", "spills", used.spills),
         ("LDS", "lds_bytes", used.lds_bytes),
         ("scratch", "scratch_bytes", used.scratch_bytes),
@@ -136,7 +143,17 @@ pub fn tasks_table(tasks: &[Task]) -> Outcome<String> {
         );
         rows.push(row);
     }
-    Ok(table(&header, 4, &rows) + if counts { COUNTS_NOTE } else { "" })
+    Ok(table(&header, 4, &rows) + &mappings(tasks) + if counts { COUNTS_NOTE } else { "" })
+}
+
+/// What was chosen for each loop, and what stopped a better choice.
+fn mappings(tasks: &[Task]) -> String {
+    let of = |Task { code, .. }: &Task| {
+        let obstacles = code.obstacles().iter().map(|obstacle| format!("note: {obstacle}"));
+        let lines = Vec::from_iter(code.mapping().iter().cloned().chain(obstacles));
+        (!lines.is_empty()).then(|| format!("\n{}:\n  {}\n", code.symbol(), lines.join("\n  ")))
+    };
+    tasks.iter().filter_map(of).collect()
 }
 
 pub const COUNTS_NOTE: &str = "\n`executed` counts wave-instructions on the emulator. It is not a GPU's time.\n";
@@ -153,13 +170,18 @@ pub fn json(
     for Task { code, grid, launches, executed } in tasks {
         let mut entry = json!({
             "symbol": code.symbol(), "shape": code.shape().to_string(), "grid": grid, "block": code.block(), "width": code.width(),
+            "mapping": code.mapping(), "obstacles": code.obstacles(),
         });
         figures(code)?.iter().for_each(|figure| entry[figure.key] = json!(figure.value));
         if *launches > 0 {
             entry["launches"] = json!(launches);
         }
-        if let Some(Executed { instructions, scalar, vector, memory, atomics, .. }) = executed {
-            entry["executed"] = json!({"instructions": instructions, "scalar": scalar, "vector": vector, "memory": memory, "atomics": atomics});
+        if let Some(Executed { instructions, scalar, vector, memory, atomics, segments, bank_conflicts, .. }) = executed
+        {
+            entry["executed"] = json!({
+                "instructions": instructions, "scalar": scalar, "vector": vector, "memory": memory, "atomics": atomics,
+                "segments": segments, "bank_conflicts": bank_conflicts,
+            });
         }
         entries.push(entry);
     }

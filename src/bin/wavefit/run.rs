@@ -16,6 +16,9 @@ fn bundled(call: &Run, device: &Device) -> Outcome<Option<Kernel>> {
     if !path.is_dir() && path.extension().is_none_or(|extension| extension != "wfb") {
         return Ok(None);
     }
+    if call.code.options(&[]).is_ok_and(|options| options.verify) {
+        return Err(Failure::Usage("`--verify` needs the kernel's source, which a bundle does not have".into()));
+    }
     if !call.code.options(&[]).is_ok_and(|options| Options::default() == options) {
         return Err(Failure::Usage("a bundle is compiled already; give the options to `wavefit bundle`".into()));
     }
@@ -41,6 +44,7 @@ pub fn run(call: &Run) -> Outcome {
         }
     };
     let (signature, time) = (kernel.signature(), parsing.unwrap_or_default());
+    let warnings = report::warn(&kernel.warnings());
     call.print_buffer.inspect(|&bytes| kernel.set_print_buffer_bytes(bytes));
     let arrays = inputs::upload(&device, &given)?;
     drop(given);
@@ -71,6 +75,7 @@ pub fn run(call: &Run) -> Outcome {
     if call.json {
         let mut object =
             report::json(&signature.kernel, info.target, &options, time, kernel.stages(), &recorder.tasks)?;
+        object["warnings"] = warnings;
         object["device"] = json!(info.id);
         object["results"] = results.into_iter().map(report::json_number).collect();
         return report::emit(&format!("{object}\n"));

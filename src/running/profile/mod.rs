@@ -51,6 +51,8 @@ pub struct TaskProfile {
     pub time: Option<Duration>,
     /// What the emulator executed: one for each wave and instruction.
     pub instructions: Option<u64>,
+    /// All of the emulator's counts, such as that of memory traffic.
+    pub executed: Option<crate::Executed>,
 }
 
 /// One bar of the trace.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use wavefit_ir::plan::{Layout, Variant};
+use wavefit_ir::plan::{Facts, Layout, Variant};
 use wavefit_runtime::{Event, Stream};
 
 use super::{Activity, KernelProfile, Profile, Span, TaskProfile};
@@ -93,7 +93,7 @@ impl Profiler {
 
 impl Stopwatch<'_> {
     /// Notes that code was asked for at `start`, and has just come.
-    pub fn supplied(&self, start: Instant, compiled: bool) {
+    pub fn loaded(&self, start: Instant, compiled: bool) {
         let (length, mut log) = (start.elapsed(), self.profiler.log());
         let Some(log) = log.as_mut() else { return };
         let kernel = log.kernel(self.kernel);
@@ -121,6 +121,7 @@ impl Stopwatch<'_> {
         sums.launches += 1;
         if let Some(executed) = executed {
             *sums.instructions.get_or_insert(0) += executed.instructions;
+            *sums.executed.get_or_insert_default() += executed;
         }
         let what = Activity::Launch { task, stream: self.stream.handle() };
         let span = Span { kernel, start: log.origin.0.elapsed(), length: None, what };
@@ -189,12 +190,11 @@ fn describe(code: &TaskCode) -> String {
         (variant.short, "short"),
         (variant.layout == Layout::Rows, "rows"),
         (variant.layout == Layout::Strided, "strided"),
-        (!variant.small, "64-bit"),
-        (!variant.apart, "overlapping"),
-        (!variant.coarse && code.target != Target::CPU, "fine-grained"),
-        (variant.reduces, "reduces"),
-        (variant.tabulates, "tabulates"),
     ];
-    let traits = traits.into_iter().filter(|(holds, _)| *holds);
+    // The CPU has one kind of memory.
+    let facts = if code.target == Target::CPU { variant.facts | Facts::COARSE } else { variant.facts };
+    let lacking = Facts::ROWS.iter().filter_map(|fact| Some((!facts.contains(fact.alone), fact.lack?)));
+    let privatised = [(variant.reduces, "reduces"), (variant.has_tables, "tabulates")];
+    let traits = traits.into_iter().chain(lacking).chain(privatised).filter(|(holds, _)| *holds);
     traits.fold(format!("{} {block}", variant.shape()), |text, (_, name)| text + " " + name)
 }

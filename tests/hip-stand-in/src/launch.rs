@@ -17,6 +17,8 @@ pub(crate) struct Limits {
     block_threads: u32,
     dynamic_lds_bytes: u32,
     needs_whole_blocks: bool,
+    /// On gfx125x, HIP rounds the number of blocks down, and reports nothing.
+    drops_short_blocks: bool,
     /// Of the explicit arguments.
     places: Vec<Range<usize>>,
     passing: Passing,
@@ -39,6 +41,7 @@ impl Limits {
             block_threads: kernel.max_block_threads,
             dynamic_lds_bytes: processor.lds_bytes().saturating_sub(kernel.descriptor.group_segment_size),
             needs_whole_blocks: kernel.needs_whole_blocks,
+            drops_short_blocks: processor.name.starts_with("gfx125"),
             places: explicit.map(|own| own.offset as usize..(own.offset + own.size) as usize).collect(),
             passing: Passing::Hip,
         }
@@ -51,7 +54,14 @@ impl Limits {
             Some(*end - size..*end)
         });
         let (block_threads, dynamic_lds_bytes) = (1024, 48 << 10);
-        Limits { block_threads, dynamic_lds_bytes, needs_whole_blocks: true, places: places.collect(), passing }
+        Limits {
+            block_threads,
+            dynamic_lds_bytes,
+            needs_whole_blocks: true,
+            drops_short_blocks: false,
+            places: places.collect(),
+            passing,
+        }
     }
 }
 
@@ -76,7 +86,7 @@ pub(crate) struct Launch {
 
 impl Launch {
     /// What the hardware is to run, without its arguments.
-    pub fn check(&self, kernel: &Limits) -> Result<Dispatch<'static>> {
+    pub fn check(&self, kernel: &Limits, is_captured: bool) -> Result<Dispatch<'static>> {
         use Status::{InvalidConfiguration, InvalidValue, LaunchFailure};
 
         let block = self.block.map(u128::from);
@@ -98,11 +108,17 @@ impl Launch {
         )?;
 
         // HIP shrinks the block after the checks above and before the next, so a uniform kernel passes with one block.
-        let (grid, items) = (grid.map(|blocks| blocks as u32), items.map(|threads| threads as u32));
+        // A graph's replay does not, and there the block is short.
+        let (mut grid, mut items) = (grid.map(|blocks| blocks as u32), items.map(|threads| threads as u32));
         let block = array::from_fn(|axis| self.block[axis].min(items[axis]));
-        let whole = (0..3).all(|axis| items[axis].is_multiple_of(block[axis]));
+        let told: [u32; 3] = if is_captured { self.block } else { block };
+        let whole = (0..3).all(|axis| items[axis].is_multiple_of(told[axis]));
         InvalidValue
             .unless(whole || !kernel.needs_whole_blocks, "the kernel is marked as uniform, and a block is short")?;
+        if kernel.drops_short_blocks {
+            grid = array::from_fn(|axis| items[axis] / block[axis]);
+            items = array::from_fn(|axis| grid[axis] * block[axis]);
+        }
         Ok(Dispatch {
             grid,
             block,

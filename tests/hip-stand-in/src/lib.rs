@@ -9,7 +9,7 @@
 //! the next call that waits, and by every one after it, since a faulted GPU context does not recover.
 //!
 //! Work runs only when the host waits for it, so a missing wait always shows. Each device has an address space of its own.
-//! `WAVEFIT_STAND_IN_VERSION` is what `hipRuntimeGetVersion` gives, by default that of 6.3.
+//! `WAVEFIT_STAND_IN_VERSION` is what `hipRuntimeGetVersion` gives, by default that of 6.4.
 //!
 //! The same library stands in for `libcuda`. It checks the launches of PTX, and of SPIR-V under HIP, and runs neither.
 //!

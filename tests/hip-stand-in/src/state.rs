@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use wavefit_amdgpu::{CodeObject, Kernel};
@@ -16,8 +17,12 @@ use crate::queue::Work;
 use crate::status::{Result, Status};
 use crate::streams::{Event, Graph, Stream};
 
-/// The first versions that load SPIR-V, and whose graphs keep a short last block.
+/// What the versions can do is written here a second time on purpose: the loader's own table is what is being tested.
+const FIRST_WITH_CODE_OBJECT_5: i32 = 50_600_000;
+const FIRST_TO_CAPTURE_NO_ARGUMENTS: i32 = 60_000_000;
+const FIRST_WITH_GENERIC_TARGETS: i32 = 60_400_000;
 const FIRST_WITH_SPIRV: i32 = 60_400_000;
+pub(crate) const UNABLE_TO_CAPTURE_ZEROING: Range<i32> = 70_000_000..70_100_000;
 const FIRST_TO_CAPTURE_SHORT_BLOCKS: i32 = 70_100_000;
 
 thread_local! {
@@ -154,6 +159,9 @@ impl State {
         let code = match image {
             Image::CodeObject(image) => {
                 let object = CodeObject::parse(image).map_err(DeviceError::CodeObject)?;
+                let is_known = (object.version < 5 || self.version >= FIRST_WITH_CODE_OBJECT_5)
+                    && (!object.target.processor().is_generic() || self.version >= FIRST_WITH_GENERIC_TARGETS);
+                Status::NoBinaryForGpu.unless(is_known, "the code object is too new for this HIP")?;
                 Code::Native(self.device().emulator.load(image)?, object)
             }
             Image::Spirv(module) => {
@@ -210,12 +218,16 @@ impl State {
     pub unsafe fn launch(&mut self, function: usize, launch: &Launch) -> Result {
         self.check_function(function)?;
         let Function { module, symbol, limits, loaded } = &self.functions[&function];
-        let dispatch = launch.check(limits)?;
+        let is_captured = self.is_capturing(launch.stream)?;
+        let dispatch = launch.check(limits, is_captured)?;
         // SAFETY: the contracts are the same.
         let arguments = unsafe { launch.arguments(limits) }?;
         let is_short = dispatch.short_items(false).is_ok_and(|items| items.is_some()) || dispatch.block != launch.block;
-        let loses_tail = is_short && self.is_capturing(launch.stream)? && self.version < FIRST_TO_CAPTURE_SHORT_BLOCKS;
+        let loses_tail = is_short && is_captured && self.version < FIRST_TO_CAPTURE_SHORT_BLOCKS;
         Status::IllegalState.unless(!loses_tail, "this HIP's graphs silently drop a short last block")?;
+        let has_no_list = launch.parameters.is_null() && launch.extra.is_null();
+        let crashes = has_no_list && is_captured && self.version < FIRST_TO_CAPTURE_NO_ARGUMENTS;
+        Status::IllegalState.unless(!crashes, "this HIP's graphs crash with neither `kernelParams` nor `extra`")?;
 
         let bytes = String::from_iter(arguments.iter().map(|byte| format!("{byte:02x}")));
         let note = format!("{symbol} {:?} {:?} on {:#x}: {bytes}", dispatch.grid, dispatch.block, launch.stream);

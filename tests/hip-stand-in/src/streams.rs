@@ -6,7 +6,7 @@ use std::time::Instant;
 use wavefit_runtime::queues::Transfer;
 
 use crate::queue::Work;
-use crate::state::{State, current_device};
+use crate::state::{State, UNABLE_TO_CAPTURE_ZEROING, current_device};
 use crate::status::{Result, Status};
 
 /// With more work than this waiting, it is all run, so that a host that never waits does not fill the memory.
@@ -82,8 +82,9 @@ impl State {
         Status::CaptureUnsupported.unless(spoilt.count() == 0, "it would wait for a stream that is being captured")
     }
 
+    /// HIP keeps one list of captures for all its devices.
     pub fn refuse_under_any_capture(&mut self) -> Result {
-        self.refuse_under_capture(|_, stream| stream.device == current_device())
+        self.refuse_under_capture(|_, _| true)
     }
 
     /// The work that anything new on this stream follows, which cannot be asked of a stream that is being captured.
@@ -136,8 +137,14 @@ impl State {
     pub unsafe fn transfer(&mut self, stream: usize, transfer: Transfer, is_asynchronous: bool) -> Result {
         let is_pageable = matches!(transfer, Transfer::Upload { .. } | Transfer::Download { .. })
             && self.pinned_of(&transfer).is_none();
+        if matches!(transfer, Transfer::Zero { .. }) && UNABLE_TO_CAPTURE_ZEROING.contains(&self.version) {
+            Status::IllegalState.unless(!self.is_capturing(stream)?, "this HIP's graphs may leave stale bytes")?;
+        }
         if is_asynchronous && !is_pageable {
             return self.enqueue(stream, Vec::new(), Work::Transfer(transfer)).map(drop);
+        }
+        if !is_asynchronous {
+            self.refuse_under_any_capture()?;
         }
         self.synchronize_stream(stream)?;
         // SAFETY: the contracts are the same.

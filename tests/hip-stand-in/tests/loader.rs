@@ -5,10 +5,11 @@ mod common;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 use std::{env, thread};
 
-use common::{MAX_BLOCK, code_object, compile, scale_arguments, unmarked_code_object};
+use common::{MAX_BLOCK, code_object, compile, compile_as, scale_arguments, unmarked_code_object};
 use wavefit_amdgpu::CodeObjectError;
 use wavefit_hip_stand_in::{StandIn, library_path};
 use wavefit_runtime::driver::{DeviceError, Dispatch, Driver, LoadedFunction};
@@ -89,8 +90,12 @@ fn fill(device: &dyn Driver, threads: u32) -> Result<Vec<u8>, DeviceError> {
     read(device, y, 4 * threads as usize)
 }
 
-fn hip_error(call: &'static str, code: i32, name: &str) -> DeviceError {
-    DeviceError::Hip { call, code, name: name.into() }
+#[track_caller]
+fn assert_hip_error<T>(outcome: Result<T, DeviceError>, call: &'static str, code: i32, name: &str) {
+    assert_eq!(
+        outcome.err().map(|error| error.split_notes().0),
+        Some(DeviceError::Hip { call, code, name: name.into() })
+    );
 }
 
 #[test]
@@ -156,10 +161,10 @@ fn linking_the_crate_exports_no_hip_function() {
 #[test]
 fn absent_devices_are_named() {
     let error = |targets, index| Hip::open_library(StandIn::new(targets).path(), index).unwrap_err();
-    assert!(matches!(error("", 0), DeviceError::NoGpu { .. }));
+    assert!(matches!(error("", 0).split_notes().0, DeviceError::NoGpu { .. }));
     assert_eq!(error("gfx942,gfx942", 2), DeviceError::NoSuchDevice { api: "HIP", index: 2, count: 2 });
     assert_eq!(error("gfx942", u32::MAX), DeviceError::NoSuchDevice { api: "HIP", index: u32::MAX, count: 1 });
-    assert_eq!(error("gfx1", 0), hip_error("hipInit", 1, "hipErrorInvalidValue"));
+    assert_hip_error::<()>(Err(error("gfx1", 0)), "hipInit", 1, "hipErrorInvalidValue");
 }
 
 #[test]
@@ -255,7 +260,7 @@ fn memory_errors_are_typed_and_not_left_for_the_host() {
     assert_eq!(device.allocate(1 << 60), Err(DeviceError::OutOfMemory { bytes: 1 << 60 }));
     let smallest = device.allocate(0).unwrap();
     assert_eq!(read(&*device, smallest, 1).map(|bytes| bytes.len()), Ok(1));
-    assert_eq!(read(&*device, smallest, 2), Err(hip_error("hipMemcpyDtoH", 1, "hipErrorInvalidValue")));
+    assert_hip_error(read(&*device, smallest, 2), "hipMemcpyDtoH", 1, "hipErrorInvalidValue");
     // SAFETY: this is the function's type.
     assert_eq!(unsafe { stand_in.function::<extern "C" fn() -> i32>("hipGetLastError") }(), 0);
 }
@@ -267,8 +272,8 @@ fn a_fault_is_the_error_of_the_next_call_that_waits() {
     let (scale, y) = (function(&*first, "scale"), first.allocate(4).unwrap());
     launch(&*scale, one_block(&scale_arguments(1.0, y, 64))).unwrap();
     assert_eq!(second.synchronize(), Ok(()));
-    assert_eq!(read(&*first, y, 4), Err(hip_error("hipMemcpyDtoH", 700, "hipErrorIllegalAddress")));
-    assert_eq!(first.synchronize(), Err(hip_error("hipDeviceSynchronize", 700, "hipErrorIllegalAddress")));
+    assert_hip_error(read(&*first, y, 4), "hipMemcpyDtoH", 700, "hipErrorIllegalAddress");
+    assert_hip_error(first.synchronize(), "hipDeviceSynchronize", 700, "hipErrorIllegalAddress");
 }
 
 #[test]
@@ -278,7 +283,7 @@ fn a_fault_that_unloading_meets_is_not_lost() {
     let y = device.allocate(4).unwrap();
     launch(&*function(&*device, "trap"), one_block(&[])).unwrap();
     assert_eq!(stand_in.live_modules(), 0);
-    assert_eq!(read(&*device, y, 4), Err(hip_error("hipDeviceSynchronize", 719, "hipErrorLaunchFailure")));
+    assert_hip_error(read(&*device, y, 4), "hipDeviceSynchronize", 719, "hipErrorLaunchFailure");
 }
 
 #[test]
@@ -314,4 +319,59 @@ fn an_idle_stand_in_counts_launches_and_runs_none() {
     assert_eq!(launch_calls(&stand_in), [2, 1]);
     assert_eq!((stand_in.calls("hipGetDevice") - asked, stand_in.calls("hipSetDevice")), (3, 0));
     assert_eq!(device.synchronize(), Ok(()));
+}
+
+#[test]
+fn generic_code_is_refused_before_hip_6_4_with_the_version_that_it_needs() {
+    let (stand_in, image) = (StandIn::new("gfx1100").version(6, 3), code_object("gfx11-generic"));
+    let message = open(&stand_in, 0).load(&image).err().unwrap().to_string();
+    assert!(message.starts_with("code for a generic target needs HIP 6.4 or later, and this is HIP 6.3"), "{message}");
+    assert!(message.ends_with("target: gfx1100\n  code: gfx11-generic"), "{message}");
+    assert!(open(&stand_in.version(6, 4), 0).load(&image).is_ok());
+}
+
+#[test]
+fn so_is_code_object_version_6_before_hip_6_3() {
+    let stand_in = StandIn::new("gfx1100").version(6, 2);
+    let image = wavefit_amdgpu::link(&[&compile_as(&["-mcode-object-version=6"], "gfx1100")]).unwrap();
+    let message = open(&stand_in, 0).load(&image).err().unwrap().to_string();
+    assert!(message.starts_with("code object version 6 needs HIP 6.3 or later"), "{message}");
+    assert!(open(&stand_in.version(6, 3), 0).load(&image).is_ok());
+}
+
+#[test]
+fn spirv_that_hip_refuses_is_blamed_on_its_comgr() {
+    let stand_in = StandIn::new("gfx1100").version(6, 4);
+    let image = [0x0723_0203u32, 0x1_0000, 0, 1, 0, u32::MAX].map(u32::to_le_bytes);
+    let message = open(&stand_in, 0).load(image.as_flattened()).err().unwrap().to_string();
+    assert!(message.contains("likely cause: its comgr was built without SPIR-V"), "{message}");
+}
+
+#[test]
+fn a_kernel_without_arguments_can_be_captured_on_hip_5_7() {
+    let stand_in = StandIn::new("gfx942").version(5, 7);
+    let device = open(&stand_in, 0);
+    let (nothing, stream) = (function(&*device, "nothing"), device.queues().unwrap().create_stream().unwrap());
+    // SAFETY: this is the function's type, the stream is live, and the kernel takes no arguments.
+    unsafe {
+        assert_eq!(stand_in.function::<extern "C" fn(usize, i32) -> i32>("hipStreamBeginCapture")(stream, 2), 0);
+        nothing.launch_on(stream, &one_block(&[])).unwrap();
+    }
+}
+
+#[test]
+fn a_copy_on_another_gpu_waits_for_a_capture_that_it_would_spoil() {
+    let stand_in = StandIn::new("gfx942,gfx942");
+    let (first, second) = (open(&stand_in, 0), open(&stand_in, 1));
+    let (y, (sender, copied)) = (second.allocate(4).unwrap(), mpsc::channel());
+    thread::scope(|scope| {
+        let enqueue = |_| {
+            scope.spawn(|| sender.send(read(&*second, y, 4)));
+            // This gives the copy its chance to come too early.
+            thread::sleep(Duration::from_millis(100));
+            Ok(())
+        };
+        first.queues().unwrap().build_graph(&enqueue).unwrap().unwrap();
+    });
+    copied.recv().unwrap().unwrap();
 }

@@ -143,6 +143,16 @@ fn a_launch_in_threads_shrinks_its_block_before_it_looks_at_the_uniform_mark() {
 }
 
 #[test]
+fn a_graph_does_not_shrink_a_block() {
+    let (hip, mut stream) = (StandIn::new("gfx942").version(7, 2), 0);
+    assert_eq!(hip!(hip, hipStreamCreateWithFlags(&mut stream => *mut usize, 1 => u32)), 0);
+    let marked = Launch { grid: [63, 1, 1], block: [64, 1, 1], stream, ..Launch::of(&hip, c"nothing").1 };
+    assert_eq!(marked.exactly_on(&hip, [0; 2], 0), 0);
+    assert_eq!(hip!(hip, hipStreamBeginCapture(stream => usize, 2 => i32)), 0);
+    assert_eq!(marked.exactly_on(&hip, [0; 2], 0), INVALID_VALUE);
+}
+
+#[test]
 fn arguments_come_in_exactly_one_well_formed_way() {
     let hip = StandIn::new("gfx942");
     let (_, bare) = Launch::of(&hip, c"scale");
@@ -227,4 +237,16 @@ fn the_plain_name_of_the_properties_keeps_the_old_layout() {
     let mut bytes = [0xff; 800];
     assert_eq!([query(&mut bytes, 1), query(&mut bytes, 0)], [INVALID_DEVICE, 0]);
     assert_eq!((&bytes[396..404], &bytes[791..793]), (&b"gfx1100\0"[..], &[0, 0xff][..]));
+}
+
+#[test]
+fn gfx1250_drops_a_short_last_block_with_no_error() {
+    for (target, blocks) in [("gfx1201", "[3, 2, 1]"), ("gfx1250", "[2, 1, 1]")] {
+        let hip = StandIn::new(target);
+        let function = function(&hip, load(&hip, &unmarked_code_object(target)).unwrap(), c"nothing").unwrap();
+        let launch =
+            Launch { function, grid: [150, 3, 1], block: [64, 2, 1], lds: 0, stream: 0, parameters: &[], extra: &[] };
+        assert_eq!(launch.exactly_on(&hip, [0; 2], 0), 0);
+        assert!(hip.last_launch().starts_with(&format!("nothing {blocks} ")), "{}", hip.last_launch());
+    }
 }

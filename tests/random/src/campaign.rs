@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use wavefit::Device;
 
-use crate::{Case, Choices, Failure, Passed, check, generate, shrink};
+use crate::{Case, Choices, Failure, Kind, Passed, check, generate, shrink};
 
 /// A seed that failed. It is displayed as a report that holds all that is needed to run it again.
 #[derive(Clone, Debug)]
@@ -27,6 +27,7 @@ impl fmt::Display for Finding {
 
 /// Checks each seed, on `device` or else on emulators, and tells `report` what came of it. A failure is shrunk with at most `shrink_attempts` more runs.
 pub fn run_seeds(
+    kind: Kind,
     seeds: Range<u64>,
     device: Option<&Device>,
     threads: usize,
@@ -36,7 +37,7 @@ pub fn run_seeds(
     let next = AtomicU64::new(seeds.start);
     let work = || {
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed)) {
-            let mut choices = Choices::from_seed(seed);
+            let mut choices = Choices::from_seed(kind, seed);
             let case = generate(&mut choices).on(device);
             report(check(&case).map_err(|failure| shrunk(seed, &choices, device, failure, shrink_attempts)));
         }
@@ -45,7 +46,7 @@ pub fn run_seeds(
 }
 
 fn shrunk(seed: u64, choices: &Choices, device: Option<&Device>, first: Failure, attempts: usize) -> Finding {
-    let case = shrink(choices.made(), attempts, |case| {
+    let case = shrink(choices, attempts, |case| {
         check(&case.clone().on(device)).is_err_and(|failure| failure.stage == first.stage)
     })
     .on(device);

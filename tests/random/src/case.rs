@@ -25,7 +25,7 @@ pub struct Case {
 }
 
 /// What a kernel is launched with.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Launch {
     /// The kernel's arguments. Its arrays are views of `buffers`.
     pub arguments: Vec<Argument>,
@@ -33,6 +33,8 @@ pub struct Launch {
     pub buffers: Vec<Buffer>,
     /// The arrays that are filled in no defined order.
     pub appended: Vec<Appended>,
+    /// The buffers that need not be exact, each by its number, with how far each element may be off. One that may be infinitely far may be a NaN too.
+    pub tolerances: Vec<(usize, Vec<f64>)>,
 }
 
 /// One allocation.

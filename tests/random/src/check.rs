@@ -6,11 +6,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use wavefit::{
     Constant, Device, Dim, EmulatorOptions, Kernel, KernelError, KernelErrorKind, Module, Observer, Shape, Signature,
-    TaskLaunch,
+    Target, TaskLaunch,
 };
 use wavefit_ir::interpret::{Argument, Interpreter};
 
 use crate::effects::{Effects, Ending};
+use crate::threads::interpret_threads;
 use crate::{Buffer, Case, Configuration, Feature, KERNEL, Launch};
 
 /// Far more than a generated kernel needs, so that a miscompiled loop fails and does not hang.
@@ -29,6 +30,8 @@ pub enum Stage {
     Launch,
     /// The emulator's effects are not the interpreter's.
     Compare,
+    /// Interpreted thread IR failed, or its effects are not those of the source.
+    Threads,
     /// Something panicked.
     Panic,
 }
@@ -51,6 +54,8 @@ pub struct Passed {
     pub was_wide: bool,
     /// Whether an `assert` or an index check stopped the kernel, on both sides alike.
     pub stopped: bool,
+    /// The steps of the mappings that were launched, in words.
+    pub mappings: Vec<String>,
     /// How many lines were printed.
     pub lines: usize,
 }
@@ -111,7 +116,35 @@ fn compare(case: &Case, device_source: &str) -> Result<Passed, Failure> {
             passed.stopped |= matches!(got, Ending::Stopped { .. });
         }
     }
+    // The emulator has run the passes for AMD's GPUs, so the others' come first. The text decides, as no choice is left.
+    let first = &case.configurations[0];
+    let sm_90 = "sm_90".parse().expect("it is a target");
+    let portable =
+        if case.features.contains(&Feature::BlockOfWaves) { (sm_90, 32) } else { (Target::SPIRV, wave_size) };
+    let (target, lanes) =
+        [(sm_90, 32), (sm_90, 32), portable, (first.target, first.wave_size())][case.source.len() % 4];
+    if first.device.is_none() {
+        let expected = if lanes == wave_size { expected } else { interpret_all(lanes)? };
+        check_threads(case, &device_module, (target, lanes), &expected)?;
+    }
     Ok(passed)
+}
+
+/// Checks what the passes make for a target, with this many lanes a wave.
+fn check_threads(case: &Case, module: &Module, target: (Target, u32), expected: &[Ending]) -> Result<(), Failure> {
+    let mut options = case.configurations[0].options.clone();
+    options.wave_size = target.0.amd().map(|_| target.1);
+    for (number, (launch, expected)) in case.launches.iter().zip(expected).enumerate() {
+        let fails =
+            |problem: String| Stage::Threads.fails(format_args!("for {}, in launch {number}, {problem}", target.0));
+        let got = match interpret_threads(module, launch, target, &options, 10 * STEP_LIMIT) {
+            Ok((results, buffers, printed)) => Ending::Finished(Effects::new(&results, &buffers, printed, launch)),
+            Err(wavefit::Error::Kernel(error)) => stop(case, &error).ok_or_else(|| fails(error.to_string()))?,
+            Err(error) => return Err(fails(error.to_string())),
+        };
+        got.difference(expected).map_or(Ok(()), |difference| Err(fails(difference)))?;
+    }
+    Ok(())
 }
 
 fn round_trip(case: &Case, module: &Module, wave_size: u32, expected: &Ending) -> Result<(), Failure> {
@@ -145,7 +178,7 @@ fn interpret(case: &Case, launch: &Launch, module: &Module, wave_size: u32, stag
         Ok(results) => {
             let buffers: Vec<_> =
                 launch.buffers.iter().zip(memory).map(|(old, bytes)| Buffer { bytes, ..*old }).collect();
-            Ok(Ending::Finished(Effects::new(&results, &buffers, interpreter.printed, &launch.appended)))
+            Ok(Ending::Finished(Effects::new(&results, &buffers, interpreter.printed, launch)))
         }
         Err(error) => stop(case, &error).ok_or_else(|| stage.fails(error.render())),
     }
@@ -159,6 +192,7 @@ struct Recorder<'a> {
 impl Observer for Recorder<'_> {
     fn launched(&mut self, launch: &TaskLaunch<'_>) {
         self.passed.shapes.push(launch.code.shape());
+        self.passed.mappings.extend_from_slice(launch.code.mapping());
         self.passed.was_wide |= launch.code.width() > 1;
     }
 
@@ -175,6 +209,12 @@ fn emulate(
 ) -> wavefit::Result<Vec<Ending>> {
     let mut emulator = EmulatorOptions::default();
     (emulator.shuffle_seed, emulator.instruction_limit) = (configuration.shuffle_seed, STEP_LIMIT);
+    if case.features.contains(&Feature::Nest) {
+        // A forced mapping may have a thousand threads repeat a long loop.
+        emulator.instruction_limit *= 20;
+    }
+    // Threads that share an iteration must not race with each other.
+    emulator.checks_global_races = [Feature::Nest, Feature::Fragments].iter().any(|own| case.features.contains(own));
     let device = configuration.device.clone().map_or_else(|| Device::emulator(configuration.target, &emulator), Ok)?;
     let kernel = Kernel::new(&device, module, KERNEL, &configuration.options)?;
     let run = |launch: &Launch| {
@@ -233,5 +273,5 @@ fn run_launch(
     recorder.passed.lines += recorder.printed.len();
     let download = |array: &wavefit::Array| Ok(Buffer { ty: array.ty(), bytes: array.to_bytes()? });
     let buffers = memory.iter().map(download).collect::<wavefit::Result<Vec<_>>>()?;
-    Ok(Ending::Finished(Effects::new(&results, &buffers, recorder.printed, &launch.appended)))
+    Ok(Ending::Finished(Effects::new(&results, &buffers, recorder.printed, launch)))
 }

@@ -2,9 +2,29 @@
 
 use std::ops::{Range, RangeInclusive};
 
+/// What is made of a sequence of decisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Kind {
+    /// Tasks, control flow, atomics and functions, on arrays of any layout.
+    Program,
+    /// One loop of the idioms that instruction selection matches.
+    Formula,
+    /// One loop of float arithmetic that is fused or reordered, and held to a bound on its error.
+    Rounded,
+    /// Plain loop nests, under each of their mappings.
+    Nest,
+    /// Every operation on fragments, at edges and through control flow.
+    Fragment,
+    /// Plain loops that multiply matrices, under each of their mappings.
+    Product,
+    /// Rows, slices and choices of arrays, in variables and through calls.
+    View,
+}
+
 /// A sequence of decisions. Zero is always the simplest one, and a replay that runs out goes on with zeros.
 #[derive(Debug)]
 pub struct Choices {
+    kind: Kind,
     source: Source,
     made: Vec<u64>,
     spans: Vec<Range<usize>>,
@@ -18,13 +38,18 @@ enum Source {
 
 impl Choices {
     /// Random decisions, the same for the same seed.
-    pub fn from_seed(seed: u64) -> Choices {
-        Choices { source: Source::Random(fastrand::Rng::with_seed(seed)), made: Vec::new(), spans: Vec::new() }
+    pub fn from_seed(kind: Kind, seed: u64) -> Choices {
+        Choices { kind, source: Source::Random(fastrand::Rng::with_seed(seed)), made: Vec::new(), spans: Vec::new() }
     }
 
     /// These decisions. One that is not possible where it falls is replaced by one that is.
-    pub fn replay(decisions: Vec<u64>) -> Choices {
-        Choices { source: Source::Replay(decisions), made: Vec::new(), spans: Vec::new() }
+    pub fn replay(kind: Kind, decisions: Vec<u64>) -> Choices {
+        Choices { kind, source: Source::Replay(decisions), made: Vec::new(), spans: Vec::new() }
+    }
+
+    /// What they are for.
+    pub fn kind(&self) -> Kind {
+        self.kind
     }
 
     /// The decisions so far.

@@ -2,7 +2,7 @@
 
 use wavefit::{Constant, Scalar};
 
-use crate::{Appended, Buffer};
+use crate::{Appended, Buffer, Launch};
 
 /// How a run ended.
 #[derive(Clone, Debug)]
@@ -21,6 +21,7 @@ pub(crate) struct Effects {
     results: Vec<(Scalar, u64)>,
     buffers: Vec<(Scalar, Vec<u64>)>,
     printed: Vec<String>,
+    tolerances: Vec<(usize, Vec<f64>)>,
 }
 
 /// The same bits for every NaN.
@@ -34,13 +35,13 @@ fn show(ty: Scalar, bits: u64) -> String {
 }
 
 impl Effects {
-    pub fn new(results: &[Constant], buffers: &[Buffer], mut printed: Vec<String>, appended: &[Appended]) -> Effects {
+    pub fn new(results: &[Constant], buffers: &[Buffer], mut printed: Vec<String>, launch: &Launch) -> Effects {
         let results = results.iter().map(|result| (result.ty(), canonical(result.ty(), result.bits()))).collect();
         let mut buffers: Vec<(Scalar, Vec<u64>)> = buffers
             .iter()
             .map(|buffer| (buffer.ty, buffer.words().map(|bits| canonical(buffer.ty, bits)).collect()))
             .collect();
-        for Appended { list, count } in appended {
+        for Appended { list, count } in &launch.appended {
             let length = buffers[count.buffer].1[count.offset].min(list.shape[0] as u64) as isize;
             let places = (0..length).map(|index| list.offset.wrapping_add_signed(index * list.strides[0]));
             let words = &mut buffers[list.buffer].1;
@@ -49,7 +50,7 @@ impl Effects {
             places.zip(sorted).for_each(|(place, bits)| words[place] = bits);
         }
         printed.sort_unstable();
-        Effects { results, buffers, printed }
+        Effects { results, buffers, printed, tolerances: launch.tolerances.clone() }
     }
 
     fn difference(&self, expected: &Effects) -> Option<String> {
@@ -59,7 +60,14 @@ impl Effects {
             return Some(format!("the results are {got}, not {expected}"));
         }
         for (number, ((ty, got), (_, expected))) in self.buffers.iter().zip(&expected.buffers).enumerate() {
-            let mut wrong = (0..got.len()).filter(|&place| got[place] != expected[place]);
+            let tolerances = self.tolerances.iter().find(|(buffer, _)| *buffer == number);
+            let is_close = |place: usize| {
+                let [got, expected] = [got, expected].map(|words| Constant::from_bits(*ty, words[place]).to_f64());
+                tolerances.is_some_and(|(_, tolerances)| {
+                    tolerances[place].is_infinite() || (got - expected).abs() <= tolerances[place]
+                })
+            };
+            let mut wrong = (0..got.len()).filter(|&place| got[place] != expected[place] && !is_close(place));
             if let Some(place) = wrong.next() {
                 let (got, expected, others) = (show(*ty, got[place]), show(*ty, expected[place]), wrong.count());
                 return Some(format!(

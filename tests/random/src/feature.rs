@@ -31,4 +31,6 @@ features! {
     Print PassingAssert FallibleAssert IndexOutOfBounds
     AllDense OffsetByOne Sliced PaddedRows Transposed Reversed Broadcast
     Overlapping Interleaved PassedTwice PassedTwiceShifted SecondLaunch
+    Packing Extracting Rotate Masks Widened Saturation Carry SmallDivision BitCount Median DotProduct Choice
+    Fraction Scaling UniformOperands ErrorBounds Nest Fragments BlockOfWaves Views
 }

@@ -5,13 +5,13 @@
 //! small by editing its sequence. [`run_seeds`] does all three for a range of seeds.
 //!
 //! ```
-//! use wavefit_random::{Choices, check, generate};
+//! use wavefit_random::{Choices, Kind, check, generate};
 //!
-//! let case = generate(&mut Choices::from_seed(7));
+//! let case = generate(&mut Choices::from_seed(Kind::Program, 7));
 //! assert!(check(&case).is_ok(), "{case}");
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod campaign;
 mod case;
@@ -21,11 +21,12 @@ mod effects;
 mod feature;
 mod generate;
 mod shrink;
+mod threads;
 
 pub use campaign::{Finding, run_seeds};
 pub use case::{Appended, Buffer, Case, Configuration, KERNEL, Launch};
 pub use check::{Failure, Passed, Stage, check, check_against};
-pub use choices::Choices;
+pub use choices::{Choices, Kind};
 pub use feature::Feature;
 pub use generate::generate;
 pub use shrink::shrink;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use clap::Parser;
-use wavefit_random::{Choices, generate, run_seeds};
+use wavefit_random::{Choices, Kind, generate, run_seeds};
 
 /// Compares random kernels on the emulator with the reference interpreter.
 #[derive(Parser)]
@@ -18,6 +18,9 @@ struct Arguments {
     /// How many threads to run them on.
     #[arg(default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     threads: u16,
+    /// What to generate.
+    #[arg(long, value_enum, default_value_t = Kind::Program)]
+    kind: Kind,
     /// Runs them on this device, such as `cpu`, `hip` or `cuda`, in place of the emulator.
     #[arg(long)]
     device: Option<String>,
@@ -27,7 +30,7 @@ struct Arguments {
     /// Prints the cases, and runs none.
     #[arg(long)]
     show: bool,
-    /// Counts the finished seeds on standard error. On one thread that tells which seed made LLVM abort.
+    /// Counts the finished seeds on standard error. On one thread that tells which seed is slow.
     #[arg(long)]
     progress: bool,
 }
@@ -36,7 +39,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let seeds = arguments.first..arguments.first.saturating_add(arguments.count);
     if arguments.show {
-        seeds.for_each(|seed| println!("seed {seed}\n{}", generate(&mut Choices::from_seed(seed))));
+        seeds.for_each(|seed| println!("seed {seed}\n{}", generate(&mut Choices::from_seed(arguments.kind, seed))));
         return ExitCode::SUCCESS;
     }
     let device = match arguments.device.as_deref().map(wavefit::Device::open).transpose() {
@@ -47,7 +50,7 @@ fn main() -> ExitCode {
         }
     };
     let (finished, failed) = (AtomicU64::new(0), AtomicU64::new(0));
-    run_seeds(seeds.clone(), device.as_ref(), arguments.threads.into(), arguments.shrink, |outcome| {
+    run_seeds(arguments.kind, seeds.clone(), device.as_ref(), arguments.threads.into(), arguments.shrink, |outcome| {
         if let Err(finding) = outcome {
             failed.fetch_add(1, Ordering::Relaxed);
             println!("{finding}");

@@ -8,8 +8,8 @@ use crate::{Case, Choices, generate};
 
 /// The simplest case found that still `fails`, starting from the decisions of one that does. It asks `fails` at most
 /// `attempts` times.
-pub fn shrink(decisions: &[u64], attempts: usize, fails: impl FnMut(&Case) -> bool) -> Case {
-    let mut choices = Choices::replay(decisions.to_vec());
+pub fn shrink(failing: &Choices, attempts: usize, fails: impl FnMut(&Case) -> bool) -> Case {
+    let mut choices = Choices::replay(failing.kind(), failing.made().to_vec());
     let case = generate(&mut choices);
     let verdicts = HashMap::from([(case.to_string(), true)]);
     let mut shrinker = Shrinker { choices, case, verdicts, attempts, fails };
@@ -50,7 +50,7 @@ impl<F: FnMut(&Case) -> bool> Shrinker<F> {
         }
         let mut decisions = self.choices.made().to_vec();
         decisions.splice(stretch, replacement);
-        let mut choices = Choices::replay(decisions);
+        let mut choices = Choices::replay(self.choices.kind(), decisions);
         let case = generate(&mut choices);
         let (new, old) = (choices.made(), self.choices.made());
         let improves = (new.len(), new) < (old.len(), old)

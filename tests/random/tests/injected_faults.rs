@@ -4,7 +4,7 @@ mod common;
 
 use common::{array, case};
 use wavefit_ir::interpret::{Argument, View};
-use wavefit_random::{Appended, Case, Choices, Feature, Stage, check, check_against, generate, shrink};
+use wavefit_random::{Appended, Case, Choices, Feature, Kind, Stage, check, check_against, generate, shrink};
 
 fn changed(case: &Case, from: &str, to: &str) -> Result<(), (Stage, String)> {
     assert!(case.source.contains(from));
@@ -30,6 +30,16 @@ fn wrong_values_results_and_prints_are_caught() {
     assert_caught(&case, "i / 2", "min(i, 1)", r#"number 1 is Some("at 1"), not Some("at 0")"#);
     assert_eq!(changed(&case, "i / 2", "(3 - i) / 2"), Ok(()));
     assert_eq!(changed(&case, "x[i] * 0.0", "select(i == 2, f32_from_bits(0xffc12345), 0.0)"), Ok(()));
+}
+
+#[test]
+fn an_error_past_its_bound_is_caught() {
+    let source = "kernel main(x: mut [f32; n]) { parallel for i in 0..n { x[i] += 0.5; } }";
+    let mut case = case("gfx942", source, [array([1.0f32, 2.0])]);
+    case.launches[0].tolerances = vec![(0, vec![0.25, 0.125])];
+    assert_eq!(changed(&case, "0.5", "0.625"), Ok(()));
+    assert_caught(&case, "0.5", "0.75", "element 1 of buffer 0");
+    assert_caught(&case, "0.5", "f32_from_bits(0x7fc00000)", "element 0 of buffer 0");
 }
 
 #[test]
@@ -73,11 +83,11 @@ fn a_fault_in_a_large_kernel_shrinks_to_a_few_lines() {
     let fails = |case: &Case| {
         case.source.contains(" ^ ") && changed(case, " ^ ", " | ").is_err_and(|(stage, _)| stage == Stage::Compare)
     };
-    let large = (0..).map(Choices::from_seed).find_map(|mut choices| {
+    let large = (0..).map(|seed| Choices::from_seed(Kind::Program, seed)).find_map(|mut choices| {
         let case = generate(&mut choices);
         (case.source.lines().count() > 40 && fails(&case)).then_some(choices)
     });
-    let small = shrink(large.unwrap().made(), 1000, fails);
+    let small = shrink(&large.unwrap(), 1000, fails);
     assert!(fails(&small) && check(&small).is_ok(), "{small}");
     assert!(small.source.lines().count() <= 12 && small.source.matches(" ^ ").count() == 1, "{small}");
 }
@@ -86,12 +96,12 @@ fn a_fault_in_a_large_kernel_shrinks_to_a_few_lines() {
 fn edited_decisions_still_give_valid_kernels() {
     let mut random = fastrand::Rng::with_seed(1);
     for seed in 0..60 {
-        let mut choices = Choices::from_seed(seed);
+        let mut choices = Choices::from_seed(Kind::Program, seed);
         generate(&mut choices);
         let mut decisions = choices.made().to_vec();
         let start = random.usize(..decisions.len());
         decisions.drain(start..decisions.len().min(start + random.usize(1..9)));
-        let case = generate(&mut Choices::replay(decisions));
+        let case = generate(&mut Choices::replay(Kind::Program, decisions));
         check(&case).unwrap_or_else(|failure| panic!("{failure}\n{case}"));
     }
 }

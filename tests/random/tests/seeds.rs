@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
-use wavefit::{Known, Module, Scalar, Shape, Target};
+use clap::ValueEnum;
+use wavefit::{Device, Known, Module, Scalar, Shape, Target};
 use wavefit_ir::function::{Function, InstKind};
 use wavefit_ir::op::Op;
-use wavefit_random::{Case, Choices, Configuration, Feature, KERNEL, Passed, generate, run_seeds};
+use wavefit_random::{Case, Choices, Configuration, Feature, KERNEL, Kind, Passed, generate, run_seeds};
 
 const SEEDS: Range<u64> = 0..600;
 
@@ -18,13 +19,13 @@ const INEXACT: &str = "rsqrt cbrt exp exp2 expm1 log log2 log10 log1p pow sin co
                        tanh erf hypot";
 
 fn cases() -> Vec<Case> {
-    SEEDS.map(|seed| generate(&mut Choices::from_seed(seed))).collect()
+    SEEDS.map(|seed| generate(&mut Choices::from_seed(Kind::Program, seed))).collect()
 }
 
 #[test]
 fn the_emulator_agrees_with_the_interpreter() {
     let outcomes = Mutex::new((Vec::<Passed>::new(), Vec::new()));
-    run_seeds(SEEDS, None, 2, 200, |outcome| match outcome {
+    run_seeds(Kind::Program, SEEDS, None, 2, 200, |outcome| match outcome {
         Ok(passed) => outcomes.lock().unwrap().0.push(passed),
         Err(finding) => outcomes.lock().unwrap().1.push(finding.to_string()),
     });
@@ -43,19 +44,80 @@ fn the_emulator_agrees_with_the_interpreter() {
     assert!((5..60).contains(&stopped), "{stopped} kernels stopped");
 }
 
+fn assert_all_pass(kind: Kind, count: u64, device: Option<&Device>) -> Vec<Passed> {
+    let outcomes = Mutex::new(Vec::new());
+    run_seeds(kind, 0..count, device, 2, 200, |outcome| outcomes.lock().unwrap().push(outcome));
+    let outcomes = outcomes.into_inner().unwrap();
+    assert_eq!(outcomes.len() as u64, count);
+    assert_eq!(String::from_iter(outcomes.iter().filter_map(|own| own.as_ref().err()).map(ToString::to_string)), "");
+    outcomes.into_iter().flatten().collect()
+}
+
+#[test]
+fn the_emulator_agrees_on_idioms_and_keeps_to_error_bounds() {
+    assert_all_pass(Kind::Formula, 600, None);
+    assert_all_pass(Kind::Rounded, 200, None);
+}
+
+#[test]
+fn the_emulator_agrees_on_every_mapping_of_loop_nests() {
+    let passed = assert_all_pass(Kind::Nest, 400, None);
+    let steps = [
+        "it fuses",
+        "in registers",
+        "becomes an axis",
+        "lanes follow axis",
+        "axes are collapsed",
+        "become a reduction",
+        "as neighbouring lanes",
+        "keep the row in registers",
+        "while lanes follow",
+        "several blocks share",
+        "two rows",
+        "run empty",
+        "transposes",
+        "and loads",
+        "share their loads",
+        "combine their atomics",
+    ];
+    let is_rare =
+        |step: &&str| passed.iter().filter(|own| own.mappings.iter().any(|words| words.contains(step))).count() < 2;
+    assert_eq!(Vec::from_iter(steps.into_iter().filter(is_rare)), [""; 0], "these were hardly launched");
+}
+
+#[test]
+fn the_emulator_agrees_on_fragments_and_on_plain_products() {
+    assert_all_pass(Kind::Fragment, 60, None);
+    let passed = assert_all_pass(Kind::Product, 60, None);
+    let by_instructions = |own: &&Passed| own.mappings.iter().any(|words| words.contains("matrix instructions"));
+    assert!(passed.iter().filter(by_instructions).count() >= 10, "few products had matrix instructions");
+}
+
+#[test]
+fn the_emulator_agrees_on_views() {
+    assert_all_pass(Kind::View, 100, None);
+}
+
 #[test]
 fn the_cpu_agrees_with_the_interpreter() {
-    let (cpu, findings) = (wavefit::Device::open("cpu").unwrap(), Mutex::new(Vec::new()));
-    run_seeds(0..200, Some(&cpu), 2, 200, |outcome| findings.lock().unwrap().push(outcome.err()));
-    let findings = findings.into_inner().unwrap();
-    assert_eq!(findings.len(), 200);
-    assert_eq!(String::from_iter(findings.iter().flatten().map(ToString::to_string)), "");
+    let cpu = Device::open("cpu").unwrap();
+    let counts = [
+        (Kind::Program, 200),
+        (Kind::Formula, 200),
+        (Kind::Rounded, 100),
+        (Kind::Nest, 150),
+        (Kind::Fragment, 30),
+        (Kind::View, 40),
+    ];
+    for (kind, count) in counts {
+        assert_all_pass(kind, count, Some(&cpu));
+    }
 }
 
 #[test]
 fn spirv_of_random_kernels_is_valid() {
     for seed in 0..150 {
-        let case = generate(&mut Choices::from_seed(seed));
+        let case = generate(&mut Choices::from_seed(Kind::Program, seed));
         let (module, options) =
             (Module::parse("random.wf", &case.source).unwrap(), Configuration::new(Target::SPIRV).options);
         let code = wavefit::compile(&module, KERNEL, Target::SPIRV, &options, &Known::new()).unwrap();
@@ -68,7 +130,9 @@ fn spirv_of_random_kernels_is_valid() {
 
 #[test]
 fn the_seeds_cover_every_feature() {
-    let cases = cases();
+    let others = [Kind::Formula, Kind::Rounded, Kind::Nest, Kind::Fragment, Kind::View]
+        .map(|kind| (0..50).map(move |seed| generate(&mut Choices::from_seed(kind, seed))));
+    let cases: Vec<_> = cases().into_iter().chain(others.into_iter().flatten()).collect();
     let count = |feature: &Feature| cases.iter().filter(|case| case.features.contains(feature)).count();
     let rare: Vec<_> = Feature::ALL.iter().filter(|feature| count(feature) < 2).collect();
     assert!(rare.is_empty(), "in fewer than two kernels: {rare:?}");
@@ -91,7 +155,7 @@ fn collect(module: &Module, function: &Function, ops: &mut Vec<Op>, types: &mut 
 #[test]
 fn the_seeds_cover_every_exact_operation_and_every_type() {
     let (mut ops, mut types) = (Vec::new(), Vec::new());
-    for case in cases() {
+    for case in cases().into_iter().chain((0..60).map(|seed| generate(&mut Choices::from_seed(Kind::Fragment, seed)))) {
         let module = Module::parse("random.wf", &case.source).unwrap();
         collect(&module, module.kernel(KERNEL).unwrap(), &mut ops, &mut types);
     }
@@ -104,10 +168,14 @@ fn the_seeds_cover_every_exact_operation_and_every_type() {
 #[test]
 fn the_seeds_cover_the_targets_and_options() {
     let configurations: Vec<_> = cases().into_iter().flat_map(|case| case.configurations).collect();
-    for name in ["gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"] {
+    for name in
+        ["gfx803", "gfx900", "gfx1010", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"]
+    {
         let own: Vec<_> = configurations.iter().filter(|own| own.target.name() == name).collect();
         assert!(own.iter().any(|own| own.options.checked), "{name}");
         assert!(own.iter().any(|own| !own.options.attributes), "{name}");
+        assert!(own.iter().any(|own| own.options.fuse && !own.options.fast_math), "{name}");
+        assert!(own.iter().any(|own| own.options.fast_math), "{name}");
         assert!(own.iter().any(|own| own.shuffle_seed.is_some()), "{name}");
     }
     assert!(configurations.iter().map(|own| own.target.name()).collect::<BTreeSet<_>>().len() >= 30);
@@ -117,9 +185,9 @@ fn the_seeds_cover_the_targets_and_options() {
 
 #[test]
 fn recorded_decisions_give_the_same_case() {
-    for seed in 0..100 {
-        let mut choices = Choices::from_seed(seed);
+    for (seed, kind) in (0..150).zip(Kind::value_variants().iter().copied().cycle()) {
+        let mut choices = Choices::from_seed(kind, seed);
         let case = generate(&mut choices);
-        assert_eq!(generate(&mut Choices::replay(choices.made().to_vec())).to_string(), case.to_string());
+        assert_eq!(generate(&mut Choices::replay(kind, choices.made().to_vec())).to_string(), case.to_string());
     }
 }

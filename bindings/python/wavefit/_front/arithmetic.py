@@ -2,11 +2,12 @@
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
-from .._dtypes import DType, bool_, i64, u64
+from .._dtypes import DType, bool_, f32, f64, i64, u64
 from .._errors import CompileError
-from .scalar import Scalar, common_type, constant, convert, is_number, known, magnitude_bits, operate, select
+from .scalar import Fraction, Scalar, common_type, constant, convert, is_number, known, magnitude_bits, operate, select
 from .trace import current
 
 # A float's greater powers are more accurate through `pow`.
@@ -43,6 +44,8 @@ def _ring(name: str, fold: Callable[[int, int], int], bits: Callable[[int, int],
         dtype = number_type(a, b)
         if dtype.is_float:
             return apply(name, dtype, a, b)
+        if (fraction := _of_fractions(fold, a, b)) is not None:
+            return fraction
         if isinstance(known(a), int) and isinstance(known(b), int):
             return constant(fold(known(a), known(b)), dtype)
         a, b = convert(a, dtype), convert(b, dtype)
@@ -50,6 +53,7 @@ def _ring(name: str, fold: Callable[[int, int], int], bits: Callable[[int, int],
         left, right = magnitude_bits(a), magnitude_bits(b)
         if bits and left is not None and right is not None and bits(left, right) < dtype.bits:
             result.magnitude_bits = bits(left, right)
+        result.is_never_positive = dtype.is_signed and _is_never_positive(name, a, b)
         if b.known is not None and name != "mul":
             base, before = a.offset or (a, 0)
             result.offset = base, fold(before, b.known)
@@ -57,6 +61,12 @@ def _ring(name: str, fold: Callable[[int, int], int], bits: Callable[[int, int],
         return result
 
     return compute
+
+
+def _is_never_positive(name: str, a: Scalar, b: Scalar) -> bool:
+    a_low, b_low = (own.is_never_positive or (own.known is not None and own.known <= 0) for own in (a, b))
+    a_high, b_high = (magnitude_bits(own) is not None for own in (a, b))
+    return {"add": a_low and b_low, "sub": a_low and b_high, "mul": (a_low and b_high) or (a_high and b_low)}[name]
 
 
 def _affine(name: str, index: Scalar, other: Scalar, side: int) -> tuple[Any, ...] | None:
@@ -122,11 +132,44 @@ def _power(base: Any, exponent: Any) -> Any:
             return 1 / power if fixed < 0 else power
     if dtype.is_float:
         return apply("pow", dtype, base, exponent)
+    is_sign = not isinstance(known(base), Scalar) and abs(known(base)) == 1
+    if exponent.is_never_positive and not is_sign:
+        return apply("pow", float_type(base, exponent), base, exponent)
     # It is written in the language that this module helps to define.
     from .calls import call
     from .library import integer_power
 
-    return call(integer_power, convert(base, dtype if isinstance(base, Scalar) else i64), exponent)
+    base = convert(base, dtype if isinstance(base, Scalar) else i64)
+    whole = call(integer_power, base, exponent)
+    # A check would make each launch wait, and so keep it out of a graph.
+    if is_sign or magnitude_bits(exponent) is not None or current().inputs.is_natural_argument(exponent):
+        return whole
+
+    def real(to: DType) -> Scalar:
+        return convert(apply("pow", f64 if to is f64 else f32, base, exponent), to)
+
+    return _checked_if_used(Fraction((exponent >= 0) | (abs(base) == 1), whole, real))
+
+
+def _checked_if_used(fraction: Fraction) -> Scalar:
+    """An integer that is right as a float, and that fails where it is used as it is and is no integer."""
+    trace = current()
+    with trace.into(trace.gap()) as check:
+        message = "an integer to a negative power is a fraction, and this is used as an integer; make the base a float"
+        trace.emit("assert", (fraction.is_whole.number,), (), message)
+    # A value of its own, so that its uses can be told from those of the whole number.
+    result = operate("or", fraction.whole.dtype, fraction.whole, fraction.whole)
+    result.fraction, trace.checks_if_used[result.number] = fraction, check
+    return result
+
+
+def _of_fractions(function: Callable[..., Any], *values: Any) -> Scalar | None:
+    fractions = [getattr(own, "fraction", None) for own in values]
+    if not any(fractions):
+        return None
+    is_whole = reduce(operator.and_, (own.is_whole for own in fractions if own))
+    whole = function(*(own.whole if own else value for own, value in zip(fractions, values, strict=True)))
+    return _checked_if_used(Fraction(is_whole, whole, lambda to: function(*(convert(own, to) for own in values))))
 
 
 def _multiply_out(base: Any, exponent: int) -> Any:
@@ -155,6 +198,9 @@ def _shift(name: str, symbol: str) -> Callable[[Any, Any], Any]:
         dtype, count = number_type(a), known(count)
         if not isinstance(count, Scalar) and count < 0:
             raise CompileError("negative shift count")
+        if isinstance(count, Scalar) and magnitude_bits(count) is None and current().checked:
+            negative = _comparison("lt")(count, 0)
+            current().emit("assert", ((~negative).number,), (), "negative shift count")
         a, count = convert(a, dtype), convert(count, u64)
         # The IR takes the count modulo the width, and Python shifts everything out.
         within = count.known < dtype.bits if count.known is not None else operator.lt(count, dtype.bits)
@@ -171,6 +217,8 @@ def _shift(name: str, symbol: str) -> Callable[[Any, Any], Any]:
 
 def _comparison(name: str) -> Callable[[Any, Any], Any]:
     def compute(a: Any, b: Any) -> Any:
+        if isinstance(known(a), int) and isinstance(known(b), int):
+            return constant(getattr(operator, name)(known(a), known(b)), bool_)
         dtype = common_type((a, b))
         if dtype is not bool_:
             dtype = number_type(a, b)
@@ -186,7 +234,13 @@ def _comparison(name: str) -> Callable[[Any, Any], Any]:
 
 
 def _negate(a: Scalar) -> Scalar:
-    return apply("neg", number_type(a), a) if a.known is None else constant(-a.known, number_type(a))
+    if (fraction := _of_fractions(operator.neg, a)) is not None:
+        return fraction
+    if a.known is not None:
+        return constant(-a.known, number_type(a))
+    result = apply("neg", number_type(a), a)
+    result.is_never_positive = result.dtype.is_signed and magnitude_bits(a) is not None
+    return result
 
 
 def _define(name: str, compute: Callable[[Any, Any], Any], reflects: bool = True) -> None:
@@ -212,7 +266,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 for _name, _unary in {
     "neg": _negate,
     "pos": lambda a: a,
-    "abs": lambda a: apply("abs", number_type(a), a),
+    "abs": lambda a: apply("abs", number_type(a), a) if a.known is None else constant(abs(a.known), number_type(a)),
     "invert": lambda a: apply("not", _integer_type("~", a), a),
     # A key of a dict has to be known when compiling.
     "hash": lambda a: hash(a.__index__()),

@@ -33,7 +33,7 @@ class Atomic:
             raise CompileError(f"`{name}` needs an array's element, such as `x[i]`, not {describe(place)}")
         if indices := values[: len(values) - self._operands]:
             place, values = place.part(tuple(indices)), values[len(indices) :]
-        if place.ndim and not (values and hasattr(values[0], "entries")):
+        if place.outer_rank and not (values and hasattr(values[0], "entries")):
             raise CompileError(f"`{name}` needs an element of {place.described}, such as `{place.storage.name}[0]`")
         accumulator = frame.accumulators.get(root(node.args[0]))
         if accumulator and self._operands == 1:

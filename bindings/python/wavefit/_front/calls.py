@@ -3,25 +3,27 @@
 import ast
 import functools
 import inspect
-import sys
-from collections.abc import Callable
+import operator
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from .._errors import CompileError
-from . import atomics, expressions, folds, sequences, standard, targets
+from . import array_folds, atomics, expressions, folds, sequences, standard, targets
 from .control import escapable, usable
+from .fragment import Fragment
 from .frame import Frame, reads
 from .liveness import LIST_CHANGES
+from .matrix import Matrix
 from .merging import RESULT
 from .scalar import Scalar, describe, known
-from .source import definition_at, definition_of, is_ours
+from .source import definition_at, definition_of, is_library, is_ours, is_users
 from .structures import leaves
 from .trace import current
 from .views import View
 
 _MOST_NESTED_CALLS = 48
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "torch", "cupy"}
 # These would be called once, when compiling, where the reader expects a call each time.
 _IMPURE_MODULES = (
     "random",
@@ -36,7 +38,9 @@ _IMPURE_MODULES = (
     "_io",
     "sys",
 )
-_IMPURE_METHODS = ("sort", "remove", "update", "pop", "popitem", "setdefault", "clear", "add", "discard")
+_IMPURE_METHODS = {*LIST_CHANGES, "sort", "remove", "update", "popitem", "setdefault", "add", "discard"}
+_IMPURE_METHODS |= {"__setitem__", "__delitem__", "__iadd__", "__imul__", "__ior__"}
+_IMPURE_FUNCTIONS = (setattr, delattr, operator.setitem, operator.delitem)
 
 
 def static(value: Any, *more: Any) -> Any:
@@ -101,15 +105,8 @@ def annotations_of(function: FunctionType, strict: bool = False) -> dict[str, An
     return found
 
 
-def is_users(function: Any) -> bool:
-    """Whether a function is read as a kernel is."""
-    module = (getattr(function, "__module__", None) or "").partition(".")[0]
-    is_generated = function.__code__.co_filename == "<string>" and function.__name__ in ("__eq__", "__lt__", "__gt__")
-    return hasattr(function, "_wavefit_file") or not (is_ours(function) or module in _LIBRARIES or is_generated)
-
-
 def is_dynamic(value: Any) -> bool:
-    return any(isinstance(known(leaf), (Scalar, View, sequences.Counted)) for leaf in leaves(value))
+    return any(isinstance(known(leaf), (Scalar, Fragment, View, sequences.Counted)) for leaf in leaves(value))
 
 
 @reads(ast.Call)
@@ -118,10 +115,9 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         target = targets.locate(frame, node.func.value)
         owner = target.get()
         if isinstance(owner, list):
-            targets.require_sole_owner(owner)
             changed = list(owner)
             result = getattr(changed, node.func.attr)(*expressions.read_all(frame, node.args))
-            target.set(changed)
+            targets.change(target, owner, changed)
             return result
         function = expressions.attribute(owner, node.func.attr)
     else:
@@ -132,7 +128,9 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         return function.read_call(frame, node)
     if len(node.args) >= 1 and isinstance(node.args[0], (ast.GeneratorExp, ast.ListComp)) and not node.keywords:
         fold = folds.named(function)
-        if fold and not current().in_static and (len(node.args) == 1 or fold == "sum"):
+        if fold and not current().in_static and (len(node.args) == 1 or function is sum):
+            if isinstance(node.args[0], ast.ListComp) and function.__module__ == "numpy":
+                return array_folds.over_comprehension(frame, fold, node.args[0])
             return folds.over_comprehension(frame, fold, node.args[0], *expressions.read_all(frame, node.args[1:]))
     arguments = expressions.read_all(frame, node.args)
     named: dict[str, Any] = {}
@@ -153,35 +151,62 @@ def _static(frame: Frame, node: ast.Call) -> Any:
     return value
 
 
-def reducer(name: str, view: View) -> Callable[[], Any]:
-    """The method `sum` of an array, or one of its like."""
-    return functools.partial(folds.over_array, name, view)
-
-
 def call(function: Any, /, *arguments: Any, **named: Any) -> Any:
     """Calls any Python object, as a kernel does."""
     trace = current()
     if isinstance(function, functools.partial):
-        return call(function.func, *map(trace.inputs.adopt, function.args), *arguments, **function.keywords | named)
+        adopt = functools.partial(trace.inputs.adopt, is_from_host=trace.inputs.is_from_host(function))
+        keywords = {name: adopt(value) for name, value in function.keywords.items()}
+        return call(adopt(function.func), *map(adopt, function.args), *arguments, **keywords | named)
     if isinstance(function, MethodType) and isinstance(function.__func__, FunctionType) and is_users(function.__func__):
         return call(function.__func__, function.__self__, *arguments, **named)
     if not callable(function):
         raise CompileError(f"{describe(function)} cannot be called")
     is_fixed = not is_dynamic((arguments, named))
     if trace.in_static and is_fixed and not is_ours(function):
-        return trace.inputs.adopt(function(*arguments, **named), is_from_host=False)
+        return trace.inputs.evaluate(function, *arguments, **named)
+    if function is getattr and (len(arguments) == 2 or call(hasattr, *arguments[:2])):
+        return expressions.attribute(*arguments[:2])
     if stand_in := standard.stand_in(function, is_fixed):
-        return stand_in(*arguments, **named)
+        _require_latest(arguments)
+        return _as_numpy_gives(stand_in(*arguments, **named), function, arguments)
     # A kernel is read in place too.
     function = getattr(function, "_python_function", function)
     if isinstance(function, FunctionType) and is_users(function):
+        trace.inputs.note_function(function)
         frame = Frame(definition_of(function), function)
         return _inline(frame, _signature(function), annotations_of(function), arguments, named)
     own_call = type(function).__call__
     if isinstance(own_call, FunctionType) and is_users(own_call):
         return call(own_call, function, *arguments, **named)
     _require_callable_now(function, is_fixed)
-    return trace.inputs.adopt(function(*arguments, **named), is_from_host=False)
+    _require_latest((getattr(function, "__self__", None), *arguments, *named.values()))
+    if is_ours(function):
+        result = trace.inputs.adopt(function(*arguments, **named), is_from_host=False)
+    else:
+        result = trace.inputs.evaluate(function, *arguments, **named)
+    return _as_numpy_gives(result, function, arguments)
+
+
+def _require_latest(values: tuple[Any, ...]) -> None:
+    """A later argument may have changed an earlier one."""
+    for value in values:
+        current().aliases.require_latest(value)
+
+
+def _as_numpy_gives(result: Any, function: Any, arguments: tuple[Any, ...]) -> Any:
+    """Marks a vector or a matrix that would be a new array of NumPy's in the plain function, or a view of one."""
+    if not isinstance(result, Matrix) or function is np.asarray or function is np.transpose:
+        return result
+    aliases, name = current().aliases, getattr(function, "__name__", "")
+    if standard.is_numpys(function):
+        return aliases.numpy_array(result)
+    if isinstance(owner := getattr(function, "__self__", None), Matrix) and aliases.is_numpys(owner):
+        return (
+            aliases.numpy_array(result, owner if name == "transpose" else None) if name in dir(np.ndarray) else result
+        )
+    is_operator = function in (abs, pow) or getattr(function, "__module__", None) == "_operator"
+    return aliases.result_of(result, arguments) if is_operator and name != "getitem" else result
 
 
 @functools.lru_cache(maxsize=1024)
@@ -205,7 +230,9 @@ def _require_callable_now(function: Any, is_fixed: bool) -> None:
         raise CompileError(f"`{name}` would run only once, when compiling; {hint}")
     if isinstance(owner, (list, dict, set)) and name in _IMPURE_METHODS:
         raise CompileError(f"a kernel does not support `{name}` of a {type(owner).__name__}")
-    is_record = isinstance(function, type) and module.partition(".")[0] not in _LIBRARIES
+    if any(function is own for own in _IMPURE_FUNCTIONS):
+        raise CompileError(f"a kernel does not support `{name}`; write the statement")
+    is_record = isinstance(function, type) and not is_library(module)
     if not (is_fixed or is_record or isinstance(owner, (tuple, list, dict)) or standard.is_generic(function)):
         raise CompileError(f"`{name}` cannot take a value that is known only at run time")
 
@@ -224,6 +251,7 @@ def _inline(
     for own, value in bound.arguments.items():
         is_many = signature.parameters[own].kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         value = trace.inputs.adopt(value, own, is_from_host=False)
+        trace.aliases.see(value)
         frame.names[own] = value if is_many else targets.conform(value, notes.get(own), f"`{own}` of `{name}`")
     frame.declared[RESULT] = notes.get("return")
     return run_function(frame)

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._errors import CompileError
+from .aliasing import joined
 from .frame import Frame
-from .merging import RESULT, Edge, Unusable, merge
+from .merging import RESULT, Edge, Unusable, edge_here, merge
 from .scalar import Scalar, is_number, select
 from .trace import Block, current, flatten
 
@@ -24,7 +25,7 @@ class Exit:
         self.edges: list[Edge] = []
 
     def take(self, frame: Frame, names: dict[str, Any] | None = None) -> None:
-        self.edges.append(Edge(frame.names if names is None else names, current().gap(), current().depth))
+        self.edges.append(edge_here(frame.names if names is None else names))
         frame.reachable = False
 
     def jump(self, how: str, label: int) -> None:
@@ -47,6 +48,7 @@ def escapable(frame: Frame, live: frozenset[str]) -> Iterator[Exit]:
     frame.reachable = bool(leaving.edges)
     if all(edge.depth == leaving.depth for edge in leaving.edges):
         frame.names = leaving.edges[0].names if leaving.edges else {}
+        trace.aliases.changes = joined([edge.changes for edge in leaving.edges])
         return
     with trace.into(start):
         trace.emit("loop", (), (leaving.label,))
@@ -61,20 +63,20 @@ def branch(
 ) -> Any:
     """Reads both sides of a condition, and gives their value. Without `live`, they are expressions."""
     trace, entry = current(), frame.names
-    limit, before = trace.count, trace.gap()
+    limit, before, changes = trace.count, trace.gap(), trace.aliases.changes
     blocks: list[Block] = []
     edges = []
     for side in sides:
-        frame.names, frame.reachable = dict(entry), True
+        frame.names, frame.reachable, trace.aliases.changes = dict(entry), True, changes
         with trace.into([], deeper=True) as block:
             value = side()
             if frame.reachable:
-                edges.append(Edge(frame.names | {RESULT: value}, trace.gap(), trace.depth))
+                edges.append(edge_here(frame.names | {RESULT: value}))
         blocks.append(block)
     frame.reachable = bool(edges)
     if live is None and _suits_select(entry, edges, blocks):
         trace.block.extend(blocks)
-        frame.names = entry
+        frame.names, trace.aliases.changes = entry, joined([edge.changes for edge in edges])
         return select(condition, *(edge.names[RESULT] for edge in edges))
     trace.emit("if", (condition.number,))
     trace.block.append(blocks[0])

@@ -13,7 +13,7 @@ from .trace import current
 from .views import Storage
 
 
-def _block(name: str) -> tuple[int, ...]:
+def block_around(name: str) -> tuple[Any, ...]:
     loop = current(f"`wf.{name}`").parallel
     if not (loop and loop.block):
         raise CompileError(f"`wf.{name}` needs a loop with a fixed block around it, as in `wf.parallel(n, block=256)`")
@@ -41,13 +41,13 @@ def local(shape: Any, dtype: Any = float) -> Any:
 
 def shared(shape: Any, dtype: Any = float) -> Any:
     """An array of constant shape that the threads of a block share. It starts undefined."""
-    _block("shared")
+    block_around("shared")
     return _array("shared", shape, dtype)
 
 
 def barrier() -> None:
     """Waits for the block, and orders memory within it."""
-    _block("barrier")
+    block_around("barrier")
     current().emit("barrier")
 
 
@@ -62,7 +62,7 @@ def device_fence() -> None:
 
 
 def _position(name: str, axis: Any, bits: int) -> Any:
-    axes, axis = len(_block(name)), known(axis)
+    axes, axis = len(block_around(name)), known(axis)
     if isinstance(axis, int) and not -axes <= axis < axes:
         raise CompileError(f"`block` has {axes} {'axis' if axes == 1 else 'axes'}, so there is no axis {axis}")
     operands = () if axis is None else (convert(axis % axes if isinstance(axis, int) else axis, i64).number,)
@@ -80,8 +80,8 @@ def block_id(axis: int = 0) -> Any:
 
 
 def wave_size() -> Any:
-    """The lanes of a wave: 32 or 64."""
-    return _position("wave_size", None, 7)
+    """The lanes of a wave: 32 or 64. A `block` may follow from it."""
+    return Scalar(current("`wf.wave_size`").define("wave_size"), i64, 7)
 
 
 def lane_id() -> Any:
@@ -96,7 +96,7 @@ def _collective(name: str, doc: str, result: DType | None = None) -> Callable[[A
         return operate(name, result, convert(number, bool_)) if result else apply(name, number_type(number), number)
 
     def function(value: Any) -> Any:
-        _block(name)
+        block_around(name)
         return elementwise(one, value)
 
     function.__name__, function.__qualname__, function.__doc__ = name, name, doc
@@ -117,7 +117,7 @@ wave_all = _collective("wave_all", "Whether the condition holds in every lane.",
 
 def wave_shuffle(value: Any, lane: Any) -> Any:
     """The `value` of another lane. The lane's number wraps."""
-    _block("wave_shuffle")
+    block_around("wave_shuffle")
 
     def one(number: Any) -> Scalar:
         dtype = common_type([number])

@@ -8,14 +8,15 @@ from functools import reduce
 from types import FunctionType
 from typing import Any
 
+from .._dtypes import DType, as_dtype, is_scalar_type
 from .._errors import CompileError
-from . import calls, functions, indexing, library, sequences, targets
+from . import array_folds, calls, functions, indexing, library, sequences, targets
 from .control import branch
 from .frame import Frame, reads
 from .matrix import COMPONENTS, Matrix, operand, with_shape
 from .messages import Hole, Text
-from .scalar import Scalar, describe, is_number, known
-from .source import is_ours
+from .scalar import Scalar, common_type, describe, is_number, known, magnitude_bits, select
+from .source import is_ours, is_users
 from .trace import current
 from .views import View
 
@@ -69,10 +70,18 @@ def read_all(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
     return values
 
 
-@reads(ast.Tuple, ast.List, ast.Set)
-def _display(frame: Frame, node: ast.Tuple | ast.List | ast.Set) -> Any:
+@reads(ast.Tuple, ast.List)
+def _display(frame: Frame, node: ast.Tuple | ast.List) -> Any:
     values = read_all(frame, node.elts)
     return values if isinstance(node, ast.List) else tuple(values)
+
+
+@reads(ast.Set)
+def _set(frame: Frame, node: ast.Set) -> Any:
+    values = read_all(frame, node.elts)
+    if calls.is_dynamic(values):
+        raise CompileError("a set of run-time values can stand only after `in`; use a tuple")
+    return frozenset(map(known, values))
 
 
 @reads(ast.Dict)
@@ -88,21 +97,23 @@ def _slice(frame: Frame, node: ast.Slice) -> slice:
     return slice(*(frame.read(part) if part else None for part in (node.lower, node.upper, node.step)))
 
 
-def _own_method(value: Any, name: str) -> FunctionType | None:
+def own_method(value: Any, name: str) -> FunctionType | None:
     """A method that the user wrote, which is read as the kernel is."""
     method = getattr(type(value), name, None)
-    return method if isinstance(method, FunctionType) and calls.is_users(method) else None
+    return method if isinstance(method, FunctionType) and is_users(method) else None
 
 
 def binary(kind: type, a: Any, b: Any) -> Any:
     symbol, function = OPERATORS[kind]
-    name = function.__name__.rstrip("_")
-    if method := _own_method(a, f"__{name}__"):
+    name, aliases, operands = function.__name__.rstrip("_"), current().aliases, (a, b)
+    # The second may have changed the first.
+    aliases.require_latest(a)
+    if method := own_method(a, f"__{name}__"):
         return calls.call(method, a, b)
-    if method := _own_method(b, f"__r{name}__"):
+    if method := own_method(b, f"__r{name}__"):
         return calls.call(method, b, a)
     if kind is ast.MatMult and all(isinstance(own, View) and len(own.lengths) == 1 for own in (a, b)):
-        return calls.call(library.long_dot, a, b)
+        return array_folds.dot(a, b)
     if isinstance(a, View) or isinstance(b, View):
         a, b = _loaded(a, b, kind), _loaded(b, a, kind)
     if isinstance(a, (list, tuple)) != isinstance(b, (list, tuple)) and kind is ast.Mult:
@@ -110,7 +121,7 @@ def binary(kind: type, a: Any, b: Any) -> Any:
     if isinstance(a, str) and kind is ast.Mod:
         raise CompileError("a kernel formats text with f-strings only")
     try:
-        return current().inputs.adopt(function(a, b), is_from_host=False)
+        return aliases.result_of(current().inputs.evaluate(function, a, b), operands)
     except TypeError:
         hint = "; make a `wf.Vector` of it" if isinstance(a, (list, tuple)) or isinstance(b, (list, tuple)) else ""
         raise CompileError(f"`{symbol}` does not apply to {describe(a)} and {describe(b)}{hint}") from None
@@ -143,7 +154,10 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
         return functions.logical_not(value)
     if isinstance(node.op, ast.Invert) and isinstance(value, bool):
         return not value
-    return _UNARY[type(node.op)](operand(value) if isinstance(value, View) else value)
+    function = _UNARY[type(node.op)]
+    if method := own_method(value, f"__{function.__name__}__"):
+        return calls.call(method, value)
+    return current().aliases.result_of(function(operand(value) if isinstance(value, View) else value), [value])
 
 
 def _short_circuit(frame: Frame, stops_at: bool, operands: Sequence[Callable[[], Any]]) -> Any:
@@ -181,7 +195,10 @@ def _comparison(frame: Frame, node: ast.Compare) -> Any:
 
     def link(kind: ast.cmpop, right: ast.expr) -> Callable[[], Any]:
         def next_pair() -> Any:
-            values.append(frame.read(right))
+            if isinstance(right, ast.Set) and isinstance(kind, (ast.In, ast.NotIn)):
+                values.append(tuple(read_all(frame, right.elts)))
+            else:
+                values.append(frame.read(right))
             return compare(type(kind), *values[-2:])
 
         return next_pair
@@ -190,6 +207,8 @@ def _comparison(frame: Frame, node: ast.Compare) -> Any:
 
 
 def compare(kind: type, a: Any, b: Any) -> Any:
+    if (isinstance(a, DType) or isinstance(b, DType)) and is_scalar_type(a) and is_scalar_type(b):
+        a, b = as_dtype(a), as_dtype(b)
     if kind in (ast.Is, ast.IsNot):
         if is_number(a) and is_number(b) and (isinstance(a, Scalar) or isinstance(b, Scalar)):
             raise CompileError("`is` cannot compare run-time numbers; use `==`")
@@ -197,6 +216,7 @@ def compare(kind: type, a: Any, b: Any) -> Any:
     if kind in (ast.In, ast.NotIn):
         return _contains(b, a) if kind is ast.In else functions.logical_not(_contains(b, a))
     if isinstance(a, (tuple, list)) and isinstance(b, (tuple, list)):
+        current().aliases.require_latest(a)
         return _compare_sequences(kind, a, b)
     return binary(kind, a, b)
 
@@ -222,49 +242,68 @@ def _contains(container: Any, value: Any) -> Any:
 def subscript(value: Any, index: Any) -> Any:
     if isinstance(value, View):
         return value.part(index).read()
-    if method := _own_method(value, "__getitem__"):
+    if method := own_method(value, "__getitem__"):
         return calls.call(method, value, index)
     if is_number(value):
         raise CompileError(f"{describe(value)} cannot be indexed")
     if isinstance(value, tuple) and isinstance(index, tuple):
         return reduce(subscript, index, value)
     if isinstance(value, (range, sequences.Range, sequences.Counted)) and isinstance(known(index), Scalar):
-        return sequences.counted(value).item(index)
-    inputs = current().inputs
+        own = sequences.counted(value)
+        return own.item(index if magnitude_bits(index) is not None else select(index < 0, index + own.length, index))
+    inputs, aliases = current().inputs, current().aliases
+    aliases.require_latest(value, with_parts=False)
     if isinstance(value, (tuple, list, Matrix)):
-        found = indexing.item(value, index)
-    else:
-        found = value[known(index)]
-    return inputs.adopt(found, is_from_host=inputs.is_from_host(value))
+        return inputs.adopt(aliases.part_of(indexing.item(value, index), value), is_from_host=False)
+    return inputs.evaluate(operator.getitem, value, known(index))
 
 
 @reads(ast.Subscript)
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
-    return subscript(frame.read(node.value), frame.read(node.slice))
+    return subscript(frame.read(node.value, with_parts=False), frame.read(node.slice))
+
+
+def transposed(value: Any) -> Any:
+    """A view, where NumPy's would be."""
+    aliases = current().aliases
+    if not isinstance(value, View):
+        return aliases.part_of(operand(value).T, value)
+    if len(value.lengths) == 1:
+        return value
+    return aliases.loaded_early(aliases.numpy_array(operand(value).T), [value.storage.number])
 
 
 def attribute(value: Any, name: str) -> Any:
+    aliases = current().aliases
     if isinstance(value, View) and name not in ("shape", "ndim", "size", "dtype"):
         if name in tuple(COMPONENTS):
             return value.component(name).read()
-        if name in ("sum", "prod", "mean", "min", "max", "any", "all"):
-            return calls.reducer(name, value)
+        if name in array_folds.NAMES:
+            return functools.partial(array_folds.over_array, name, value)
+        if name in ("T", "transpose"):
+            return transposed(value) if name == "T" else functools.partial(transposed, value)
         if not hasattr(Matrix, name):
             raise CompileError(f"{value.described} has no `{name}` in a kernel")
-        value = operand(value)
+        value = aliases.numpy_array(operand(value))
+    if isinstance(value, Matrix) and name == "T":
+        return transposed(value)
+    if isinstance(value, Matrix) and (name == "mean" or (name in array_folds.NAMES and aliases.is_numpys(value))):
+        return functools.partial(array_folds.over_array, name, value)
+    if isinstance(value, Matrix) and name in ("ndim", "size", "dtype"):
+        return {"ndim": len(value.shape), "size": len(value.entries), "dtype": common_type(value.entries)}[name]
     if isinstance(value, Scalar) and value.dtype.is_integer and name in ("bit_count", "bit_length"):
         return functools.partial(getattr(functions, name), value)
     if isinstance(value, Scalar) and name not in ("dtype", "astype"):
         raise CompileError(f"{describe(value)} has no `{name}`")
     getter = getattr(getattr(type(value), name, None), "fget", None)
-    if isinstance(getter, FunctionType) and not is_ours(getter) and calls.is_users(getter):
+    if isinstance(getter, FunctionType) and not is_ours(getter) and is_users(getter):
         return calls.call(getter, value)
     return current().inputs.attribute(value, name, name)
 
 
 @reads(ast.Attribute)
 def _attribute(frame: Frame, node: ast.Attribute) -> Any:
-    return attribute(frame.read(node.value), node.attr)
+    return attribute(frame.read(node.value, with_parts=False), node.attr)
 
 
 @reads(ast.JoinedStr)
@@ -280,12 +319,10 @@ def _hole(frame: Frame, node: ast.FormattedValue) -> Any:
     return Hole(repr(value) if node.conversion == ord("r") and isinstance(value, str) else value, spec)
 
 
-def _generate(frame: Frame, clauses: Sequence[ast.comprehension]) -> Iterator[None]:
-    """Binds the names for each item of a comprehension in turn."""
-    if not clauses:
-        yield
-        return
-    for item in sequences.items(frame.read(clauses[0].iter)):
+def _generate(frame: Frame, clauses: Sequence[ast.comprehension], sequence: Any) -> Iterator[None]:
+    """Binds the names for each item of a comprehension in turn. `sequence` is that of the first clause."""
+    for item in sequences.items(sequence):
+        current().aliases.require_unchanged(sequence)
         targets.assign(frame, clauses[0].target, item)
         for test in clauses[0].ifs:
             holds = functions.truth(frame.read(test))
@@ -294,14 +331,17 @@ def _generate(frame: Frame, clauses: Sequence[ast.comprehension]) -> Iterator[No
             if not holds:
                 break
         else:
-            yield from _generate(frame, clauses[1:])
+            yield from _generate(frame, clauses[1:], frame.read(clauses[1].iter)) if clauses[1:] else [None]
 
 
 @reads(ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
 def _comprehension(frame: Frame, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Any:
     if isinstance(node, ast.SetComp):
         raise CompileError("a kernel does not support set comprehensions")
-    scope = frame.child()
-    if isinstance(node, ast.DictComp):
-        return {known(scope.read(node.key)): scope.read(node.value) for _ in _generate(scope, node.generators)}
-    return [scope.read(node.elt) for _ in _generate(scope, node.generators)]
+    with frame.comprehension(node) as scope:
+        sequence = scope.read(node.generators[0].iter)
+        steps = _generate(scope, node.generators, sequence)
+        if isinstance(node, ast.DictComp):
+            return {known(scope.read(node.key)): scope.read(node.value) for _ in steps}
+        items = (scope.read(node.elt) for _ in steps)
+        return list(items) if isinstance(node, ast.ListComp) else sequences.ahead_of_time(items, [sequence])

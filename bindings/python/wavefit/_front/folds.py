@@ -2,10 +2,12 @@
 
 import ast
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._dtypes import f64
 from .._errors import CompileError
 from . import calls, expressions, functions
 from .frame import Frame
@@ -13,27 +15,35 @@ from .functions import Extreme
 from .indexing import choose
 from .liveness import Liveness
 from .scalar import Scalar
-from .sequences import Counted, counted, items
+from .sequences import Counted, counted
 from .trace import current
-from .views import View
 
 _NAMES: dict[Any, str] = {
     sum: "sum",
-    math.fsum: "sum",
+    math.fsum: "fsum",
     math.prod: "prod",
     min: "min",
     max: "max",
     any: "any",
     all: "all",
 }
-_NAMES |= {np.sum: "sum", np.prod: "prod", np.min: "min", np.max: "max", np.any: "any", np.all: "all"}
+_NAMES |= {np.sum: "sum", np.prod: "prod", np.any: "any", np.all: "all"}
+_NAMES |= {np.min: "minimum", np.amin: "minimum", np.max: "maximum", np.amax: "maximum"}
 _NAMES |= {functions.least: "min", functions.greatest: "max"}
 
 
 def _add(total: Any, item: Any) -> Any:
     # As in NumPy, a sum of small integers is a large one.
     is_narrow = isinstance(item, Scalar) and not item.dtype.is_float and item.dtype.bits < 64
-    return total + (functions.to_int(item) if is_narrow else item)
+    return expressions.binary(ast.Add, total, functions.to_int(item) if is_narrow else item)
+
+
+def _add_exactly(total: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
+    """Knuth's two-sum. What each addition rounds away is added up apart."""
+    before, item = total[0], functions.cast(item, f64)
+    after = before + item
+    taken = after - before
+    return after, total[1] + ((before - (after - taken)) + (item - taken))
 
 
 def ordered(is_before: type, key: Any, a: Any, b: Any) -> tuple[Any, Any]:
@@ -55,29 +65,42 @@ def _extreme(of_numbers: Any, is_before: type) -> Any:
 # The first total, and the step to the next.
 _FOLDS: dict[str, tuple[Any, Any]] = {
     "sum": (0, _add),
-    "prod": (1, lambda total, item: total * item),
+    "fsum": ((0.0, 0.0), _add_exactly),
+    "prod": (1, lambda total, item: expressions.binary(ast.Mult, total, item)),
     "min": (Extreme(1), _extreme(functions.minimum, ast.Lt)),
     "max": (Extreme(0), _extreme(functions.maximum, ast.Gt)),
+    "minimum": (Extreme(1), functions.numpy_minimum),
+    "maximum": (Extreme(0), functions.numpy_maximum),
     "any": (False, lambda total, item: total | functions.truth(item)),
     "all": (True, lambda total, item: total & functions.truth(item)),
 }
 # No name of the user's has a space in it.
-_TOTAL, _STEP = "the total", "the step"
+_TOTAL, _STEP, _PREPARE = "the total", "the step", "the preparation"
 
 
 def named(function: Any) -> str | None:
     return next((name for own, name in _NAMES.items() if own is function), None)
 
 
-def over_comprehension(frame: Frame, name: str, node: ast.GeneratorExp | ast.ListComp, start: Any = None) -> Any:
-    return _fold(frame.child(), name, node.elt, node.generators, node, start)
+def over_comprehension(
+    frame: Frame,
+    name: str,
+    node: ast.GeneratorExp | ast.ListComp,
+    start: Any = None,
+    prepare: Callable[[Any], Any] | None = None,
+) -> Any:
+    """`prepare` is applied to each item."""
+    with frame.comprehension(node) as scope:
+        item = ast.Call(ast.Name(_PREPARE, ast.Load()), [node.elt], []) if prepare else node.elt
+        scope.names[_PREPARE] = prepare
+        return _fold(scope, name, item, node.generators, node, start)
 
 
 def _fold(scope: Frame, name: str, item: ast.expr, clauses: list[ast.comprehension], at: ast.AST, start: Any) -> Any:
     total = ast.Name(_TOTAL, ast.Load())
     step = ast.Call(ast.Name(_STEP, ast.Load()), [total, item], [])
     body: list[ast.stmt] = [ast.Assign([ast.Name(_TOTAL, ast.Store())], step)]
-    if name in ("any", "all"):
+    if name in ("any", "all") and not isinstance(at, ast.ListComp):
         # Python looks no further than it must, and a later item may be out of bounds.
         undecided = ast.UnaryOp(ast.Not(), total) if name == "any" else total
         body = [ast.If(undecided, body, [])]
@@ -91,18 +114,16 @@ def _fold(scope: Frame, name: str, item: ast.expr, clauses: list[ast.comprehensi
     scope.run(body)
     if isinstance(result := scope.look_up(_TOTAL), Extreme):
         raise CompileError(f"`{name}` needs a sequence that is not empty")
-    return result
+    return (
+        functions.select(functions.isfinite(result[0]), result[0] + result[1], result[0]) if name == "fsum" else result
+    )
 
 
-def over_sequence(name: str, sequence: Any, start: Any = None, rank: int = 1) -> Any:
+def over_sequence(name: str, sequence: Any, start: Any = None) -> Any:
     scope = current().frames[-1].child()
-    scope.names["item 0"] = sequence
-    clauses = [
-        ast.comprehension(ast.Name(f"item {axis + 1}", ast.Store()), ast.Name(f"item {axis}", ast.Load()), [], 0)
-        for axis in range(rank)
-    ]
-    scope.file = None
-    return _fold(scope, name, ast.Name(f"item {rank}", ast.Load()), clauses, ast.Pass(), start)
+    scope.names["the items"], scope.file = sequence, None
+    clause = ast.comprehension(ast.Name("the item", ast.Store()), ast.Name("the items", ast.Load()), [], 0)
+    return _fold(scope, name, ast.Name("the item", ast.Load()), [clause], ast.Pass(), start)
 
 
 def by_key(name: str, sequence: Any, key: Any) -> Any:
@@ -110,13 +131,3 @@ def by_key(name: str, sequence: Any, key: Any) -> Any:
     own, order = counted(sequence), 1 if name == "min" else -1
     keyed = Counted(own.length, lambda place: (calls.call(key, own.item(place)), order * place))
     return own.item(order * over_sequence(name, keyed)[1])
-
-
-def over_array(name: str, value: Any) -> Any:
-    """Over every number, as in NumPy."""
-    if name == "mean":
-        count = math.prod(value.lengths) if isinstance(value, View) else len(getattr(value, "entries", value))
-        return over_array("sum", value) / count
-    if isinstance(value, View):
-        return over_sequence(name, value, rank=len(value.lengths))
-    return over_sequence(name, items(getattr(value, "entries", value)))

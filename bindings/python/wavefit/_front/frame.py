@@ -80,6 +80,12 @@ class Frame:
         return child
 
     @contextmanager
+    def comprehension(self, node: ast.AST) -> Iterator["Frame"]:
+        yield self.child()
+        lost = Unusable("is assigned by `:=` in a comprehension, and has no value after that in a kernel")
+        self.names = self.names | {own.target.id: lost for own in ast.walk(node) if isinstance(own, ast.NamedExpr)}
+
+    @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
         """An error leaves the place where it is, for the report."""
         trace = current()
@@ -89,8 +95,8 @@ class Frame:
         yield
         trace.place = before
 
-    def read(self, node: ast.AST) -> Any:
-        """Runs a statement, or evaluates an expression."""
+    def read(self, node: ast.AST, with_parts: bool = True) -> Any:
+        """Runs a statement, or evaluates an expression. Without `with_parts`, only a part of its value is wanted."""
         trace, file = current(), self.file
         before = trace.place
         if file:
@@ -99,6 +105,8 @@ class Frame:
         if reader is None:
             raise CompileError(f"a kernel does not support {_UNSUPPORTED.get(type(node).__name__, 'this syntax')}")
         value = reader(self, node)
+        if value is not None and not isinstance(value, Scalar):
+            trace.aliases.require_latest(value, with_parts)
         trace.place = before
         return value
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import DType, as_dtype, bool_, f64, i64
+from .._dtypes import DType, as_dtype, bool_, f32, f64, i64
 from .._errors import CompileError
 from . import matrix, scalar
 from .arithmetic import apply, float_type, number_type
@@ -72,8 +72,21 @@ def _extreme(name: str, on_host: Function) -> Function:
             return a & b if name == "min" else a | b
         return apply(name, number_type(a, b), a, b)
 
-    pair = _lifted(name, 2, on_host, in_kernel)
+    pair = _lifted(name, 2, lambda a, b: b if _is_nan(a) else on_host(a, b), in_kernel)
     return lambda a, b: b if isinstance(a, Extreme) else pair(a, b)
+
+
+def _is_nan(number: Any) -> Any:
+    if isinstance(number, Scalar):
+        return number.dtype.is_float and isnan(number)
+    return isinstance(number, (float, np.floating)) and math.isnan(number)
+
+
+def _keeping_nan(extreme: Function) -> Function:
+    def one(a: Any, b: Any) -> Any:
+        return scalar.select(_is_nan(a), a, scalar.select(_is_nan(b), b, extreme(a, b)))
+
+    return lambda a, b: b if isinstance(a, Extreme) else matrix.elementwise(one, a, b)
 
 
 sqrt, cbrt, exp, exp2, expm1 = map(_of_floats, ("sqrt", "cbrt", "exp", "exp2", "expm1"))
@@ -89,13 +102,14 @@ trunc, rint = _rounding("trunc", np.trunc), _rounding("round", np.rint)
 isnan, isinf = _test("is_nan", np.isnan), _test("is_inf", np.isinf)
 count_ones, leading_zeros, trailing_zeros = map(_of_bits, ("count_ones", "leading_zeros", "trailing_zeros"))
 minimum, maximum = _extreme("min", min), _extreme("max", max)
+numpy_minimum, numpy_maximum = _keeping_nan(minimum), _keeping_nan(maximum)
 
 
 def truth(value: Any) -> Any:
     """A Python `bool`, or a run-time one."""
     if isinstance(value, Scalar):
         return convert(value, bool_) if value.known is None else bool(value.known)
-    return bool(value)
+    return active.trace.inputs.evaluate(bool, value) if active.trace else bool(value)
 
 
 def logical_not(value: Any) -> Any:
@@ -164,6 +178,38 @@ def cast(value: Any, dtype: Any) -> Any:
         return matrix.elementwise(lambda number: np.array(number).astype(host)[()], value)
     kind = as_dtype(dtype, active.trace.default_float)
     return matrix.elementwise(lambda number: convert(number, kind), value)
+
+
+def widened(value: Any) -> Any:
+    """In the type that NumPy adds up in: integers in 64 bits, and floats in at least 32."""
+
+    def one(number: Any) -> Any:
+        dtype = as_dtype(number.dtype) if hasattr(number, "dtype") else f64
+        if dtype.is_float:
+            return cast(number, f32) if dtype.bits == 16 else number
+        return cast(number, i64) if dtype.bits < 64 else number
+
+    return matrix.elementwise(one, value)
+
+
+def in_32_bits(compute: Function, *values: Any) -> Any:
+    """Works with floats of 16 bits in 32, and rounds once, as NumPy's sums and products do."""
+    numbers = [number for value in values for number in getattr(value, "entries", [value])]
+    dtype = common_type(numbers) if active.trace else f64
+    if not (dtype.is_float and dtype.bits == 16):
+        return compute(*values)
+    return cast(compute(*(cast(value, f32) for value in values)), dtype)
+
+
+def as_floats(value: Any) -> Any:
+    """Integers become floats, and floats stay as they are."""
+
+    def one(number: Any) -> Any:
+        if isinstance(number, Scalar):
+            return convert(number, float_type(number))
+        return number if isinstance(number, np.floating) else float(number)
+
+    return matrix.elementwise(one, value)
 
 
 def bit_cast(value: Any, dtype: Any) -> Any:

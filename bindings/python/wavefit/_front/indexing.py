@@ -12,6 +12,12 @@ from .trace import active, current
 
 def choose(condition: Any, a: Any, b: Any) -> Any:
     """`select` on values of any one structure."""
+    chosen, aliases = _choose(condition, a, b), current().aliases
+    aliases.meet(chosen, [(a, aliases.changes), (b, aliases.changes)])
+    return chosen
+
+
+def _choose(condition: Any, a: Any, b: Any) -> Any:
     if a is b:
         return a
     if is_number(a) and is_number(b):
@@ -22,7 +28,8 @@ def choose(condition: Any, a: Any, b: Any) -> Any:
             f"a run-time index cannot choose between {describe(b)} and {describe(a)}; "
             "make it a constant, as by looping over `wf.static(range(...))`"
         )
-    return put_together(first[0], [choose(condition, *pair) for pair in zip(first[1], second[1], strict=True)])
+    current().inputs.note_fields(a, b)
+    return put_together(first[0], [_choose(condition, *pair) for pair in zip(first[1], second[1], strict=True)])
 
 
 def _position(sequence: Any, index: Any) -> Any:
@@ -99,7 +106,9 @@ def with_item(value: Any, index: Any, new: Any) -> Any:
 
 def _replace(items: list[Any], position: Any, new: Any) -> list[Any]:
     if isinstance(position, Scalar):
-        return [choose(position == place, new, old) for place, old in enumerate(items)]
+        results = [_choose(position == place, new, old) for place, old in enumerate(items)]
+        current().aliases.replaced(results, items, new)
+        return results
     items = list(items)
     items[position] = new
     return items

@@ -7,23 +7,24 @@ import numpy as np
 
 from .._dtypes import i64
 from . import functions, loops, targets
+from .source import file_of
 from .views import View
 
 
 def _read_in_place(function: Any) -> Any:
-    function._wavefit_file = None
+    function._wavefit_file = function.__code__, file_of(function)
     return function
 
 
 @_read_in_place
 def integer_power(base: Any, exponent: Any) -> Any:
-    """A negative exponent gives the power's whole part."""
+    """To the power of the exponent's magnitude."""
     result, square, rest = functions.cast(1, base.dtype), base, abs(functions.cast(exponent, i64))
     while rest > 0:
         if rest & 1:
             result *= square
         square, rest = square * square, rest >> 1
-    return result if exponent >= 0 or abs(base) == 1 else 0
+    return result
 
 
 @_read_in_place
@@ -72,11 +73,6 @@ def _lengths(view: View) -> tuple[Any, ...]:
 
 def _write_one(to: View, at: Any, value: Any, combine: Any) -> None:
     targets.write(to.part(at), value, combine)
-
-
-@_read_in_place
-def long_dot(a: Any, b: Any) -> Any:
-    return sum(x * y for x, y in zip(a, b, strict=True))
 
 
 @_read_in_place

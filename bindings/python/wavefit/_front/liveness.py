@@ -23,11 +23,20 @@ def bound_in(*nodes: ast.AST) -> Names:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef):
             names.add(node.name)
+        if isinstance(node, (ast.FunctionDef, ast.Lambda)):
+            # Its defaults are evaluated outside it.
+            pending.append(node.args)
         elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
-        elif not isinstance(node, (ast.Lambda, ast.comprehension)):
+        elif not isinstance(node, ast.comprehension):
             pending.extend(ast.iter_child_nodes(node))
     return frozenset(names)
+
+
+def read_lazily(node: ast.GeneratorExp) -> Names:
+    """The names from outside it that a generator reads for each item."""
+    first, *others = node.generators
+    return read_in(node.elt, *first.ifs, *others) - bound_in(*(own.target for own in node.generators))
 
 
 def root(node: ast.AST) -> str | None:

@@ -9,12 +9,13 @@ from typing import Any
 from .._dtypes import DType, i64
 from .._errors import CompileError
 from . import functions, sequences, targets
+from .aliasing import changed_since, joined
 from .arithmetic import number_type
 from .control import Exit, branch, escapable
 from .frame import Frame, reads
-from .liveness import bound_in, changed_in
+from .liveness import bound_in, changed_in, read_lazily
 from .matrix import Matrix, Vector
-from .merging import UNASSIGNED, Edge, Layout, Perhaps, Unusable, Variables, lay_out, merge
+from .merging import UNASSIGNED, Edge, Layout, Perhaps, Unusable, Variables, arrivals, lay_out, meet, merge
 from .reductions import Accumulator, reduced_in
 from .scalar import Scalar, common_type, constant, convert, describe, is_integer, is_number, known, magnitude_bits
 from .sequences import Range
@@ -30,6 +31,7 @@ _SHORT, _MOST_COPIES = 4, 64
 # Types only widen, so a few readings settle them.
 _MOST_READINGS = 32
 _MOST_STATIC_ITERATIONS = 65_536
+_PATHS = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Load)
 _NO_GRID_CAP = 2**63 - 1
 
 
@@ -38,7 +40,7 @@ class ParallelRange:
     """What `wf.parallel` gives."""
 
     axes: list[Any]
-    block: tuple[int, ...]
+    block: tuple[Any, ...]
     grid: Any
     described = "a parallel range"
 
@@ -58,7 +60,9 @@ def parallel(*extents: Any, block: Any = None, grid: Any = None) -> Any:
     threads = tuple(map(known, block if isinstance(block, (tuple, list)) else () if block is None else (block,)))
     if not axes:
         raise CompileError("`wf.parallel` needs at least one axis")
-    if not all(isinstance(own, int) and own > 0 for own in threads) or len(threads) not in (0, 1, len(axes)):
+    # The compiler knows whether a run-time number follows from `wave_size()`.
+    are_counts = all(is_integer(own) and (isinstance(own, Scalar) or own > 0) for own in threads)
+    if not are_counts or len(threads) not in (0, 1, len(axes)):
         raise CompileError("`block` must be a positive constant, or a tuple of one for each axis")
     if grid is not None and not is_integer(grid):
         raise CompileError(f"`grid` must be an integer, not {describe(grid)}")
@@ -90,10 +94,12 @@ def _continue(frame: Frame, node: ast.Continue) -> None:
 def _for(frame: Frame, node: ast.For) -> None:
     source = frame.read(node.iter)
     with frame.at(node.iter):
+        if isinstance(node.iter, ast.GeneratorExp) and (names := read_lazily(node.iter) & _assigned_in(frame, node)):
+            raise CompileError(f"the loop changes `{min(names)}` while this generator reads it; make that a list")
         if isinstance(source, ParallelRange):
             _parallel(frame, node, source)
         elif not sequences.is_counted(source):
-            _unroll(frame, node, sequences.items(source))
+            _unroll(frame, node, _latest_items(frame, node.iter, source))
         elif (short := _short_items(source, node)) is not None:
             trace = current()
             copies, trace.copies = trace.copies, trace.copies * max(known(sequences.length(source)), 1)
@@ -101,6 +107,39 @@ def _for(frame: Frame, node: ast.For) -> None:
             trace.copies = copies
         else:
             _with_else(frame, node, lambda leaving: _count(frame, node, source, leaving))
+
+
+def _assigned_in(frame: Frame, node: ast.For) -> frozenset[str]:
+    """Apart from the elements of arrays."""
+    parts = {name for name in changed_in(*node.body) if isinstance(frame.names.get(name), (Matrix, list, dict))}
+    return bound_in(node.target, *node.body) | parts
+
+
+def _latest_items(frame: Frame, node: ast.expr, source: Any) -> Iterator[Any]:
+    """Python takes each item from a list as that is by then, also through `enumerate`, `zip` and `reversed`."""
+    aliases, items, place, paths = current().aliases, sequences.items(source), 0, _gone_through(node) or []
+    lists = [frame.read(path, with_parts=False) for path in paths]
+    while True:
+        if not all(map(aliases.is_latest, lists)):
+            before, lists = lists, [frame.read(path, with_parts=False) for path in paths]
+            for old, new in zip(before, lists, strict=True):
+                if not aliases.may_follow(old, new):
+                    aliases.require_latest(old, with_parts=False)
+            items = sequences.items(source := frame.read(node))
+        if place >= len(items):
+            return
+        aliases.require_unchanged(source)
+        yield items[place]
+        place += 1
+
+
+def _gone_through(node: ast.expr) -> list[ast.expr] | None:
+    """What a loop goes through, if reading its sequence again does nothing else."""
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("enumerate", "zip", "reversed"):
+        paths = [_gone_through(own) for own in (*node.args, *(keyword.value for keyword in node.keywords))]
+        return None if None in paths else [path for own in paths for path in own or ()]
+    is_path = all(isinstance(own, _PATHS) for own in ast.walk(node))
+    return [node] if is_path else None
 
 
 def _short_items(source: Any, node: ast.For) -> Iterable[Any] | None:
@@ -221,14 +260,18 @@ def _repeat(
         value = entry.get(name, UNASSIGNED)
         layouts[name] = lay_out([value], limit, varies=name in bound or isinstance(value, Matrix))
     outer_edges = [len(own.edges) for own in trace.exits]
+    # The ways to the loop's head: from before it, and from the ends of the earlier readings.
+    aliases = trace.aliases
+    start, ways = aliases.now(), [Edge(entry, [], trace.depth, aliases.changes)]
     for _ in range(_MOST_READINGS):
         finished, again = Exit(), Exit()
         with trace.into([]) as block:
             before, variables = trace.gap(), Variables(layouts)
-            variables.assign(Edge(entry, trace.gap(), 0))
+            variables.assign(ways[0]._replace(gap=trace.gap()))
             enter = open_loop(again.label)
         with trace.into(block, deeper=True):
-            head = variables.read()
+            head = meet(variables.read(), ways)
+            assumed = _aliasing(head, ways, start)
             frame.names, frame.reachable = entry | head, True
             enter(finished)
             _run_body(frame, node, past_else or finished, again)
@@ -241,7 +284,8 @@ def _repeat(
         wider = {
             name: lay_out([head[name], *(e.names.get(name, UNASSIGNED) for e in edges)], limit) for name in layouts
         }
-        if wider == layouts:
+        ways += again.edges
+        if wider == layouts and _aliasing(head, ways, start) == assumed:
             break
         layouts = wider
         for outer, count in zip(trace.exits, outer_edges, strict=True):
@@ -254,7 +298,7 @@ def _repeat(
     for edge in edges:
         variables.assign(edge)
     if isinstance(node, ast.For):
-        frame.names, frame.reachable = entry | variables.read(), True
+        frame.names, frame.reachable = entry | meet(variables.read(), [*ways, *edges]), True
         for name in layouts if runs else ():
             if isinstance(value := frame.names[name], Perhaps) and all(_is_assigned(edge, name) for edge in edges):
                 frame.names[name] = value.value
@@ -263,6 +307,12 @@ def _repeat(
         frame.names, frame.reachable = merge(finished.edges, live, before, limit), bool(finished.edges)
     again.jump("continue", again.label)
     finished.jump("break", again.label)
+
+
+def _aliasing(head: dict[str, Any], ways: list[Edge], start: int) -> Any:
+    """What a reading of a loop's body assumes of aliases."""
+    changed = changed_since(joined([edge.changes for edge in ways]), start)
+    return changed, current().aliases.summary(*arrivals(head, ways), start)
 
 
 def _only(names: dict[str, Any], wanted: frozenset[str]) -> dict[str, Any]:
@@ -291,14 +341,17 @@ def _parallel(frame: Frame, node: ast.For, source: ParallelRange) -> None:
     }
     bound = bound_in(node.target, *node.body)
     private = {name: _assigned_within(name) for name in bound if name in entry and not isinstance(entry[name], View)}
+    start = trace.aliases.now()
     for _ in range(_MOST_READINGS):
+        changed = changed_since(trace.aliases.changes, start)
         with trace.into([]) as block:
             accumulators = {name: Accumulator(name, entry[name], dtype) for name, dtype in dtypes.items()}
             frame.names, frame.outside = entry | private | {name: _assigned_within(name) for name in dtypes}, entry
             frame.accumulators.update(accumulators)
             _read_parallel_body(frame, node, source, numbers, [item for _, _, item in axes])
         wanted = {name: own.wanted for name, own in accumulators.items()}
-        if wanted == dtypes:
+        # A second reading finds out whether an iteration needs what another has changed.
+        if wanted == dtypes and changed_since(trace.aliases.changes, start) == changed:
             break
         dtypes = wanted
     frame.accumulators.clear()
@@ -309,7 +362,9 @@ def _parallel(frame: Frame, node: ast.For, source: ParallelRange) -> None:
     frame.names, frame.outside, frame.reachable = entry | dict.fromkeys(bound, lost) | private, {}, True
     frame.names |= {name: entry[name] for name in bound if isinstance(entry.get(name), View)}
     for name, own in accumulators.items():
-        targets.bind(frame, name, own.result())
+        result = trace.aliases.result_of(own.result(), [entry[name]])
+        with trace.aliases.changing(entry[name], result):
+            targets.bind(frame, name, result)
 
 
 def _assigned_within(name: str) -> Unusable:
@@ -338,6 +393,7 @@ def _read_parallel_body(
         frame.reachable = True
         targets.assign(frame, node.target, whole)
         _run_body(frame, node, None, again)
+    trace.aliases.changes = joined([trace.aliases.changes, *(edge.changes for edge in again.edges)])
     trace.exits.pop()
     trace.emit("end")
     again.jump("continue", again.label)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._dtypes import is_scalar_type
 from .._errors import CompileError
+from .fragment import Fragment, each
 from .scalar import describe, is_number, require_number
 
 COMPONENTS = "xyzw"
@@ -68,6 +69,8 @@ def operand(value: Any) -> Any:
 
 def elementwise(function: Callable[..., Any], *values: Any) -> Any:
     """Applies a function of numbers to each entry. A number stands for all entries."""
+    if any(isinstance(value, Fragment) for value in values):
+        return each(function, *values)
     shape = next((value.shape for value in values if isinstance(value, Matrix)), None)
     operands = [operand(with_shape(value, shape) if shape else value) for value in values]
     matrices = [value for value in operands if isinstance(value, Matrix)]
@@ -201,7 +204,7 @@ class Matrix:
             raise CompileError(f"{self.described} cannot be multiplied by {describe(other)}")
         if len(self.shape) == 2:
             return Matrix([row @ other for row in self])
-        return _total(map(operator.mul, self, other))
+        return functions.in_32_bits(lambda a, b: _total(map(operator.mul, a, b)), self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
         return Matrix(other) @ self
@@ -238,11 +241,11 @@ class Matrix:
 
     def norm_squared(self) -> Any:
         """The sum of the squares of the entries."""
-        return _total(entry * entry for entry in self.entries)
+        return functions.in_32_bits(lambda own: _total(entry * entry for entry in own.entries), self)
 
     def norm(self) -> Any:
         """The Euclidean length."""
-        return functions.sqrt(self.norm_squared())
+        return functions.in_32_bits(lambda own: functions.sqrt(own.norm_squared()), functions.as_floats(self))
 
     def normalized(self) -> "Matrix":
         """Itself over its length."""
@@ -250,11 +253,11 @@ class Matrix:
 
     def sum(self) -> Any:
         """The sum of the entries."""
-        return _total(self.entries)
+        return functions.in_32_bits(lambda own: _total(functions.widened(own).entries), self)
 
     def prod(self) -> Any:
         """The product of the entries."""
-        return reduce(operator.mul, self.entries)
+        return functions.in_32_bits(lambda own: reduce(operator.mul, functions.widened(own).entries), self)
 
     def min(self) -> Any:
         """The least entry."""
@@ -274,7 +277,7 @@ class Matrix:
 
     def trace(self) -> Any:
         """The sum of the diagonal."""
-        return _total(self.entries[:: self._order() + 1])
+        return Vector(self.entries[:: self._order() + 1]).sum()
 
     def determinant(self) -> Any:
         """The determinant, of a matrix up to 4 x 4."""
@@ -284,9 +287,9 @@ class Matrix:
 
     def inverse(self) -> "Matrix":
         """The inverse, of a matrix up to 4 x 4."""
-        n = self._order(4)
-        adjugate = build((n, n), (self._cofactor(j, i) if n > 1 else 1 for i in range(n) for j in range(n)))
-        return adjugate * (1 / self.determinant())
+        n, own = self._order(4), functions.as_floats(self)
+        adjugate = build((n, n), (own._cofactor(j, i) if n > 1 else 1 for i in range(n) for j in range(n)))
+        return adjugate * (1 / own.determinant())
 
     def _cofactor(self, row: int, column: int) -> Any:
         n = len(self)

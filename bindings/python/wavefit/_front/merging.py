@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._dtypes import DType, bool_
+from . import aliasing
+from .fragment import Fragment, FragmentType, common_fragment_type
 from .functions import Extreme
-from .scalar import Scalar, common_type, constant, convert, describe, is_number
+from .scalar import Scalar, common_type, convert, describe, is_number
 from .structures import Kind, leaves, put_together, take_apart
 from .trace import Block, current
 from .views import View
@@ -52,7 +54,9 @@ class Optional:
     inner: "Layout"
 
 
-Layout = Fixed | DType | Group | Optional
+# What one variable of the builder holds.
+Type = DType | FragmentType
+Layout = Fixed | Type | Group | Optional
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -62,7 +66,7 @@ def _same(a: Any, b: Any) -> bool:
 def _is_older(value: Any, limit: int) -> bool:
     """Whether all that the value needs was defined before the number `limit`, and so is still in scope."""
     for leaf in leaves(value):
-        if isinstance(leaf, Scalar) and leaf.number >= limit:
+        if isinstance(leaf, (Scalar, Fragment)) and leaf.number >= limit:
             return False
         if isinstance(leaf, View) and leaf.storage.number >= limit and leaf.storage.space != "parameter":
             return False
@@ -86,10 +90,14 @@ def lay_out(values: Sequence[Any], limit: int, varies: bool = False) -> Layout:
         return lay_out([value for value in values if not isinstance(value, Extreme)], limit, varies=True)
     if all(map(is_number, values)):
         return common_type(values)
+    others = [value for value in values if not is_number(value)]
+    if all(isinstance(value, Fragment) and value.shape == others[0].shape for value in others):
+        return common_fragment_type(values)
     pieces = [piece for piece in map(take_apart, values) if piece]
     if len(pieces) == len(values) and all(kind == pieces[0][0] for kind, _ in pieces):
         if isinstance(first, View) and not _is_older(first.storage.view(), limit):
             return Fixed(Unusable("is an array from inside a branch or a loop that has ended; declare it before that"))
+        current().inputs.note_fields(*values)
         parts = [lay_out(column, limit, varies) for column in zip(*(parts for _, parts in pieces), strict=True)]
         return next((part for part in parts if _reason(part)), Group(pieces[0][0], parts))
     return Fixed(first if agree else Unusable(_conflict(values)))
@@ -108,8 +116,16 @@ def _conflict(values: Sequence[Any]) -> str:
     )
 
 
-def dtypes(layout: Layout) -> Iterator[DType]:
-    if isinstance(layout, DType):
+def converted(value: Any, to: Type) -> Scalar | Fragment:
+    return convert(value, to) if isinstance(to, DType) else to.convert(value)
+
+
+def _variable_value(variable: int, held: Type) -> Scalar | Fragment:
+    return Scalar(current().define("get", (variable,)), held) if isinstance(held, DType) else held.make("get", variable)
+
+
+def dtypes(layout: Layout) -> Iterator[Type]:
+    if isinstance(layout, Type):
         yield layout
     elif isinstance(layout, Optional):
         yield bool_
@@ -119,17 +135,18 @@ def dtypes(layout: Layout) -> Iterator[DType]:
             yield from dtypes(part)
 
 
-def spread(layout: Layout, value: Any) -> Iterator[Scalar]:
+def spread(layout: Layout, value: Any) -> Iterator[Scalar | Fragment]:
     """A value's numbers, one for each of `dtypes(layout)`."""
-    if isinstance(layout, DType) and not isinstance(value, Extreme):
-        yield convert(value, layout)
+    if isinstance(layout, Type) and not isinstance(value, Extreme):
+        yield converted(value, layout)
     elif isinstance(layout, Optional) and value is UNASSIGNED:
-        yield from (constant(0, dtype) for dtype in dtypes(layout))
+        yield from (converted(0, dtype) for dtype in dtypes(layout))
     elif isinstance(layout, Optional):
         yield convert(value.is_assigned if isinstance(value, Perhaps) else True, bool_)
         yield from spread(layout.inner, value.value if isinstance(value, Perhaps) else value)
     elif isinstance(value, Extreme):
-        yield from (convert(dtype.limits[value.end], dtype) for dtype in dtypes(layout))
+        for own in dtypes(layout):
+            yield converted((own if isinstance(own, DType) else own.dtype).limits[value.end], own)
     elif isinstance(layout, Group) and (pieces := take_apart(value)):
         for part, own in zip(layout.parts, pieces[1], strict=True):
             yield from spread(part, own)
@@ -137,7 +154,7 @@ def spread(layout: Layout, value: Any) -> Iterator[Scalar]:
 
 def gather(layout: Layout, numbers: Iterator[Any]) -> Any:
     """The reverse of `spread`."""
-    if isinstance(layout, DType):
+    if isinstance(layout, Type):
         return next(numbers)
     if isinstance(layout, Optional):
         return Perhaps(next(numbers), gather(layout.inner, numbers))
@@ -152,6 +169,29 @@ class Edge(NamedTuple):
     names: dict[str, Any]
     gap: Block
     depth: int
+    changes: aliasing.Changes
+
+
+def edge_here(names: dict[str, Any]) -> Edge:
+    trace = current()
+    return Edge(names, trace.gap(), trace.depth, trace.aliases.changes)
+
+
+def arrivals(values: dict[str, Any], edges: Sequence[Edge]) -> tuple[Any, list[aliasing.Arrival]]:
+    """Some names' values where paths meet, and on each path, as `Aliases.meet` takes them."""
+
+    def of(names: dict[str, Any]) -> tuple[Any, ...]:
+        return tuple(own.value if isinstance(own := names.get(name), Perhaps) else own for name in values)
+
+    return of(values), [(of(edge.names), edge.changes) for edge in edges]
+
+
+def meet(values: dict[str, Any], edges: Sequence[Edge]) -> dict[str, Any]:
+    """Carries what is known of aliases over to the values where paths meet."""
+    aliases = current().aliases
+    aliases.changes = aliasing.joined([edge.changes for edge in edges])
+    aliases.meet(*arrivals(values, edges))
+    return values
 
 
 class Variables:
@@ -160,7 +200,7 @@ class Variables:
     def __init__(self, layouts: dict[str, Layout]) -> None:
         self.layouts = layouts
         self._numbers = {
-            name: [current().define("variable", (constant(0, dtype).number,)) for dtype in dtypes(layout)]
+            name: [current().define("variable", (converted(0, dtype).number,)) for dtype in dtypes(layout)]
             for name, layout in layouts.items()
         }
 
@@ -174,8 +214,7 @@ class Variables:
     def read(self) -> dict[str, Any]:
         values = {}
         for name, layout in self.layouts.items():
-            pairs = zip(self._numbers[name], dtypes(layout), strict=True)
-            values[name] = gather(layout, (Scalar(current().define("get", (own,)), dtype) for own, dtype in pairs))
+            values[name] = gather(layout, map(_variable_value, self._numbers[name], dtypes(layout)))
         return values
 
 
@@ -194,7 +233,7 @@ def merge(edges: Sequence[Edge], live: frozenset[str] | None, before: Block, lim
         variables = Variables(layouts)
     for edge in edges:
         variables.assign(edge)
-    return merged | variables.read()
+    return merged | meet(variables.read(), edges)
 
 
 def _is_unchanged(value: Any, limit: int) -> bool:

@@ -76,7 +76,11 @@ def _pieces(value: Any, spec: str, is_inner: bool = False) -> Iterator[Any]:
             yield from _pieces(item, spec, is_inner=True)
         yield "," * (len(items) == 1) + ")" if isinstance(value, tuple) else "]"
     else:
-        yield repr(value) if is_inner and isinstance(value, str) else format(known(value), spec)
+        yield (
+            repr(value)
+            if is_inner and isinstance(value, str)
+            else current().inputs.evaluate(format, known(value), spec)
+        )
 
 
 def print_line(*values: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:

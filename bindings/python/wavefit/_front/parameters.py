@@ -8,9 +8,10 @@ import numpy as np
 from .._annotations import ArrayType, Const
 from .._dtypes import DType, as_dtype, bool_, f64, i64, is_scalar_type
 from .._errors import ArgumentError, Place
-from .._host.layouts import is_array, layout_of
+from .._host.layouts import element_shape, is_array, layout_of
 from .._native import Buffer
-from .inputs import Inputs, is_plain
+from .evaluations import is_plain
+from .inputs import Inputs
 from .matrix import Matrix, MatrixType
 from .scalar import describe, is_number
 from .trace import Trace, current, tracing
@@ -131,5 +132,9 @@ def _array(name: str, annotation: ArrayType, value: Any) -> tuple[Any, Matcher]:
         dtype = own
     if dtype is None or dims is None:
         raise ArgumentError(f"the annotation of `{name}` does not say all; give arguments like those of a call")
-    storage = current().inputs.add_array(name, dtype, dims + inner)
-    return storage.view(len(inner)), ("array", dtype.name, len(dims + inner))
+    if element is not None:
+        storage = current().inputs.add_array(name, dtype, dims + inner)
+        return storage.view(len(inner)), ("array", dtype.name, (len(dims + inner), None))
+    made = element_shape(value)
+    storage = current().inputs.add_array(name, dtype, dims[: len(dims) - len(made)] + made)
+    return storage.view_as_made(made), ("array", dtype.name, (len(dims), made))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from .. import _native
 from .._dtypes import DType, f32, f64
 from .._errors import CompileError, Error, Place
 from . import calls, loops, parameters, statements  # noqa: F401  Importing them registers their readers.
+from .aliasing import Aliases
 from .control import Exit, usable
 from .frame import Frame
 from .inputs import Inputs, valid_name
-from .merging import RESULT, Fixed, Group, Layout, dtypes, gather, lay_out, spread
+from .merging import RESULT, Fixed, Group, Layout, converted, dtypes, gather, lay_out, spread
 from .parameters import Matcher
-from .scalar import constant, describe
+from .scalar import Scalar, describe
 from .source import Definition
 from .structures import leaves
 from .trace import Trace, flatten, tracing
@@ -38,6 +39,8 @@ class Reading:
     entries: list[Any] = field(default_factory=list)
     attributes: list[Any] = field(default_factory=list)
     checks: list[Callable[[], bool]] = field(default_factory=list)
+    overlaps: list[Any] = field(default_factory=list)
+    signs: list[tuple[int, bool]] = field(default_factory=list)
 
 
 def read_kernel(
@@ -84,10 +87,15 @@ def _located(error: Exception, trace: Trace) -> Error:
 
 def _read(trace: Trace, frame: Frame, notes: dict[str, Any], arguments: dict[str, Any]) -> Reading:
     trace.inputs = inputs = Inputs()
-    definition, matchers = frame.definition, []
+    trace.aliases = Aliases()
+    definition = frame.definition
+    matchers: list[Matcher] = []
     for name, value in arguments.items():
         with frame.at(definition.parameters[name]):
             frame.names[name], matcher = parameters.declare(name, notes.get(name), value)
+        if value is not parameters.ABSENT:
+            inputs.note_argument(frame.names[name], len(matchers), value)
+        trace.aliases.see(frame.names[name], is_of_host=True)
         matchers.append(matcher)
     declared = list(frame.names.values())
     frame.declared[RESULT] = notes.get("return")
@@ -97,9 +105,14 @@ def _read(trace: Trace, frame: Frame, notes: dict[str, Any], arguments: dict[str
     frame.run(definition.body)
     if frame.reachable:
         frame.returning.take(frame, {RESULT: None})
+    has_fractions = _spell_out_fractions(trace, frame.returning)
     layout = _return(trace, frame.returning)
 
-    body = flatten(trace.block)
+    def finish(numbers: tuple[Any, ...]) -> Any:
+        result = gather(layout, iter(numbers))
+        return _chosen(result) if has_fractions else result
+
+    body = trace.finish()
     head, scratch = inputs.declare(body)
     every = flatten(head) + body
     name = valid_name(definition.name)
@@ -111,11 +124,43 @@ def _read(trace: Trace, frame: Frame, notes: dict[str, Any], arguments: dict[str
         [own is not None and own.is_written for own in arrays],
         tuple(array for array, _ in inputs.captured),
         len(scratch),
-        None if isinstance(layout, DType) or layout == Fixed(None) else lambda numbers: gather(layout, iter(numbers)),
+        None if isinstance(layout, DType) or layout == Fixed(None) else finish,
         list(inputs.entries.values()),
         list(inputs.attributes.values()),
-        list(inputs.checks.values()),
+        [*inputs.checks.values(), *inputs.evaluations.checks()],
+        list(inputs.overlaps.values()),
+        list(inputs.signs.items()),
     )
+
+
+class _Either(NamedTuple):
+    """A result that is an integer or a float, by the sign of an exponent."""
+
+    is_whole: Any
+    whole: Any
+    real: Any
+
+
+def _spell_out_fractions(trace: Trace, returning: Exit) -> bool:
+    """Whether there were any. Where several results meet, a power is used as an integer."""
+
+    def spelt_out(value: Any) -> Any:
+        if isinstance(value, Scalar) and value.fraction:
+            return _Either(*value.fraction[:2], value.fraction.real(f64))
+        return tuple(map(spelt_out, value)) if type(value) is tuple else value
+
+    if len(returning.edges) != 1:
+        return False
+    names, gap = returning.edges[0][:2]
+    with trace.into(gap):
+        names[RESULT] = spelt_out(names[RESULT])
+    return bool(gap)
+
+
+def _chosen(value: Any) -> Any:
+    if isinstance(value, _Either):
+        return value.whole if value.is_whole else value.real
+    return tuple(map(_chosen, value)) if type(value) is tuple else value
 
 
 def _return(trace: Trace, returning: Exit) -> Layout:
@@ -130,7 +175,7 @@ def _return(trace: Trace, returning: Exit) -> Layout:
         with trace.into(edge.gap):
             trace.emit("return", [number.number for number in spread(layout, edge.names[RESULT])])
     # Only a path that has failed an assertion comes here.
-    trace.emit("return", [constant(0, dtype).number for dtype in dtypes(layout)])
+    trace.emit("return", [converted(0, dtype).number for dtype in dtypes(layout)])
     return layout
 
 

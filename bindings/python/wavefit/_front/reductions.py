@@ -1,11 +1,15 @@
 """Variables from before a parallel loop that its iterations add to, and the statements that do so."""
 
 import ast
+import math
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
-from .._dtypes import DType, f32, i32, u32
-from . import updates
+import numpy as np
+
+from .._dtypes import DType, bool_, f32, i32, u32
+from .._errors import CompileError
+from . import functions, updates
 from .arithmetic import number_type
 from .liveness import root
 from .matrix import Matrix, build, elementwise, operand
@@ -16,6 +20,10 @@ from .views import View
 _OPERATORS: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.BitXor: "xor"}
 _OPERATORS |= {ast.BitAnd: "and", ast.BitOr: "or", ast.And: "and", ast.Or: "or"}
 _EXTREMES = {"min": "min", "minimum": "min", "fmin": "min", "max": "max", "maximum": "max", "fmax": "max"}
+_EXTREME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "min": (min, np.minimum, np.fmin, functions.least),
+    "max": (max, np.maximum, np.fmax, functions.greatest),
+}
 
 
 class Accumulator:
@@ -28,6 +36,8 @@ class Accumulator:
         whole = current().inputs.add_scratch(name, stored, shape or (1,)).view(len(shape))
         self.view = whole if shape else whole.part(0)
         self.view.store(initial)
+        self._name, self._initial, self._before = name, initial, current().gap()
+        self._nans: Accumulator | None = None
 
     def add(self, kind: str, part: View, value: Any) -> Any:
         """Applies an atomic, gives the old value, and notes the type that the variable needs for it."""
@@ -43,8 +53,25 @@ class Accumulator:
                 olds.append(updates.atomic(f"atomic_{kind}", element, own))
         return build(part.lengths, olds) if part.lengths else next(iter(olds), None)
 
+    def note_nan(self, part: View, value: Any) -> None:
+        """Makes the result NaN where the value is, which an atomic minimum or maximum would ignore."""
+        if not self.dtype.is_float:
+            return
+        if self._nans is None:
+            with current().into(self._before):
+                self._nans = Accumulator(f"{self._name}_is_nan", functions.isnan(self._initial), bool_)
+        self._nans.add("or", View(self._nans.view.storage, part.axes, part.element_rank), functions.isnan(value))
+
     def result(self) -> Any:
-        return elementwise(lambda entry: convert(entry, self.dtype), self.view.read())
+        value = elementwise(lambda entry: convert(entry, self.dtype), self.view.read())
+        return functions.select(self._nans.result(), math.nan, value) if self._nans else value
+
+
+def keeps_nan(kind: str, function: Any) -> bool:
+    """Whether the function in `best = max(best, v)` gives NaN for a NaN. It must be what its name says."""
+    if not any(function is own for own in _EXTREME_FUNCTIONS[kind]):
+        raise CompileError(f"a parallel loop can reduce only with the `{kind}` of Python, NumPy or Wavefit")
+    return function is np.minimum or function is np.maximum
 
 
 class Step(NamedTuple):
@@ -53,6 +80,8 @@ class Step(NamedTuple):
     target: ast.expr
     kind: str
     operand: ast.expr
+    # What is called, for a minimum or a maximum.
+    function: ast.expr | None = None
 
 
 def steps_of(node: ast.AST) -> list[Step]:
@@ -89,7 +118,7 @@ def _assigns(target: ast.expr, value: ast.expr) -> list[Step]:
         return [step] if 0 < len(others) < len(value.values) else []
     if isinstance(value, ast.Call) and not value.keywords and (kind := _EXTREMES.get(_last_name(value.func))):
         others = [own for own in value.args if not _same(own, target)]
-        return [Step(target, kind, own) for own in others] if len(others) < len(value.args) else []
+        return [Step(target, kind, own, value.func) for own in others] if len(others) < len(value.args) else []
     return []
 
 
@@ -122,7 +151,7 @@ def reduced_in(body: list[ast.stmt]) -> set[str]:
         steps = steps_of(node)
         for name in {root(step.target) for step in steps}:
             others[name] -= _mentions(node)[name] - _mentions(*(step.operand for step in steps))[name]
-        for target, kind, value in steps:
+        for target, kind, value, _ in steps:
             kinds[root(target)].add(ast.unparse(value) if kind == "store" else kind.replace("sub", "add"))
         if isinstance(node, ast.Call) and _last_name(node.func).startswith("atomic_") and node.args:
             others[root(node.args[0])] -= 1

@@ -3,8 +3,8 @@
 Python's own numbers stand for themselves. They have no type until they meet one.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from .trace import current
 class Scalar:
     """A value of the IR. `arithmetic` gives it its operators."""
 
-    __slots__ = ("affine", "dtype", "known", "magnitude_bits", "number", "offset")
+    __slots__ = ("affine", "dtype", "fraction", "is_never_positive", "known", "magnitude_bits", "number", "offset")
     # Makes NumPy's scalars leave `a * b` to us.
     __array_ufunc__ = None
 
@@ -30,6 +30,8 @@ class Scalar:
         self.affine: tuple[Any, ...] | None = None
         # Set if it is another value plus a constant.
         self.offset: tuple[Scalar, int] | None = None
+        self.is_never_positive = False
+        self.fraction: Fraction | None = None
 
     def __repr__(self) -> str:
         return f"<{self.dtype} at run time>"
@@ -47,6 +49,15 @@ class Scalar:
 
     def astype(self, kind: Any) -> "Scalar":
         return convert(self, as_dtype(kind, current().default_float))
+
+
+class Fraction(NamedTuple):
+    """What an integer stands for that comes from a power, and so is a float in Python if an exponent is negative."""
+
+    is_whole: Any
+    whole: Any
+    # Works it out in a float type.
+    real: Callable[[DType], Scalar]
 
 
 def is_number(value: Any) -> bool:
@@ -120,6 +131,8 @@ def convert(value: Any, dtype: DType) -> Scalar:
     value = known(require_number(value))
     if not isinstance(value, Scalar):
         return constant(value, dtype)
+    if dtype.is_float and value.fraction:
+        return select(value.fraction.is_whole, convert(value.fraction.whole, dtype), value.fraction.real(dtype))
     if dtype is bool_:
         return operate("ne", bool_, value, constant(0, value.dtype))
     result = Scalar(current().define("cast", (value.number,), dtype.name), dtype)

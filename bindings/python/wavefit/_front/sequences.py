@@ -1,6 +1,7 @@
 """What a `for` can go through: ranges, arrays, and `enumerate`, `zip` and `reversed` of them."""
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 
 from .._errors import CompileError
 from . import functions, indexing
+from .evaluations import CONTAINERS
 from .matrix import Matrix
 from .scalar import Scalar, describe, is_integer, is_number, known
-from .trace import current
+from .trace import current, flatten
 from .views import Axis, View, range_length
 
 _MOST_ITEMS = 65_536
@@ -74,7 +76,12 @@ def counted(value: Any) -> Counted:
     if isinstance(value, View):
         return Counted(value.shape[0], lambda index: value.part(index).read())
     own = items(value)
-    return Counted(len(own), lambda index: indexing.item(own, index))
+
+    def item(index: Any) -> Any:
+        current().aliases.require_unchanged(value)
+        return indexing.item(own, index)
+
+    return Counted(len(own), item)
 
 
 def items(value: Any) -> tuple[Any, ...]:
@@ -82,13 +89,27 @@ def items(value: Any) -> tuple[Any, ...]:
     if not isinstance(value, Iterable):
         hint = "; write `range(...)` around it" if is_integer(value) else ""
         raise CompileError(f"{describe(value)} has no items to go through{hint}")
-    found: list[Any] = []
-    inputs = current().inputs
-    for item in value:
-        found.append(inputs.adopt(item, is_from_host=inputs.is_from_host(value)))
-        if len(found) > _MOST_ITEMS:
-            raise CompileError(f"this would be unrolled more than {_MOST_ITEMS:,} times")
-    return tuple(found)
+    inputs, aliases = current().inputs, current().aliases
+    found = (
+        inputs.evaluate(_first_items, value)
+        if inputs.is_from_host(value) and not isinstance(value, CONTAINERS)
+        else _first_items(value)
+    )
+    if len(found) > _MOST_ITEMS:
+        raise CompileError(f"this would be unrolled more than {_MOST_ITEMS:,} times")
+    return tuple(inputs.adopt(aliases.part_of(item, value), is_from_host=False) for item in found)
+
+
+def _first_items(value: Any) -> tuple[Any, ...]:
+    return tuple(itertools.islice(value, _MOST_ITEMS + 1))
+
+
+def ahead_of_time(lazy: Iterable[Any], sources: Sequence[Any]) -> list[Any]:
+    """The items of a generator or a `map`, which Python would work out only as they are needed."""
+    trace = current()
+    start = len(trace.block)
+    found = trace.aliases.going_through(list(lazy), sources)
+    return trace.aliases.loaded_early(found, [call[3][0] for call in flatten(trace.block[start:]) if call[0] == "load"])
 
 
 def length(value: Any) -> Any:
@@ -97,14 +118,15 @@ def length(value: Any) -> Any:
 
 def enumerated(value: Any, start: Any = 0) -> Any:
     if not is_counted(value):
-        return tuple((start + place, item) for place, item in enumerate(items(value)))
+        pairs = tuple((start + place, item) for place, item in enumerate(items(value)))
+        return current().aliases.going_through(pairs, [value])
     own = counted(value)
     return Counted(own.length, lambda index: (Axis(start, 1, None).at(index), own.item(index)))
 
 
 def zipped(*values: Any, strict: bool = False) -> Any:
     if not any(map(is_counted, values)):
-        return tuple(zip(*map(items, values), strict=strict))
+        return current().aliases.going_through(tuple(zip(*map(items, values), strict=strict)), values)
     every = [counted(value) for value in values]
     for other in every[1:] if strict else ():
         agree = functions.cast(every[0].length == other.length, bool)
@@ -117,14 +139,14 @@ def backwards(value: Any) -> Any:
     if isinstance(value, range):
         return value[::-1]
     if not is_counted(value):
-        return items(value)[::-1]
+        return current().aliases.going_through(tuple(reversed(items(value))), [value])
     own = counted(value)
     return Counted(own.length, lambda index: own.item(own.length - 1 - index))
 
 
 def product(*values: Any, repeat: int = 1) -> Counted:
     """`itertools.product`, as one loop."""
-    every = [counted(value) for value in values] * repeat
+    every = [counted(value if is_counted(value) else items(value)) for value in values] * repeat
 
     def item(number: Any) -> tuple[Any, ...]:
         found = []

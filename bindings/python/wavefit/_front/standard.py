@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import i64
+from .._dtypes import as_dtype, i64
 from .._errors import CompileError
-from . import calls, cooperation, expressions, folds, library, sequences
+from . import array_folds, calls, cooperation, expressions, folds, library, sequences
 from . import functions as f
 from .matrix import Matrix, elementwise, operand
 from .messages import Text, print_line
-from .scalar import Scalar, is_number
+from .scalar import Scalar, common_type, is_number
+from .trace import current
 from .views import View
 
 Function = Callable[..., Any]
@@ -32,6 +33,10 @@ def _round(x: Any, digits: Any = None) -> Any:
 
 def _fold(name: str) -> Function:
     return lambda sequence, start=None: folds.over_sequence(name, sequence, start)
+
+
+def _array_fold(name: str) -> Function:
+    return lambda value: array_folds.over_array(name, value)
 
 
 def _extreme(name: str) -> Function:
@@ -54,9 +59,15 @@ def _sorted(sequence: Any, key: Any = None, reverse: bool = False) -> list[Any]:
 
 
 def _isinstance(value: Any, kinds: Any) -> bool:
+    """A kernel does not tell Python's numbers from NumPy's, nor one library's arrays from another's."""
+    from .._host.arrays import Array  # Arrays are built on the front end.
+
     if isinstance(value, Scalar):
-        value = 0.0 if value.dtype.is_float else 0 if value.dtype.is_integer else False
-    return isinstance(value, kinds)
+        own = float if value.dtype.is_float else int if value.dtype.is_integer else bool
+        return issubclass(own, kinds) or issubclass(np.dtype(value.dtype.numpy or float).type, kinds)
+    if isinstance(value, View) and issubclass(Array, kinds):
+        return True
+    return isinstance(value, kinds) or (current().aliases.is_numpys(value) and issubclass(np.ndarray, kinds))
 
 
 def _logarithm(x: Any, base: Any = None) -> Any:
@@ -73,11 +84,29 @@ def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any
 
 def _as_matrix(entries: Any, dtype: Any = None) -> Any:
     value = operand(entries)
+    if dtype is None and isinstance(value, Matrix):
+        # All its entries have one type.
+        if any(isinstance(entry, Scalar) for entry in value.entries):
+            return f.cast(value, common_type(value.entries))
+        return f.as_floats(value) if any(isinstance(entry, float) for entry in value.entries) else value
     return value if dtype is None else f.cast(value, dtype)
+
+
+def _as_array(value: Any, dtype: Any = None) -> Any:
+    trace = current()
+    if trace.aliases.is_numpys(value):
+        own = value.dtype if isinstance(value, View) else common_type(value.entries)
+        if dtype is None or as_dtype(dtype, trace.default_float) is own:
+            return value
+    return trace.aliases.numpy_array(_as_matrix(value, dtype))
 
 
 def _from_library(name: str) -> Function:
     return functools.partial(elementwise, lambda *numbers: calls.call(getattr(library, name), *numbers))
+
+
+def _map(function: Any, *values: Any) -> list[Any]:
+    return sequences.ahead_of_time((calls.call(function, *row) for row in sequences.zipped(*values)), values)
 
 
 def _dot(a: Any, b: Any) -> Any:
@@ -97,7 +126,7 @@ _ALWAYS: dict[Any, Function] = {
     reversed: sequences.backwards,
     np.ndindex: sequences.indices,
     itertools.product: sequences.product,
-    map: lambda function, *values: [calls.call(function, *row) for row in sequences.zipped(*values)],
+    map: _map,
     functools.reduce: lambda function, values, *first: functools.reduce(
         functools.partial(calls.call, function), sequences.items(values), *first
     ),
@@ -105,7 +134,7 @@ _ALWAYS: dict[Any, Function] = {
     int: f.to_int,
     float: f.to_float,
     np.array: _as_matrix,
-    np.asarray: _as_matrix,
+    np.asarray: _as_array,
     np.zeros: cooperation.local,
     np.empty: cooperation.local,
     np.eye: Matrix.identity,
@@ -123,13 +152,13 @@ _AT_RUN_TIME: dict[Any, Function] = {
     list: lambda value: list(sequences.items(value)),
     min: _extreme("min"),
     max: _extreme("max"),
-    **{own: _fold(folds.named(own) or "") for own in (sum, any, all, math.fsum, math.prod)},
+    **{own: _fold(own.__name__) for own in (sum, any, all, math.fsum, math.prod)},
     math.floor: _whole(f.floor),
     math.ceil: _whole(f.ceil),
     math.trunc: _whole(f.trunc),
     math.log: _logarithm,
     math.hypot: _hypot,
-    math.dist: lambda a, b: (operand(a) - b).norm(),
+    math.dist: lambda a, b: (f.as_floats(a) - f.as_floats(b)).norm(),
     math.isclose: _is_close,
     math.gcd: _from_library("greatest_common_divisor"),
     math.isqrt: _from_library("whole_square_root"),
@@ -159,21 +188,23 @@ _AT_RUN_TIME: dict[Any, Function] = {
     np.round: f.rint,
     np.abs: f.absolute,
     np.sign: f.sign,
-    np.clip: f.clamp,
+    np.clip: lambda x, low, high: f.numpy_minimum(f.numpy_maximum(x, low), high),
     np.where: f.select,
     np.square: lambda x: f.power(x, 2),
     np.logical_and: _logical(operator.and_),
     np.logical_or: _logical(operator.or_),
     np.logical_not: lambda x: elementwise(f.logical_not, x),
-    **dict.fromkeys((np.minimum, np.fmin), f.minimum),
-    **dict.fromkeys((np.maximum, np.fmax), f.maximum),
-    **{
-        getattr(np, name): functools.partial(folds.over_array, name)
-        for name in ("sum", "prod", "mean", "min", "max", "any", "all")
-    },
-    **{getattr(np, name): f.vector_method(name) for name in ("cross", "outer", "trace", "transpose")},
+    np.fmin: f.minimum,
+    np.fmax: f.maximum,
+    np.minimum: f.numpy_minimum,
+    np.maximum: f.numpy_maximum,
+    np.amin: _array_fold("min"),
+    np.amax: _array_fold("max"),
+    **{getattr(np, name): _array_fold(name) for name in ("sum", "prod", "mean", "min", "max", "any", "all")},
+    **{getattr(np, name): f.vector_method(name) for name in ("cross", "outer", "trace")},
+    np.transpose: lambda value: expressions.transposed(value),
     np.linalg.norm: f.norm,
-    np.linalg.det: f.vector_method("determinant"),
+    np.linalg.det: lambda value: f.vector_method("determinant")(f.as_floats(value)),
     np.linalg.inv: f.vector_method("inverse"),
 }
 for _module in (math, np):
@@ -195,13 +226,13 @@ def stand_in(function: Any, is_fixed: bool) -> Function | None:
         return lambda value=0: f.cast(value, function)
     try:
         found = _ALWAYS.get(function)
-        return found or (None if is_fixed and not _needs_vectors(function) else _AT_RUN_TIME.get(function))
+        # NumPy's own would refuse a vector of constants, or give an array for it.
+        return found or (None if is_fixed and not is_numpys(function) else _AT_RUN_TIME.get(function))
     except TypeError:
         return None
 
 
-def _needs_vectors(function: Any) -> bool:
-    """NumPy's own would refuse a vector of constants, or give an array for it."""
+def is_numpys(function: Any) -> bool:
     return isinstance(function, np.ufunc) or (getattr(function, "__module__", None) or "").startswith("numpy")
 
 

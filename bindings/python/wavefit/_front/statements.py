@@ -6,13 +6,12 @@ from typing import Any
 
 from .._dtypes import bool_
 from .._errors import CompileError
-from . import expressions, functions, targets
+from . import calls, expressions, functions, reductions, sequences, targets, updates
 from .control import branch
 from .frame import Frame, reads
 from .liveness import root
 from .merging import RESULT
 from .messages import Hole, Text
-from .reductions import steps_of
 from .scalar import Scalar, convert
 from .trace import current
 from .views import View
@@ -30,14 +29,18 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
 
 def _reduces(frame: Frame, node: ast.stmt) -> bool:
     """Runs the statement if it adds to variables from before the parallel loop."""
-    steps = steps_of(node) if frame.accumulators else []
+    steps = reductions.steps_of(node) if frame.accumulators else []
     owners = [frame.accumulators.get(root(step.target)) for step in steps]
     if not any(owners):
         return False
-    for owner, (target, kind, operand) in zip(owners, steps, strict=True):
+    for owner, step in zip(owners, steps, strict=True):
         if owner is None:
             raise CompileError("a reduction cannot share its statement with another assignment")
-        owner.add(kind, targets.locate(frame, target).get(), frame.read(operand))
+        keeps_nan = step.function is not None and reductions.keeps_nan(step.kind, frame.read(step.function))
+        part, value = targets.locate(frame, step.target).get(), frame.read(step.operand)
+        owner.add(step.kind, part, value)
+        if keeps_nan:
+            owner.note_nan(part, value)
     return True
 
 
@@ -65,16 +68,30 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     if _reduces(frame, node):
         return
     target = targets.locate(frame, node.target)
-    old, value = target.get(), frame.read(node.value)
-    function = expressions.OPERATORS[type(node.op)][1]
+    old, function = target.get(), expressions.OPERATORS[type(node.op)][1]
+    if isinstance(old, View) and not old.outer_rank:
+        if function is operator.matmul:
+            old.store(expressions.binary(ast.MatMult, old.read(), frame.read(node.value)))
+        else:
+            updates.update_element(old, function, lambda: frame.read(node.value))
+        return
+    value = frame.read(node.value)
     if isinstance(old, View) and function is not operator.matmul:
         targets.write(old, value, function)
         return
-    if isinstance(old, list):
-        targets.require_sole_owner(old)
-    new = expressions.binary(type(node.op), old, value)
+    aliases, kind = current().aliases, type(node.op)
+    if method := expressions.own_method(old, f"__i{function.__name__.rstrip('_')}__"):
+        new = calls.call(method, old, value)
+    elif isinstance(old, list):
+        new = expressions.binary(kind, old, list(sequences.items(value)) if kind is ast.Add else value)
+    else:
+        new = expressions.binary(kind, old, value)
     if isinstance(old, View):
         old.store(new)
+    elif isinstance(old, (list, dict)):
+        targets.change(target, old, new)
+    elif aliases.is_numpys(old):
+        targets.change(target, old, targets.in_type_of(old, new))
     elif isinstance(node.target, ast.Name):
         targets.bind(frame, node.target.id, new)
     else:
@@ -123,8 +140,12 @@ def _fail(holds: Any, message: Any) -> None:
 @reads(ast.Assert)
 def _assert(frame: Frame, node: ast.Assert) -> None:
     holds = functions.truth(frame.read(node.test))
-    if holds is not True:
-        _fail(holds, frame.read(node.msg) if node.msg else ast.unparse(node.test))
+    message = node.msg or ast.copy_location(ast.Constant(ast.unparse(node.test)), node)
+    if isinstance(holds, Scalar) and any(isinstance(own, ast.Call) for own in ast.walk(message)):
+        # Python makes the message only on a failure.
+        branch(frame, holds, (lambda: None, lambda: _fail(False, frame.read(message))), frame.liveness.after[node])
+    elif holds is not True:
+        _fail(holds, frame.read(message))
 
 
 @reads(ast.Raise)

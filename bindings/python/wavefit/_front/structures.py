@@ -17,7 +17,7 @@ def take_apart(value: Any) -> tuple[Kind, Sequence[Any]] | None:
     if isinstance(value, Matrix):
         return (Matrix, value.shape), value.entries
     if isinstance(value, View):
-        return (View, value.storage, value.element_rank), value.axes
+        return (View, value.storage, value.element_rank, value.shows_all_axes), value.axes
     if isinstance(value, dict):
         return (dict, tuple(value)), tuple(value.values())
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -31,7 +31,7 @@ def put_together(kind: Kind, parts: Sequence[Any]) -> Any:
     if cls is Matrix:
         return build(kind[1], parts)
     if cls is View:
-        return View(kind[1], tuple(Axis(*axis) for axis in parts), kind[2])
+        return View(kind[1], tuple(Axis(*axis) for axis in parts), *kind[2:])
     if cls is dict:
         return dict(zip(kind[1], parts, strict=True))
     if issubclass(cls, (tuple, list)):

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from .._annotations import ArrayType
 from .._dtypes import as_dtype, is_scalar_type
 from .._errors import CompileError
-from . import calls, expressions, indexing, library, sequences, updates
+from . import calls, expressions, functions, indexing, library, sequences, updates
 from .frame import Frame
 from .inputs import is_record
 from .matrix import COMPONENTS, Matrix, MatrixType, elementwise, operand, with_shape
-from .scalar import Scalar, coerce, describe, is_number, known
+from .scalar import Scalar, coerce, common_type, convert, describe, is_number, known
 from .structures import put_together, take_apart
 from .trace import current
 from .views import View
@@ -62,10 +62,13 @@ def _conform_array(value: Any, annotation: ArrayType, what: str) -> View:
     fits = element is None or (element is float and value.dtype.is_float) or as_dtype(element) is value.dtype
     if not fits or rank < 1 or (annotation.dims and len(annotation.dims) != rank):
         raise CompileError(f"{what} must be an {annotation}, not an Array[{value.dtype}, {value.ndim}]")
-    return value.of_elements(inner) if inner else value
+    if inner:
+        return value.of_elements(inner)
+    return View(value.storage, value.axes, 0) if value.shows_all_axes and element is not None else value
 
 
 def bind(frame: Frame, name: str, value: Any) -> None:
+    current().aliases.see(value)
     frame.names[name] = conform(value, frame.declared[name], f"`{name}`") if name in frame.declared else value
 
 
@@ -76,7 +79,10 @@ def assign(frame: Frame, node: ast.expr, value: Any) -> None:
         _unpack(frame, node.elts, value)
     else:
         with frame.at(node):
-            locate(frame, node).set(value)
+            target = locate(frame, node)
+            # A call in an index may have changed it.
+            current().aliases.require_latest(value)
+            target.set(value)
 
 
 def _unpack(frame: Frame, nodes: list[ast.expr], value: Any) -> None:
@@ -104,6 +110,7 @@ def locate(frame: Frame, node: ast.expr) -> Target:
         return Target(lambda: value, lambda _: _refuse(f"{describe(value)} has no name, so a change would be lost"))
     outer = locate(frame, node.value)
     whole = outer.get()
+    current().aliases.require_latest(whole, with_parts=False)
     if isinstance(whole, View) and not whole.lengths:
         raise CompileError(f"this is one number of `{whole.storage.name}`, and has no parts")
     if isinstance(node, ast.Subscript):
@@ -127,8 +134,9 @@ def write(view: View, value: Any, combine: Callable[[Any, Any], Any] | None = No
     if isinstance(value, View):
         if len(value.lengths) != len(view.lengths):
             raise CompileError(f"{value.described} and {view.described} differ in rank")
-        if value.storage is view.storage and not view.is_beside(value):
-            raise CompileError("these two slices of one array may overlap; copy them in a loop of your own")
+        overlap = current().inputs.overlap(view.storage, value.storage)
+        if overlap == "partly" or (overlap == "same" and not view.is_beside(value)):
+            raise CompileError("these two slices of one memory may overlap; copy them in a loop of your own")
     runs_once = current().parallel is None and view.storage.space == "parameter"
     return calls.call(library.write_all, view, value, combine, runs_once)
 
@@ -150,32 +158,38 @@ def _change(frame: Frame, name: str, new: Any) -> None:
     bind(frame, name, new)
 
 
-def require_sole_owner(container: Any) -> None:
-    """Python would show a change under every name of a list. Here it would show under one, so there must be no other."""
-    holders = (value for frame in current().frames for value in frame.names.values())
-    if sum(value is container for value in holders) > 1:
-        raise CompileError(
-            f"{describe(container)} is changed here while another name or the caller has it too; "
-            "change a copy and return that, or use a `wf.local` array"
-        )
+def change(target: Target, old: Any, new: Any) -> None:
+    """What Python does to an object in place."""
+    with current().aliases.changing(old, new):
+        target.set(new)
+
+
+def in_type_of(array: Any, new: Any) -> Matrix:
+    """An array of NumPy's keeps its type when it is changed."""
+    dtype = common_type(array.entries)
+    if dtype.is_float:
+        return elementwise(lambda entry: convert(entry, dtype) if _is_typed(array) else functions.as_floats(entry), new)
+    return elementwise(lambda entry: coerce(entry, dtype, "this array"), new)
+
+
+def _is_typed(array: Matrix) -> bool:
+    """Python's floats alone make an array of f64, to which nothing needs rounding."""
+    return any(hasattr(entry, "dtype") for entry in array.entries)
 
 
 def _set_item(outer: Target, whole: Any, index: Any, new: Any) -> None:
     if not isinstance(whole, (Matrix, list, dict)):
         raise CompileError(f"{describe(whole)} cannot have an item assigned; use a list or a `wf.Vector`")
-    if not isinstance(whole, Matrix):
-        require_sole_owner(whole)
-    outer.set(whole | {known(index): new} if isinstance(whole, dict) else indexing.with_item(whole, index, new))
+    changed = whole | {known(index): new} if isinstance(whole, dict) else indexing.with_item(whole, index, new)
+    change(outer, whole, in_type_of(whole, changed) if current().aliases.is_numpys(whole) else changed)
 
 
 def _set_field(outer: Target, whole: Any, name: str, new: Any) -> None:
     if isinstance(whole, Matrix) and len(whole.shape) == 1 and name in tuple(COMPONENTS):
-        return outer.set(indexing.with_item(whole, COMPONENTS.index(name), new))
+        return _set_item(outer, whole, COMPONENTS.index(name), new)
     pieces = take_apart(whole)
     if not (is_record(whole) and pieces and any(field.name == name for field in dataclasses.fields(whole))):
         raise CompileError(f"a kernel cannot assign `{name}` of {describe(whole)}; keep what changes in an array")
-    require_sole_owner(whole)
     kind, parts = pieces
-    return outer.set(
-        put_together(kind, [new if own == name else part for own, part in zip(kind[1], parts, strict=True)])
-    )
+    changed = put_together(kind, [new if own == name else part for own, part in zip(kind[1], parts, strict=True)])
+    return change(outer, whole, changed)

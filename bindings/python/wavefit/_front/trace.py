@@ -5,7 +5,7 @@ that it carries are known, and assignments can be put at the end of a branch tha
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +13,12 @@ from .._dtypes import DType
 from .._errors import CompileError, Place
 
 if TYPE_CHECKING:
+    from .aliasing import Aliases
     from .control import Exit
     from .frame import Frame
     from .inputs import Inputs
     from .updates import ParallelLoop
+    from .views import View
 
 # A call is (name, place, results, operands, detail), with values as numbers. A block holds calls and blocks.
 Call = tuple[str, Place, Sequence[int], Sequence[int], Any]
@@ -37,6 +39,7 @@ class Trace:
     """One kernel while it is being read."""
 
     inputs: "Inputs"
+    aliases: "Aliases"
 
     def __init__(self, place: Place, default_float: DType, checked: bool) -> None:
         self.place, self.default_float, self.checked = place, default_float, checked
@@ -57,6 +60,10 @@ class Trace:
         self.exits: list[Exit] = []
         # The name that is about to be assigned, for an array that is declared meanwhile.
         self.naming = ""
+        # Each is told of every number that is written, while the right side of its `+=` is read.
+        self.write_watchers: list[Callable[[View], None]] = []
+        # Checks of values, by their numbers, that are dropped if nothing uses those.
+        self.checks_if_used: dict[int, Block] = {}
 
     def is_certain(self) -> bool:
         """Whether no run-time condition, but that of the parallel loop, stands between the launch and this place."""
@@ -80,6 +87,13 @@ class Trace:
         """An empty block here, to be filled later."""
         self.block.append([])
         return self.block[-1]
+
+    def finish(self) -> list[Call]:
+        """All its calls, in order."""
+        used = {number for call in flatten(self.block) for number in call[3]} if self.checks_if_used else set()
+        for number in self.checks_if_used.keys() - used:
+            self.checks_if_used[number].clear()
+        return flatten(self.block)
 
     @contextmanager
     def into(self, block: Block, deeper: bool = False) -> Iterator[Block]:

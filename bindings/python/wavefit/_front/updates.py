@@ -2,8 +2,10 @@
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
+from .._dtypes import bool_
 from .._errors import CompileError
 from . import functions
 from .scalar import Scalar, coerce, convert
@@ -22,7 +24,7 @@ ATOMICS: dict[Callable[..., Any], str] = {
 class ParallelLoop:
     """The open parallel loop. Values numbered below `limit` are the same in all its iterations."""
 
-    def __init__(self, limit: int, rank: int, block: tuple[int, ...]) -> None:
+    def __init__(self, limit: int, rank: int, block: tuple[Any, ...]) -> None:
         self.limit, self.rank, self.block = limit, rank, block
         self._owners: dict[Storage, set[Any]] = {}
         self._undecided: list[tuple[Storage, Block, Block]] = []
@@ -42,9 +44,18 @@ class ParallelLoop:
         self._undecided.append((storage, atomic, plain))
 
     def close(self) -> None:
+        owned = {storage for storage in self._owners if self._is_owned(storage)}
         for storage, atomic, plain in self._undecided:
-            if len(self._owners[storage]) == 1 and None not in self._owners[storage]:
+            if storage in owned:
                 atomic[:] = plain
+
+    def _is_owned(self, storage: Storage) -> bool:
+        """Whether no two iterations update one of its elements, through it or through another array in its memory."""
+        rules = self._owners[storage]
+        if len(rules) > 1 or None in rules:
+            return False
+        overlaps = ((current().inputs.overlap(storage, other), own) for other, own in self._owners.items())
+        return all(found == "apart" or (found == "same" and own == rules) for found, own in overlaps)
 
 
 def atomic(name: str, element: View, *values: Scalar) -> Any:
@@ -53,27 +64,59 @@ def atomic(name: str, element: View, *values: Scalar) -> Any:
     if storage.dtype.bits < 32 or storage.space == "private":
         what = "is private" if storage.space == "private" else f"holds {storage.dtype}"
         raise CompileError(f"atomics need a global or shared array of 32 or 64 bits, and `{storage.name}` {what}")
-    storage.is_written |= name != "atomic_load"
+    if name != "atomic_load":
+        element.note_write()
     if trace.parallel:
         trace.parallel.note(element)
     operands = [*element.operands(), *(value.number for value in values)]
     return trace.emit(name, operands) if name == "atomic_store" else Scalar(trace.define(name, operands), storage.dtype)
 
 
-def update(target: View, function: Callable[[Any, Any], Any], value: Any) -> None:
-    """`target op= value`."""
-    for element, entry in target.pair_with(value):
-        _update_number(element, function, entry)
+def update(target: View, function: Callable[[Any, Any], Any], value: Any, olds: list[Any] | None = None) -> None:
+    """`target op= value`. `olds` has the target's numbers, if they have been read already."""
+    for place, (element, entry) in enumerate(target.pair_with(value)):
+        _update_number(element, function, entry, olds[place] if olds else None)
 
 
-def _update_number(element: View, function: Callable[[Any, Any], Any], value: Any) -> None:
+def update_element(target: View, function: Callable[[Any, Any], Any], read_value: Callable[[], Any]) -> None:
+    """Python reads an element before the right side, which may write it. An atomic cannot, and so then fails."""
+    trace, written = current(), []
+    loop, before = trace.parallel if _has_atomics(target) else None, trace.gap()
+
+    def watch(element: View) -> None:
+        written.append(element)
+        if loop and (overlap := trace.inputs.overlap(target.storage, element.storage)) != "apart":
+            with trace.into([]) as check:
+                pairs = zip(target.axes, element.axes, strict=True) if overlap == "same" else ()
+                differs = reduce(operator.or_, (a.start != b.start for a, b in pairs if a.length is None), False)
+                message = "this writes the element that an atomic update is being worked out for; split the update"
+                trace.emit("assert", (convert(differs, bool_).number,), (), message)
+            loop.either(target.storage, check, [])
+
+    trace.write_watchers.append(watch)
+    value = read_value()
+    trace.write_watchers.pop()
+    if not written:
+        return update(target, function, value)
+    with trace.into([]) as loads:
+        old = target.read()
+    with trace.into(before):
+        loop.either(target.storage, [], loads) if loop else trace.block.append(loads)
+    return update(target, function, value, list(getattr(old, "entries", [old])))
+
+
+def _has_atomics(view: View) -> bool:
+    return view.storage.space != "private" and view.dtype.bits >= 32
+
+
+def _update_number(element: View, function: Callable[[Any, Any], Any], value: Any, old: Any) -> None:
     trace, storage = current(), element.storage
     with trace.into([]) as plain:
-        element.store(function(element.read(), value))
+        element.store(function(element.read() if old is None else old, value))
     loop = trace.parallel
-    if loop is None or storage.space == "private":
+    if loop is None:
         trace.block.append(plain)
-    elif storage.dtype.bits >= 32:
+    elif _has_atomics(element):
         with trace.into([]) as shared:
             if function in ATOMICS:
                 atomic(ATOMICS[function], element, coerce(value, storage.dtype, f"`{storage.name}`"))

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -28,6 +27,11 @@ class Storage:
     def view(self, element_rank: int = 0) -> "View":
         return View(self, tuple(Axis(0, 1, length) for length in self.dims), element_rank)
 
+    def view_as_made(self, element_shape: tuple[int, ...]) -> "View":
+        """With the elements that the host's array was made with, if they fit in registers, and with its shape."""
+        fits = len(element_shape) < len(self.dims) and math.prod(element_shape) <= MOST_UNROLLED
+        return View(self, self.view().axes, len(element_shape) * fits, shows_all_axes=True)
+
 
 class Axis(NamedTuple):
     """The indices that a view has of one axis. With no length, it is the one index `start`."""
@@ -51,10 +55,15 @@ def range_length(start: Any, stop: Any, step: Any) -> Any:
 
 
 class View:
-    """Some of an array's elements. The last `element_rank` of its axes make up vectors or matrices."""
+    """Some of an array's elements. The last `element_rank` of its axes make up vectors or matrices.
 
-    def __init__(self, storage: Storage, axes: tuple[Axis, ...], element_rank: int) -> None:
-        self.storage, self.axes, self.element_rank = storage, axes, element_rank
+    Its `shape` leaves those out where an annotation has named them, and else is what the host sees.
+    """
+
+    def __init__(
+        self, storage: Storage, axes: tuple[Axis, ...], element_rank: int, shows_all_axes: bool = False
+    ) -> None:
+        self.storage, self.axes, self.element_rank, self.shows_all_axes = storage, axes, element_rank, shows_all_axes
 
     @property
     def described(self) -> str:
@@ -71,6 +80,11 @@ class View:
 
     @property
     def ndim(self) -> int:
+        return len(self.lengths) if self.shows_all_axes else self.outer_rank
+
+    @property
+    def outer_rank(self) -> int:
+        """How many indices it takes to reach an element."""
         return len(self.lengths) - self.element_rank
 
     @property
@@ -104,7 +118,8 @@ class View:
         free = [place for place, axis in enumerate(axes) if axis.length is not None]
         for place, item in zip(free, indices, strict=False):
             axes[place] = _sliced(axes[place], item) if isinstance(item, slice) else self._fixed(axes[place], item)
-        return View(self.storage, tuple(axes), sum(axes[place].length is not None for place in free[self.ndim :]))
+        element_rank = sum(axes[place].length is not None for place in free[self.outer_rank :])
+        return View(self.storage, tuple(axes), element_rank, self.shows_all_axes)
 
     def is_short(self) -> bool:
         """Whether it can be taken as a whole, in registers."""
@@ -112,9 +127,11 @@ class View:
         return not any(isinstance(own, Scalar) for own in lengths) and math.prod(lengths) <= MOST_UNROLLED
 
     def is_beside(self, other: "View") -> bool:
-        """Whether two views of one array differ only in their fixed indices, and so are the same or apart."""
-        pairs = zip(self.axes, other.axes, strict=True)
-        return all(a.length is b.length is None or all(map(operator.is_, a, b)) for a, b in pairs)
+        """Whether two views of one memory differ only in their fixed indices, and so are the same or apart."""
+        return all(
+            a.length is b.length is None or all(map(_is_equal, a[:2], b[:2])) and None not in (a.length, b.length)
+            for a, b in zip(self.axes, other.axes, strict=True)
+        )
 
     def _stated_lengths(self) -> tuple[Any, ...]:
         return tuple(current().stated_lengths.get(getattr(own, "number", -1), known(own)) for own in self.lengths)
@@ -147,7 +164,7 @@ class View:
 
     def read(self) -> Any:
         """The element, if that is what it is, and else itself."""
-        if self.ndim:
+        if self.outer_rank:
             return self
         if self.element_rank:
             return self.load_as(None)
@@ -178,8 +195,15 @@ class View:
 
     def store(self, value: Any) -> None:
         for element, entry in self.pair_with(value):
-            self.storage.is_written = True
+            element.note_write()
             current().emit("store", [*element.operands(), coerce(entry, self.dtype, f"`{self.storage.name}`").number])
+
+    def note_write(self) -> None:
+        """To be called for a single number, before it is written."""
+        self.storage.is_written = True
+        current().aliases.note_write(self.storage.number)
+        for watcher in current().write_watchers:
+            watcher(self)
 
     def _described_exactly(self) -> str:
         return (
@@ -205,6 +229,10 @@ class View:
                 f"{self.described} cannot be used as a whole, since it is long or its length is known only at run time; "
                 "loop over its elements, or state a short length, as in `wf.Array[wf.vec3, 1]`"
             )
+
+
+def _is_equal(a: Any, b: Any) -> bool:
+    return a is b or (isinstance(a, int) and isinstance(b, int) and a == b)
 
 
 def _sliced(axis: Axis, piece: slice) -> Axis:

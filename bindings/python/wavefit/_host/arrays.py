@@ -10,10 +10,11 @@ import numpy as np
 from .._annotations import ArrayType
 from .._dtypes import DType, as_dtype, f32
 from .._errors import ArgumentError
-from .._front.matrix import MatrixType
+from .._front.matrix import COMPONENTS, Matrix, MatrixType, Vector
 from .._native import Buffer
 from . import devices, dlpack
 from .devices import Device
+from .layouts import element_shape
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -115,6 +116,31 @@ class Array(_Base[Element, Rank]):
     def __setitem__(self, index: Any, values: Any) -> None:
         self._part(index)[0].copy_from(values)
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            values = [self[index] for index in self._components(name)]
+            return values[0] if len(values) == 1 else Vector(values)
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            # `a[i]` is a view that is soon gone, and an attribute that was set on it would go with it.
+            if not (set(name) <= set(COMPONENTS) or self.shape == self._element_shape):
+                return super().__setattr__(name, value)
+            indices = self._components(name)
+            for index, entry in zip(indices, np.broadcast_to(value, len(indices)), strict=True):
+                self[index] = entry
+
+    def _components(self, name: str) -> list[int]:
+        if not (name and self.ndim == 1 and set(name) <= set(COMPONENTS[: len(self)])):
+            raise AttributeError(f"an array of the shape {self.shape} has no `{name}`")
+        return [COMPONENTS.index(letter) for letter in name]
+
+    def _viewed(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> "Array":
+        """A view, whose elements are still vectors or matrices if it leaves their axes as they are."""
+        rank = len(self._element_shape)
+        keeps = (tuple(shape[-rank:]), tuple(strides[-rank:])) == (self.shape[-rank:], self.strides[-rank:])
+        return Array(self._view(offset, shape, strides), rank * keeps)
+
     def _part(self, index: Any) -> tuple["Array", bool]:
         items = list(index) if isinstance(index, tuple) else [index]
         spare = self.ndim - sum(item is not None and item is not Ellipsis for item in items)
@@ -136,14 +162,14 @@ class Array(_Base[Element, Rank]):
                 offset += int(item) % length * stride
             else:
                 raise IndexError("a device array takes integers, slices, `None` and `...` as indices")
-        return Array(self._view(offset, shape or [1], strides or [1])), not shape
+        return self._viewed(offset, shape or [1], strides or [1]), not shape
 
     def transpose(self, *order: Any) -> "Array":
         """The view whose axis `i` is this one's axis `order[i]`. Without an order, the axes are reversed."""
         axes = [axis % self.ndim for axis in _lengths(order)] or range(self.ndim)[::-1]
         if sorted(axes) != list(range(self.ndim)):
             raise ArgumentError(f"{order} is no order of {self.ndim} axes")
-        return Array(self._view(0, [self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes]))
+        return self._viewed(0, [self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
 
     @property
     def T(self) -> "Array":
@@ -155,7 +181,7 @@ class Array(_Base[Element, Rank]):
         lengths = np.broadcast_to(False, self.size).reshape(_lengths(shape)).shape
         if not self._is_dense():
             raise ArgumentError("only a row-major array without gaps can be reshaped; `.copy()` it first")
-        return Array(self._view(0, lengths, _row_major(lengths)))
+        return self._viewed(0, lengths, _row_major(lengths))
 
     def _is_dense(self) -> bool:
         steps = zip(self.shape, self.strides, _row_major(self.shape), strict=True)
@@ -167,9 +193,7 @@ class Array(_Base[Element, Rank]):
 
     def astype(self, dtype: Any) -> "Array":
         """A row-major copy of another type."""
-        result = empty(self.shape, dtype, self.device)
-        result.copy_from(self)
-        return result
+        return array(self, dtype, self.device)
 
     def fill(self, value: float) -> None:
         """Sets every element."""
@@ -237,11 +261,11 @@ def _allocate(shape: Shape, dtype: Any, device: str | Device | None, zeroed: boo
     if not lengths or not all(0 <= length < 2**63 for length in lengths):
         raise ArgumentError(f"an array needs at least one axis, and lengths from 0 to below 2**63, not {lengths}")
     name = as_dtype(dtype.dtype if inner else dtype).name
-    return Array(Buffer._allocate(devices.device(device)._native, name, lengths, zeroed))
+    return Array(Buffer._allocate(devices.device(device)._native, name, lengths, zeroed), len(inner))
 
 
 def empty(shape: Shape, dtype: Any = f32, device: str | Device | None = None) -> Array:
-    """An array with unspecified contents. A vector type as `dtype` adds its axes to the shape."""
+    """An array with unspecified contents. A vector or matrix type as `dtype` adds its axes to the shape."""
     return _allocate(shape, dtype, device, False)
 
 
@@ -264,11 +288,20 @@ def ones(shape: Shape, dtype: Any = f32, device: str | Device | None = None) -> 
 
 def array(values: Any, dtype: Any = None, device: str | Device | None = None) -> Array:
     """A copy, on a device, of any library's array or of nested lists."""
+    inner = dtype.shape if isinstance(dtype, MatrixType) else _shape_of_elements(values)
     if not isinstance(values, Array):
         is_foreign = hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray)
         values = from_dlpack(values) if is_foreign else np.asarray(values)
+    if inner and values.shape[-len(inner) :] != inner:
+        raise ArgumentError(f"an array of {dtype} needs a shape that ends in {inner}, not {values.shape}")
     element = dtype.dtype if isinstance(dtype, MatrixType) else values.dtype if dtype is None else dtype
-    return full(values.shape, values, element, device)
+    return Array(full(values.shape, values, element, device), len(inner))
+
+
+def _shape_of_elements(values: Any) -> tuple[int, ...]:
+    while isinstance(values, (list, tuple)) and values:
+        values = values[0]
+    return values.shape if isinstance(values, Matrix) else element_shape(values)
 
 
 def from_dlpack(tensor: Any) -> Array:

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
@@ -19,6 +20,17 @@ _undo: ContextVar[tuple[Token[_native.Stream | None], ...]] = ContextVar("wavefi
 _opening = threading.RLock()
 _opened: dict[str, "Device"] = {}
 _DEFAULT = "the default"
+
+
+def _after_fork_in_child() -> None:
+    global _opening
+    _opening = threading.RLock()
+    _native.after_fork_in_child()
+
+
+os.register_at_fork(
+    before=_native.before_fork, after_in_parent=_native.after_fork_in_parent, after_in_child=_after_fork_in_child
+)
 
 
 class _Chosen:
@@ -190,6 +202,8 @@ def device(name: "str | Device | None" = None) -> Device:
     with _opening:
         if name not in _opened:
             native = _native.Stream.open(name)
+            if reason := native.device_facts()["passed_over"]:
+                warnings.warn(f"no AMD GPU can be used: {reason}", RuntimeWarning, stacklevel=2)
             _opened[name] = _opened.setdefault(native.device_id, Device(native))
         return _opened[name]
 

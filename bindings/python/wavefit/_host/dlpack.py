@@ -1,6 +1,7 @@
 """DLPack's devices and streams. The native module handles its capsules."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from .. import _native
@@ -26,6 +27,18 @@ def identify(own: Device) -> tuple[int, int]:
     return {"cpu": _CPU, "cuda": _CUDA, "hip": _ROCM}[kind], int(index or 0)
 
 
+def _libraries(tensor: Any) -> set[str]:
+    return {base.__module__.partition(".")[0] for base in type(tensor).__mro__}
+
+
+def _on_its_gpu(tensor: Any) -> AbstractContextManager[object]:
+    """PyTorch lends only a tensor of its current GPU, and CuPy orders the consumer after its current GPU's stream."""
+    libraries = _libraries(tensor)
+    if "torch" in libraries:
+        return sys.modules["torch"].cuda.device(tensor.device)
+    return tensor.device if "cupy" in libraries else nullcontext()
+
+
 def take(tensor: Any) -> _native.Buffer:
     """Its memory, ready for the work that is given to the current stream from now on."""
     own = device_of(tensor)
@@ -34,10 +47,11 @@ def take(tensor: Any) -> _native.Buffer:
         handle = 1  # DLPack's number for CUDA's legacy default stream.
     # A kernel is no operation of autograd's, which otherwise refuses to lend a parameter.
     tensor = tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
-    try:
-        capsule = tensor.__dlpack__(stream=handle, max_version=(1, 1))
-    except TypeError:
-        capsule = tensor.__dlpack__(stream=handle)
+    with nullcontext() if own._has_host_memory else _on_its_gpu(tensor):
+        try:
+            capsule = tensor.__dlpack__(stream=handle, max_version=(1, 1))
+        except TypeError:
+            capsule = tensor.__dlpack__(stream=handle)
     return _native.Buffer._from_capsule(own._native, capsule)
 
 
@@ -52,7 +66,7 @@ def make_ready(own: Device, handle: int | None) -> None:
 
 def hand_back(tensor: Any, own: Device, stream: _native.Stream) -> None:
     """Makes the library of a tensor wait for a launch on it. DLPack orders only the other direction."""
-    libraries = {base.__module__.partition(".")[0] for base in type(tensor).__mro__}
+    libraries = _libraries(tensor)
     if "torch" in libraries:
         handle = sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream
     elif "cupy" in libraries:

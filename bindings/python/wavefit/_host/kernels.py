@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, overload
 
@@ -26,26 +26,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Options(NamedTuple):
-    fast_math: bool = False
-    checked: bool = False
-    fuse: bool = True
-    cache: bool = True
-    wave_size: int | None = None
-    default_float: Any = None
-    shape: str = "exact"
-    width: int | None = None
-    without: Sequence[str] = ()
-    preload: bool = False
+    default_float: Any
+    # The compiler's options, by name.
+    settings: dict[str, Any]
 
 
 def settle_options(given: dict[str, Any]) -> Options:
-    if unknown := given.keys() - set(Options._fields):
-        raise ArgumentError(f"there is no option `{min(unknown)}`; the options are {', '.join(Options._fields)}")
-    options = Options(**given)
-    _native.check_options(options)
-    if options.default_float is not None and as_dtype(options.default_float) not in (f32, f64):
-        raise ArgumentError(f"`default_float` must be f32 or f64, not {options.default_float}")
-    return options._replace(checked=options.checked or os.environ.get("WAVEFIT_CHECKED", "0") not in ("", "0"))
+    settings = dict(given)
+    default_float = settings.pop("default_float", None)
+    _native.check_options(settings)
+    if default_float is not None and as_dtype(default_float) not in (f32, f64):
+        raise ArgumentError(f"`default_float` must be f32 or f64, not {default_float}")
+    if os.environ.get("WAVEFIT_CHECKED", "0") not in ("", "0"):
+        settings["checked"] = True
+    return Options(default_float, settings)
 
 
 class Kernel(_native.Dispatcher):
@@ -62,7 +56,9 @@ class Kernel(_native.Dispatcher):
         return super().__new__(cls, devices.chosen.get)
 
     def __init__(self, signature: inspect.Signature, options: Options) -> None:
-        self.__signature__, self._options, self._lock = signature, options, threading.RLock()
+        self.__signature__, self._options = signature, options
+        # One for each process, since a forked child may find its parent's held.
+        self._locks: dict[int, threading.RLock] = {}
 
     def __repr__(self) -> str:
         return f"<wavefit.Kernel {self.__name__}{self.__signature__}>"
@@ -81,11 +77,11 @@ class Kernel(_native.Dispatcher):
         return tuple(bound.arguments.values())
 
     def _specialize(self, arguments: tuple[Any, ...]) -> _native.Specialization:
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
             if found := self._find(arguments):
                 return found
             reading = self._read(dict(zip(self.__signature__.parameters, arguments, strict=True)))
-            program = _native.Program(reading.module, reading.name, reading.scratch_count, self._options)
+            program = _native.Program(reading.module, reading.name, reading.scratch_count, self._options.settings)
             new = _native.Specialization(program, reading)
             if not any(own is parameters.ABSENT for own in arguments):
                 self._add(new, _MOST_SPECIALIZATIONS)
@@ -172,14 +168,15 @@ class _PythonKernel(Kernel):
     def _read(self, arguments: dict[str, Any]) -> Reading:
         function, options = self._python_function, self._options
         default_float = options.default_float and as_dtype(options.default_float)
-        return read_kernel(function, definition_of(function), arguments, default_float, options.checked)
+        checked = options.settings.get("checked", False)
+        return read_kernel(function, definition_of(function), arguments, default_float, checked)
 
 
 def _prepare(function: Any, decorator: str) -> FunctionType:
     """Keeps what may be gone by the first call: the file as it is now, and the names that annotations may use."""
     if not isinstance(function, FunctionType) or inspect.iscoroutinefunction(function):
         raise ArgumentError(f"`{decorator}` takes a plain function, not {function!r}")
-    function._wavefit_file = file_of(function)  # type: ignore[attr-defined]
+    function._wavefit_file = function.__code__, file_of(function)  # type: ignore[attr-defined]
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals is globals():
         frame = frame.f_back
@@ -197,7 +194,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """Makes a kernel of a function. It is compiled when it is first called, and again for other kinds of arguments.
 
     The options are `fast_math`, `checked`, `fuse`, `cache`, `default_float`, `wave_size`, `shape`, `width`,
-    `without` and `preload`.
+    `without`, `preload`, `attributes` and `verify`.
     """
     settled = settle_options(options)
     if function is None:

@@ -13,11 +13,22 @@ def is_array(value: Any) -> bool:
     return isinstance(value, (np.ndarray, Buffer)) or hasattr(type(value), "__dlpack__")
 
 
-def layout_of(array: Any) -> tuple[DType, tuple[int, ...]]:
-    if not isinstance(array, (np.ndarray, Buffer)):
-        from .arrays import from_dlpack  # Arrays are built on the front end, which is built on this.
+def element_shape(array: Any) -> tuple[int, ...]:
+    """That of the vector or matrix type that an array was made with."""
+    return array._element_shape if isinstance(array, Buffer) else ()
 
-        array = from_dlpack(array)
+
+def native_array(array: Any) -> Any:
+    """One of Wavefit's or NumPy's, in the same memory."""
+    if isinstance(array, (np.ndarray, Buffer)):
+        return array
+    from .arrays import from_dlpack  # Arrays are built on the front end, which is built on this.
+
+    return from_dlpack(array)
+
+
+def layout_of(array: Any) -> tuple[DType, tuple[int, ...]]:
+    array = native_array(array)
     if not array.shape:
         raise ArgumentError("an array needs at least one axis; use the shape (1,)")
     return as_dtype(array.dtype), array.shape

@@ -7,6 +7,7 @@ _HEADINGS = {
     "sgprs": "SGPRs",
     "user_sgprs": "user",
     "vgprs": "VGPRs",
+    "agprs": "AGPRs",
     "lds_bytes": "LDS",
     "scratch_bytes": "scratch",
     "kernarg_bytes": "kernarg",

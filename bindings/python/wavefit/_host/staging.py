@@ -8,7 +8,7 @@ import numpy as np
 
 from .._dtypes import as_dtype, u8
 from .._errors import ArgumentError
-from .._native import Buffer
+from .._native import Buffer, overlap
 from . import devices, dlpack
 from .arrays import Array, empty, from_dlpack, span
 from .devices import Device
@@ -65,28 +65,37 @@ class Staged:
     def __init__(self, device: Device, values: Sequence[Any], written: Sequence[bool], names: Sequence[str]) -> None:
         self.values = list(values)
 
+        hosts = {place: own for place, own in enumerate(values) if isinstance(own, np.ndarray) and names[place]}
         copied: list[tuple[range, int]] = []
-        for place, host in enumerate(values):
-            if not isinstance(host, np.ndarray) or names[place] == "":
-                continue
+        self._results: list[tuple[Any, int]] = []
+        for place, host in hosts.items():
             if written[place] and not host.flags.writeable:
                 raise ArgumentError(f"the kernel writes {names[place]}, which is read-only")
             if own := Buffer._borrow_host(device._native, host):
                 self.values[place] = own
-            else:
+                continue
+            if written[place]:
+                self._results.append((host, place))
+            if _is_regular(host):
                 copied.append((span(host.ctypes.data, host.shape, host.strides, host.itemsize), place))
+                continue
+            # Such an array can only be copied on its own.
+            for other, array in hosts.items():
+                if (written[place] or written[other]) and _is_entangled(host, array):
+                    raise ArgumentError(
+                        f"{names[place]} is unaligned or byte-swapped, and shares memory that the kernel writes; copy it"
+                    )
+            twin = next(other for other, array in hosts.items() if _is_twin(host, array))
+            self.values[place] = _uploaded(host, device) if twin == place else self.values[twin]
         for group in _overlapping(copied):
             self._upload(device, group)
-        self._results = [(values[place], self.values[place]) for _, place in copied if written[place]]
 
     def _upload(self, device: Device, group: list[tuple[range, int]]) -> None:
         hosts = [self.values[place] for _, place in group]
-        if len(group) == 1 or not all(map(_is_regular, hosts)):
-            for host, (_, place) in zip(hosts, group, strict=True):
-                self.values[place] = own = empty(host.shape, as_dtype(host.dtype), device)
-                own._write(np.ascontiguousarray(host, host.dtype.newbyteorder("=")))
+        if len(group) == 1 and not _overlaps_itself(hosts[0]):
+            self.values[group[0][1]] = _uploaded(hosts[0], device)
             return
-        # Views of one memory must stay so.
+        # Elements in one memory must stay so.
         start, stop = group[0][0].start, max(own.stop for own, _ in group)
         lead = start % _ALIGNMENT
         whole = empty(lead + stop - start, u8, device)
@@ -97,8 +106,36 @@ class Staged:
             self.values[place] = Array(whole._view_as(as_dtype(host.dtype).name, offset, host.shape, strides))
 
     def copy_back(self) -> None:
-        for host, own in self._results:
-            host[...] = own.numpy()
+        for host, place in self._results:
+            host[_once(host)] = self.values[place][_once(host)].numpy()
+
+
+def _once(host: Any) -> tuple[slice, ...]:
+    """The index that takes each broadcast axis once."""
+    return tuple(slice(None if stride else 1) for stride in host.strides)
+
+
+def _uploaded(host: Any, device: Device) -> Array:
+    """A copy without gaps, in which a broadcast axis is still one."""
+    once = host[_once(host)]
+    own = empty(once.shape, as_dtype(host.dtype), device)
+    own._write(np.ascontiguousarray(once, host.dtype.newbyteorder("=")))
+    strides = [dense if stride else 0 for dense, stride in zip(own.strides, host.strides, strict=True)]
+    return own if once.shape == host.shape else Array(own._view(0, host.shape, strides))
+
+
+def _overlaps_itself(host: Any) -> bool:
+    """Other than by a broadcast, as a sliding window does."""
+    once = host[_once(host)]
+    return overlap(once, once) == "partly"
+
+
+def _is_twin(a: Any, b: Any) -> bool:
+    return (a.ctypes.data, a.dtype, a.shape, a.strides) == (b.ctypes.data, b.dtype, b.shape, b.strides)
+
+
+def _is_entangled(a: Any, b: Any) -> bool:
+    return _overlaps_itself(a) if _is_twin(a, b) else np.shares_memory(a, b)
 
 
 def _is_regular(host: Any) -> bool:

@@ -5,6 +5,7 @@ use wavefit_amdgpu::Family;
 use crate::fault::Fault;
 use crate::isa::Context;
 use crate::isa::context::{Role, Uniform};
+use crate::isa::memory::transpose::Transpose;
 use crate::isa::memory::{Access, Action, Address, Atomic, FlatRules, HalfRegister, Space, Transfer, VectorPart};
 use crate::isa::syntax::{Modifiers, Operand, Statement, Value};
 
@@ -40,7 +41,7 @@ impl Shape {
 
     fn load(self, transfers: Vec<Transfer>, context: &Context) -> Action {
         let half = self.half.map(|high| HalfRegister { high, clears_other: context.has_ecc_registers });
-        Action::Load { transfers, signed: self.signed, half }
+        Action::Load { transfers, signed: self.signed, half, transpose: None }
     }
 
     fn store(self, transfers: Vec<Transfer>) -> Action {
@@ -48,11 +49,12 @@ impl Shape {
     }
 }
 
-/// Takes the modifiers that choose how caches behave. There are no caches here.
-pub(super) fn take_cache_policy(modifiers: &mut Modifiers<'_>) {
-    for name in ["glc", "slc", "dlc", "scc", "sc0", "sc1", "nt", "nv", "th", "scope"] {
+/// Takes the modifiers that choose how caches behave, and says whether they make the access coherent between waves.
+pub(super) fn take_cache_policy(modifiers: &mut Modifiers<'_>) -> bool {
+    for name in ["slc", "dlc", "scc", "nt", "nv", "th"] {
         modifiers.take(name);
     }
+    ["glc", "sc0", "sc1", "scope"].map(|name| modifiers.flag(name)).contains(&true)
 }
 
 pub fn decode(statement: &mut Statement<'_>, context: &Context) -> Result<Access, Fault> {
@@ -82,7 +84,11 @@ fn decode_lds(name: &str, statement: &mut Statement<'_>, context: &Context) -> R
     let (loading, storing) = (["read", "load_"], ["write", "store_"]);
     let strip = |verbs: [&str; 2]| verbs.iter().find_map(|verb| name.strip_prefix(verb));
 
-    let (pointer, bytes, action) = if let Some(rest) = strip(loading).or(strip(storing)) {
+    let (pointer, bytes, action) = if let Some(transpose) = Transpose::named(name) {
+        let [to, pointer] = statement.operands.as_slice() else { return Err(unknown_form) };
+        let transfers = single(vgprs(to, Role::Destination, transpose.bytes)?);
+        (pointer, transpose.bytes, Action::Load { transfers, signed: false, half: None, transpose: Some(transpose) })
+    } else if let Some(rest) = strip(loading).or(strip(storing)) {
         let (form, shape) = match rest.strip_prefix('2') {
             Some(rest) => rest.rsplit_once('_').map(|(form, shape)| (Some(form), shape)).unwrap_or_default(),
             None => (None, rest),
@@ -136,7 +142,7 @@ fn decode_lds(name: &str, statement: &mut Statement<'_>, context: &Context) -> R
         vector: Some(VectorPart::Unsigned(vgprs(pointer, Role::Source(0), 4)?)),
         offset: modifiers.integer("offset")?.unwrap_or(0),
     };
-    Ok(Access { address, bytes, action })
+    Ok(Access { address, bytes, action, is_coherent: false, lds_banks: context.lds_banks() })
 }
 
 /// An atomic whose operand is followed, in the next registers, by the value to compare with.
@@ -198,9 +204,15 @@ fn decode_flat(space: &str, name: &str, statement: &mut Statement<'_>, context: 
         }
         _ => Some(VectorPart::Unsigned(register(1)?)),
     };
-    take_cache_policy(&mut statement.modifiers);
+    let is_coherent = take_cache_policy(&mut statement.modifiers);
     let offset = statement.modifiers.integer("offset")?.unwrap_or(0);
-    Ok(Access { address: Address { space, scalar, vector, offset }, bytes, action })
+    Ok(Access {
+        address: Address { space, scalar, vector, offset },
+        bytes,
+        action,
+        is_coherent,
+        lds_banks: context.lds_banks(),
+    })
 }
 
 fn decode_buffer(name: &str, statement: &mut Statement<'_>, context: &Context) -> Result<Access, Fault> {
@@ -228,9 +240,9 @@ fn decode_buffer(name: &str, statement: &mut Statement<'_>, context: &Context) -
         range_includes_scalar: context.generation() >= 10,
     };
     let vector = statement.modifiers.flag("offen").then(|| context.vgprs(&pointer, Role::Source(0), 1)).transpose()?;
-    take_cache_policy(&mut statement.modifiers);
+    let is_coherent = take_cache_policy(&mut statement.modifiers);
     let offset = statement.modifiers.integer("offset")?.unwrap_or(0);
     let address =
         Address { space, scalar: Uniform::new(&scalar, false)?, vector: vector.map(VectorPart::Unsigned), offset };
-    Ok(Access { address, bytes, action })
+    Ok(Access { address, bytes, action, is_coherent, lds_banks: context.lds_banks() })
 }

@@ -2,27 +2,40 @@
 //!
 //! LDS and scratch keep undefined bits as they are. Global memory holds none: storing one there is a fault.
 
+use wavefit_runtime::driver::Executed;
+
 use crate::fault::Fault;
-use crate::isa::Machine;
 use crate::isa::memory::address::Targets;
-use crate::isa::memory::{Access, Action, Atomic, HalfRegister, Transfer};
-use crate::memory::{Memory, Refusal};
+use crate::isa::memory::{Access, Action, Atomic, HalfRegister, Transfer, traffic};
+use crate::isa::{Machine, Reach};
+use crate::memory::{Memory, Refusal, Toucher};
 use crate::simd::accelerated;
 use crate::state::{Row, Touch, Vgpr, Wave, Word, WordMemory, lanes_of, low_bits};
 
 impl Access {
     pub fn execute(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Result<(), Fault> {
         let exec = wave.exec();
+        machine.reach = Reach::Memory;
         if exec == 0 {
             return Ok(());
         }
         let targets = &mut Targets { addresses: [0; 64], global: 0, lds: 0, scratch: 0, range_end: None };
         accelerated(
             #[inline(always)]
-            || self.address.resolve(wave, exec, targets),
+            || self.address.resolve(wave, exec, targets).map(|()| self.count_traffic(targets, &mut machine.executed)),
         )?;
+        if targets.lds != 0 {
+            machine.reach = if targets.lds == exec { Reach::Lds } else { Reach::Both };
+        }
         match &self.action {
-            Action::Load { transfers, signed, half } => {
+            Action::Load { transfers, transpose: Some(transpose), .. } => {
+                wave.require_all_lanes("a transposing load")?;
+                let (transfer, lanes) = (transfers[0], wave.lanes());
+                Load { transfer, bytes: self.bytes, signed: false, half: None }.execute(targets, wave, machine)?;
+                transpose.exchange(&mut wave.vgprs[usize::from(transfer.register)..][..self.bytes as usize / 4], lanes);
+                Ok(())
+            }
+            Action::Load { transfers, signed, half, transpose: None } => {
                 let load = |transfer| Load { transfer, bytes: self.bytes, signed: *signed, half: *half };
                 transfers.iter().try_for_each(|&transfer| load(transfer).execute(targets, wave, machine))
             }
@@ -33,6 +46,37 @@ impl Access {
             &Action::Atomic { atomic, operand, compare, destination } => {
                 Update { atomic, operand, compare, destination }.execute(targets, wave, machine)
             }
+        }?;
+        let Some(races) = &mut machine.races else { return Ok(()) };
+        let by = Toucher { wave: wave.index, instruction: machine.instruction, touch: self.touch() };
+        lanes_of(targets.in_range(targets.global, self.bytes))
+            .try_for_each(|lane| races.touch(by, Some(lane), targets.addresses[lane], self.bytes))
+    }
+
+    #[inline(always)]
+    fn count_traffic(&self, targets: &Targets, executed: &mut Executed) {
+        if targets.global != 0 {
+            let lanes = targets.in_range(targets.global, 1);
+            executed.segments =
+                executed.segments.wrapping_add(traffic::segments(lanes, &targets.addresses, self.bytes));
+        }
+        if targets.lds != 0 {
+            let transfers = match &self.action {
+                Action::Load { transfers, .. } | Action::Store { transfers, .. } => transfers.len() as u64,
+                Action::Atomic { .. } => 1,
+            };
+            executed.bank_conflicts +=
+                transfers * traffic::bank_conflicts(targets.lds, &targets.addresses, self.bytes, self.lds_banks);
+        }
+    }
+
+    fn touch(&self) -> Touch {
+        match self.action {
+            Action::Load { .. } if self.is_coherent => Touch::AtomicRead,
+            Action::Load { .. } => Touch::Read,
+            Action::Store { .. } if !self.is_coherent => Touch::Write,
+            Action::Atomic { atomic, .. } if atomic.compares() => Touch::CompareSwap,
+            Action::Store { .. } | Action::Atomic { .. } => Touch::Atomic,
         }
     }
 }
@@ -41,7 +85,7 @@ impl Access {
 #[inline(always)]
 fn each_global_word(
     targets: &Targets,
-    memory: &mut Memory,
+    memory: &mut dyn Memory,
     bytes: u32,
     writes: bool,
     mut visit: impl FnMut(usize, usize, &mut [u8]),
@@ -71,7 +115,7 @@ fn each_global_word(
 #[inline(never)]
 fn each_word_in_range(
     targets: &Targets,
-    memory: &mut Memory,
+    memory: &mut dyn Memory,
     bytes: u32,
     writes: bool,
     visit: &mut dyn FnMut(usize, usize, &mut [u8]),
@@ -102,7 +146,7 @@ impl Targets {
 }
 
 #[cold]
-fn refused(memory: &Memory, refusal: Refusal, lane: usize, address: u64, bytes: u32, writes: bool) -> Fault {
+fn refused(memory: &dyn Memory, refusal: Refusal, lane: usize, address: u64, bytes: u32, writes: bool) -> Fault {
     let (verb, place) = (if writes { "writes" } else { "reads" }, memory.describe(address, bytes.into()));
     match refusal {
         Refusal::Outside => Fault::bad_access(Some(lane), format!("it {verb} {bytes} bytes at {address:#x}, {place}")),
@@ -147,14 +191,7 @@ impl Load {
         self.half.map_or(bits, |half| if half.high { bits << 16 } else { bits & 0xffff })
     }
 
-    fn written_bits(&self) -> u32 {
-        match self.half {
-            Some(HalfRegister { high, clears_other: false }) => 0xffff << if high { 16 } else { 0 },
-            _ => u32::MAX,
-        }
-    }
-
-    fn load_global(&self, targets: &Targets, memory: &mut Memory, registers: &mut [Vgpr]) -> Result<(), Fault> {
+    fn load_global(&self, targets: &Targets, memory: &mut dyn Memory, registers: &mut [Vgpr]) -> Result<(), Fault> {
         let mut rows: [Row; 4] = [[0; 64]; 4];
         each_global_word(targets, memory, self.bytes, false, |lane, word, bytes| {
             let mut padded = [0; 4];
@@ -165,7 +202,7 @@ impl Load {
             rows[0].iter_mut().for_each(|bits| *bits = self.place(*bits));
         }
         for (register, row) in registers.iter_mut().zip(&rows) {
-            register.write(targets.global, self.written_bits(), row);
+            register.write(targets.global, HalfRegister::written_bits(self.half), row);
         }
         Ok(())
     }
@@ -182,7 +219,7 @@ impl Load {
                 register.set(lane, memory.read(lane, address(lane), 4)?);
             } else {
                 let (mut word, loaded) = (register.get(lane), memory.read(lane, address(lane), self.bytes)?);
-                word.merge(loaded.map(|bits| self.place(bits)), self.written_bits());
+                word.merge(loaded.map(|bits| self.place(bits)), HalfRegister::written_bits(self.half));
                 register.set(lane, word);
             }
         }

@@ -5,16 +5,20 @@ mod atomic;
 mod decode;
 mod execute;
 mod scalar_load;
+mod traffic;
+mod transpose;
+mod usage;
 
 use crate::isa::context::Uniform;
 
 use atomic::Atomic;
 pub use decode::decode;
 pub use scalar_load::ScalarLoad;
+use transpose::Transpose;
 
-/// Where flat addresses reach LDS.
+/// Where flat addresses reach LDS, for 2^32 bytes.
 pub const SHARED_APERTURE: u64 = 0x2000_0000_0000_0000;
-/// Where flat addresses reach scratch.
+/// Where flat addresses reach scratch, for 2^32 bytes.
 pub const PRIVATE_APERTURE: u64 = 0x4000_0000_0000_0000;
 /// The base of the buffer resource for scratch. Each wave has its own scratch here, so nothing is at this address.
 pub const SCRATCH_BACKING: u64 = 0x80_0000_0000;
@@ -27,6 +31,9 @@ pub struct Access {
     /// The bytes that a lane moves at each address.
     bytes: u32,
     action: Action,
+    /// Whether its cache policy is that of an atomic load or store.
+    is_coherent: bool,
+    lds_banks: u32,
 }
 
 /// The sum of a scalar part, a vector part and a constant.
@@ -81,7 +88,7 @@ struct Transfer {
 }
 
 enum Action {
-    Load { transfers: Vec<Transfer>, signed: bool, half: Option<HalfRegister> },
+    Load { transfers: Vec<Transfer>, signed: bool, half: Option<HalfRegister>, transpose: Option<Transpose> },
     Store { transfers: Vec<Transfer>, high_half: bool },
     Atomic { atomic: Atomic, operand: u16, compare: Option<u16>, destination: Option<u16> },
 }
@@ -92,4 +99,13 @@ struct HalfRegister {
     high: bool,
     /// Chips with ECC registers cannot keep the other half.
     clears_other: bool,
+}
+
+impl HalfRegister {
+    fn written_bits(half: Option<HalfRegister>) -> u32 {
+        match half {
+            Some(HalfRegister { high, clears_other: false }) => 0xffff << if high { 16 } else { 0 },
+            _ => u32::MAX,
+        }
+    }
 }

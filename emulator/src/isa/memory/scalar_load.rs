@@ -1,12 +1,14 @@
 //! Scalar loads.
 
 use crate::fault::Fault;
-use crate::isa::Context;
 use crate::isa::context::Uniform;
 use crate::isa::memory::decode::{Shape, take_cache_policy};
+use crate::isa::memory::traffic;
 use crate::isa::syntax::{Statement, Value};
-use crate::memory::Memory;
-use crate::state::{Origin, Wave, Word, low_bits, sgprs};
+use crate::isa::usage::Span;
+use crate::isa::{Context, Machine, Usage};
+use crate::memory::Toucher;
+use crate::state::{Origin, Touch, Wave, Word, low_bits, sgprs};
 
 pub struct ScalarLoad {
     destination: u8,
@@ -34,22 +36,33 @@ impl ScalarLoad {
         Ok(ScalarLoad { destination, shape, base: context.sgprs(&base, 2)?, index, scale, offset })
     }
 
+    pub fn note(&self, usage: &mut Usage) {
+        usage.reads.extend([Span::sgprs(self.base, 2)].into_iter().chain(Span::of(self.index)));
+        usage.writes.push(Span::sgprs(self.destination, self.shape.bytes.div_ceil(4) as u8));
+    }
+
     /// LLVM widens a load to an aligned word, or three words to four, where that cannot cross into another page. So
     /// only the start must be within a buffer. The bytes past its end are undefined, and a fault if they take effect.
-    pub fn execute(&self, wave: &mut Wave, memory: &mut Memory) -> Result<(), Fault> {
+    pub fn execute(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Result<(), Fault> {
         let size = self.shape.bytes;
         let index = u64::from(self.index.word(&wave.sgprs).require(None, "an address")?) * u64::from(self.scale);
         let address =
             wave.sgprs.require_pair(self.base, "an address")?.wrapping_add(index).wrapping_add_signed(self.offset);
         // The hardware ignores the bits that would misalign it.
         let address = address & !u64::from(size.min(4) - 1);
-        let present = memory.bytes_from(address).min(size.into()) as u32;
+        let mut bytes = [0; 64];
+        let present = machine.memory.read_some(address, &mut bytes[..size as usize])? as u32;
         if present == 0 {
-            let place = memory.describe(address, size.into());
+            let place = machine.memory.describe(address, size.into());
             return Err(Fault::bad_access(None, format!("it reads {size} bytes at {address:#x}, {place}")));
         }
-        let mut bytes = [0; 64];
-        memory.read(address, &mut bytes[..present as usize])?;
+        if !machine.launch_data.iter().any(|data| data.contains(&address)) {
+            machine.executed.segments += traffic::segments_of_sorted(&[address], present);
+            if let Some(races) = &mut machine.races {
+                let by = Toucher { wave: wave.index, instruction: machine.instruction, touch: Touch::Read };
+                races.touch(by, None, address, present)?;
+            }
+        }
         if self.destination == sgprs::DISCARD {
             return Ok(());
         }

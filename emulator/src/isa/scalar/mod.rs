@@ -3,9 +3,10 @@
 mod operations;
 
 use crate::fault::Fault;
-use crate::isa::Context;
 use crate::isa::context::Uniform;
 use crate::isa::syntax::{Operand, Statement, Value};
+use crate::isa::usage::Span;
+use crate::isa::{Context, Usage};
 use crate::state::{Origin, PROBES, Sgprs, filling, low_bits, sgprs};
 
 use operations::Function;
@@ -66,6 +67,12 @@ pub fn decode(statement: &Statement<'_>, context: &Context) -> Result<Option<Sca
 type Outcome = (u64, Option<bool>);
 
 impl Scalar {
+    pub fn note(&self, usage: &mut Usage) {
+        usage.reads.extend(self.sources.into_iter().filter_map(Span::of));
+        let written = [self.destination.index].into_iter().chain(self.saved_exec);
+        usage.writes.extend(written.map(|index| Span::sgprs(index, 1 + u8::from(self.destination.wide))));
+    }
+
     #[inline(always)]
     fn evaluate(&self, a: u64, b: u64, scc: u64) -> Outcome {
         let with_scc = |(result, scc)| (result, Some(scc));

@@ -12,6 +12,7 @@ mod integer;
 mod lane;
 mod modifiers;
 mod packed;
+mod usage;
 
 use std::sync::Arc;
 

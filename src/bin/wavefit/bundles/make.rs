@@ -94,6 +94,7 @@ impl Make {
 
         let given_values =
             kernels.iter().map(|(_, signature)| values(signature, &given)).collect::<Outcome<Vec<_>>>()?;
+        self.code.refuse_verify()?;
         let mut builder = BundleBuilder::new(&targets)?;
         for ((module, signature), own) in kernels.iter().zip(&given_values) {
             // A name that only other kernels have is pinned in those.

@@ -6,6 +6,7 @@ use std::slice;
 
 use wavefit_runtime::driver::Driver;
 
+use super::shared::upload_rows;
 use super::{answer, enter, give, not_null};
 use crate::image::Image;
 use crate::launch::{Launch, Size};
@@ -166,5 +167,19 @@ unsafe extern "C" fn cuLaunchKernel(
         Status::InvalidValue.unless(fits, "the grid or the block is too large along y or z")?;
         // SAFETY: the caller gives the kernel's arguments in one of the two forms.
         unsafe { state.launch(function, &launch) }
+    })
+}
+
+/// `copy` is a `CUDA_MEMCPY2D`, as words. Each side is x, y, a memory type, a host's and a device's address, an array
+/// and a pitch.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuMemcpy2DUnaligned_v2(copy: *const usize) -> Status {
+    in_context("cuMemcpy2DUnaligned_v2", |state| {
+        not_null(copy)?;
+        // SAFETY: the structure has sixteen words, of which a memory type fills only the low half of its own.
+        let (word, kind) = unsafe { (|place| *copy.add(place), |place| *copy.add(place).cast::<c_uint>()) };
+        let is_plain = [0, 1, 7, 8].map(word) == [0; 4] && [2, 9].map(kind) == [1, 2];
+        Status::InvalidValue.unless(is_plain, "the stand-in copies rows only to the device, from their start")?;
+        upload_rows(state, (word(11) as u64, word(13)), (word(3), word(6)), word(14), word(15))
     })
 }

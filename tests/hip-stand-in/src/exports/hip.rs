@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use wavefit_runtime::driver::Driver;
 
+use super::shared::upload_rows;
 use super::{LAST_ERROR, answer, enter};
 use crate::idle::{self, Call};
 use crate::image;
@@ -154,3 +155,19 @@ macro_rules! ext_launch {
 
 ext_launch!(hipExtModuleLaunchKernel);
 ext_launch!(_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j);
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipMemcpy2D(
+    to: u64,
+    to_pitch: usize,
+    from: usize,
+    from_pitch: usize,
+    bytes: usize,
+    rows: usize,
+    kind: c_int,
+) -> Status {
+    enter("hipMemcpy2D", |state| {
+        Status::InvalidValue.unless(kind == 1, "the stand-in copies rows only to the device")?;
+        upload_rows(state, (to, to_pitch), (from, from_pitch), bytes, rows)
+    })
+}

@@ -18,8 +18,8 @@ use crate::state::State;
 use crate::status::{Result, Status};
 
 const DEFAULT_TARGETS: &str = "gfx942:sramecc+:xnack-";
-/// HIP 6.3.
-const DEFAULT_VERSION: i32 = 60_300_000;
+/// HIP 6.4, the first that loads all our kinds of code.
+const DEFAULT_VERSION: i32 = 60_400_000;
 
 /// Made by the first call, as HIP initialises itself.
 static STATE: Mutex<Option<Result<State>>> = Mutex::new(None);

@@ -97,6 +97,22 @@ fn copy(state: &mut State, stream: Option<usize>, pointer: usize, bytes: usize, 
     unsafe { state.transfer(stream.unwrap_or(0), transfer, stream.is_some()) }
 }
 
+/// Each side is an address and a pitch.
+pub(super) fn upload_rows(
+    state: &mut State,
+    to: (u64, usize),
+    from: (usize, usize),
+    bytes: usize,
+    rows: usize,
+) -> Result {
+    Status::InvalidValue
+        .unless([to.1, from.1].iter().all(|pitch| (bytes..1 << 31).contains(pitch)), "a pitch is wrong")?;
+    (0..rows).try_for_each(|row| {
+        let (to, from) = (to.0 + (row * to.1) as u64, from.0 + row * from.1);
+        copy(state, None, from, bytes, Transfer::Upload { to, from, bytes })
+    })
+}
+
 fn function(state: &mut State, module: usize, name: *const c_char) -> Result<usize> {
     not_null(name)?;
     // SAFETY: the caller of the entry point gives a C string.

@@ -18,13 +18,16 @@ fn clang() -> PathBuf {
 
 /// The relocatable object of `kernels.cl`. OpenCL 1.2 marks every kernel as uniform.
 pub fn compile(target: &str) -> Vec<u8> {
-    compile_as("-cl-std=CL1.2", target)
+    compile_as(&["-cl-std=CL1.2"], target)
 }
 
-fn compile_as(standard: &str, target: &str) -> Vec<u8> {
+/// Its code object version is the one that Wavefit emits, unless a flag gives another.
+pub fn compile_as(flags: &[&str], target: &str) -> Vec<u8> {
+    let version = if target.contains("generic") { 6 } else { 5 };
     let output = Command::new(clang())
         .args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={target}"), "-nogpulib", "-O2", "-c", "-o", "-"])
-        .arg(standard)
+        .arg(format!("-mcode-object-version={version}"))
+        .args(flags)
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/common/kernels.cl"))
         .output()
         .expect("these tests need clang; `scripts/setup --tests` installs it");
@@ -38,7 +41,7 @@ pub fn code_object(target: &str) -> Vec<u8> {
 
 /// The kernels without the mark, so that they may have short blocks.
 pub fn unmarked_code_object(target: &str) -> Vec<u8> {
-    wavefit_amdgpu::link(&[&compile_as("-cl-std=CL2.0", target)]).unwrap()
+    wavefit_amdgpu::link(&[&compile_as(&["-cl-std=CL2.0"], target)]).unwrap()
 }
 
 /// The arguments of `scale`, as they lie in the kernarg segment.

@@ -4,7 +4,8 @@ use wavefit::{Pass, Shape, Target};
 
 use crate::{Choices, Configuration};
 
-const MAIN_TARGETS: [&str; 7] = ["gfx942", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"];
+const MAIN_TARGETS: [&str; 10] =
+    ["gfx942", "gfx90a", "gfx950", "gfx803", "gfx900", "gfx1010", "gfx1030", "gfx1100", "gfx1201", "gfx1250"];
 
 pub(super) fn configurations(choices: &mut Choices) -> Vec<Configuration> {
     let mut configurations = Vec::new();
@@ -21,7 +22,7 @@ pub(super) fn configurations(choices: &mut Choices) -> Vec<Configuration> {
 
 fn configuration(choices: &mut Choices) -> Configuration {
     let mut targets: Vec<_> =
-        Target::amd_gpus().map(|target| (if MAIN_TARGETS.contains(&target.name()) { 20 } else { 1 }, target)).collect();
+        Target::amd_gpus().map(|target| (if MAIN_TARGETS.contains(&target.name()) { 15 } else { 1 }, target)).collect();
     targets
         .sort_by_key(|(_, target)| MAIN_TARGETS.iter().position(|&name| name == target.name()).unwrap_or(usize::MAX));
     let mut configuration = Configuration::new(choices.weighted(&targets));

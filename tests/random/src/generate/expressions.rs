@@ -3,10 +3,11 @@
 use wavefit::Scalar;
 use wavefit_ir::op::Class;
 
+use super::arithmetic::Arithmetic;
 use super::scope::{Binding, Leaves, Scope};
 use super::values::{literal, whole_number};
 use super::{Generator, when};
-use crate::Feature;
+use crate::{Feature, Kind};
 
 type TypedRule<'c> = fn(&mut Generator<'c>, Scalar) -> String;
 
@@ -24,21 +25,13 @@ pub(super) fn without_negative_zero(text: String, ty: Scalar) -> String {
     if ty.is_float() { format!("({text} + 0.0)") } else { text }
 }
 
-/// The operators that take two values of this type and give one.
-pub(super) fn operators(ty: Scalar) -> &'static [&'static str] {
-    match ty {
-        Scalar::Bool => &["^", "&", "|"],
-        _ if ty.is_integer() => &["+", "-", "*", "^", "&", "|", "+", "-", "*", "/", "%", "<<", ">>"],
-        _ if ty.is_storage_only() => &[],
-        _ => &["+", "-", "*", "+", "-", "*", "+", "*", "/", "/", "%"],
-    }
-}
-
 impl<'c> Generator<'c> {
     pub(super) fn expression(&mut self, ty: Scalar) -> String {
         let Scope { leaves, depth_left, .. } = self.scope;
         let (deeper, is_bool) = (depth_left > 0, ty == Scalar::Bool);
-        let is = |class: Class| deeper && class.admits(ty);
+        // Under fast math a float is only moved, or made of whole numbers.
+        let computes = deeper && !(ty.is_float() && self.arithmetic == Arithmetic::Fast);
+        let is = |class: Class| computes && class.admits(ty);
         let (in_kernel, reads) = (self.scope.in_kernel(), leaves >= Leaves::Streams);
         let has_arguments = in_kernel && leaves >= Leaves::Arguments;
         // Leaves are rare at the top, or most expressions would be one.
@@ -47,9 +40,10 @@ impl<'c> Generator<'c> {
             (leaf, |this, ty| literal(this.value(ty))),
             (when(reads, 8 * leaf), Self::variable),
             (when(has_arguments, 2 * leaf), Self::scalar_argument),
+            (when(reads, self.new_input_weight() * leaf), Self::new_input),
             (when(reads && self.scope.in_task(), 6 * leaf), Self::stream_load),
             (when(deeper && leaves == Leaves::Anything, 10), Self::load),
-            (when(deeper && leaves > Leaves::Literals, 1), Self::constant),
+            (when(computes && leaves > Leaves::Literals, 1), Self::constant),
             (when(reads && !self.scope.block.is_empty(), leaf), Self::position_in_block),
             (when(is(Class::Ordered), if is_bool { 6 } else { 30 }), Self::binary),
             (when(deeper && is_bool, 40), |this, _| this.comparison()),
@@ -59,10 +53,12 @@ impl<'c> Generator<'c> {
             (when(is(Class::Ordered), 8), Self::unary),
             (when(is(Class::Number), 5), Self::extreme),
             (when(is(Class::Float), 4), Self::float_function),
-            (when(deeper && (ty.is_float() || is(Class::Unsigned)), 2), Self::reinterpretation),
+            (when(computes && (ty.is_float() || is(Class::Unsigned)), 2), Self::reinterpretation),
             (when(is(Class::Integer) && has_arguments, 5), Self::division_by_argument),
             (when(is(Class::Integer), 6), Self::bit_field),
-            (when(deeper && self.may_call(), 2), Self::call_expression),
+            (when(deeper && self.has_idioms(ty), 5), Self::idiom),
+            (when(deeper && Class::Float.admits(ty) && self.arithmetic != Arithmetic::Strict, 10), Self::exact_product),
+            (when(deeper && self.choices.kind() == Kind::Program && self.may_call(), 2), Self::call_expression),
         ];
         self.scope.depth_left = depth_left.saturating_sub(1);
         let text = self.part(|this| this.choices.weighted(&rules)(this, ty));
@@ -148,8 +144,19 @@ impl<'c> Generator<'c> {
     }
 
     fn binary(&mut self, ty: Scalar) -> String {
-        let operator = self.choices.pick(operators(ty));
+        let operator = self.choices.pick(self.arithmetic.operators(ty));
         format!("({} {operator} {})", self.expression(ty), self.right_operand(operator, ty))
+    }
+
+    /// The float idioms have products.
+    pub(super) fn has_idioms(&self, ty: Scalar) -> bool {
+        ty.is_integer() || (Class::Float.admits(ty) && self.arithmetic == Arithmetic::Strict)
+    }
+
+    /// Even `bf16` holds it and its sum exactly. No factor is negative, so no zero is.
+    fn exact_product(&mut self, ty: Scalar) -> String {
+        let [a, b, c] = [(); 3].map(|()| format!("({} as {ty})", self.below(15, Scalar::U32, Leaves::Anything)));
+        format!("({a} * {b} + {c})")
     }
 
     fn division_by_argument(&mut self, ty: Scalar) -> String {

@@ -5,16 +5,25 @@
 //! a zero that won a tie. Parameters, constants and functions are added when something first needs them, so they go
 //! when shrinking removes their last use.
 
+mod arithmetic;
 mod arrays;
 mod atomics;
 mod blocks;
 mod configuration;
 mod expressions;
+mod formulas;
+mod fragments;
 mod functions;
+mod idioms;
 mod indices;
+mod matrices;
+mod nests;
+mod products;
 mod ranges;
 mod reports;
+mod rounded;
 mod scope;
+mod slices;
 mod statements;
 mod tasks;
 mod values;
@@ -26,7 +35,8 @@ use wavefit::{Constant, Scalar};
 use wavefit_ir::interpret::Argument;
 use wavefit_ir::op::Class;
 
-use crate::{Appended, Case, Choices, Feature, KERNEL, Launch};
+use crate::{Appended, Case, Choices, Configuration, Feature, KERNEL, Kind, Launch};
+use arithmetic::Arithmetic;
 use arrays::Global;
 use functions::Function;
 use scope::{Dim, Scope};
@@ -37,6 +47,7 @@ type Rule<'c> = fn(&mut Generator<'c>) -> String;
 
 struct Generator<'c> {
     choices: &'c mut Choices,
+    arithmetic: Arithmetic,
     scope: Scope,
     features: BTreeSet<Feature>,
     /// Most values are of these types, so that they meet without a cast and arrays can overlap.
@@ -49,6 +60,10 @@ struct Generator<'c> {
     constants: Vec<(String, Scalar)>,
     functions: Vec<Function>,
     scalars: Vec<(String, Constant)>,
+    /// The constants that values are compared with, which the data should then hold.
+    landmarks: Vec<Constant>,
+    /// The types of a formula's arrays, and the seeds of their values.
+    inputs: Vec<(Scalar, u64)>,
     sizes: Vec<Dim>,
     globals: Vec<Global>,
     /// Pairs of a list and its counter, as places in `globals`.
@@ -58,15 +73,23 @@ struct Generator<'c> {
 /// The case that these decisions stand for.
 pub fn generate(choices: &mut Choices) -> Case {
     let mut configurations = configuration::configurations(choices);
-    // After a dense launch, the code that was picked for it is there to be wrongly used again.
-    let layouts = choices.weighted::<&[Layout]>(&[
-        (9, &[Layout::Dense]),
-        (9, &[Layout::Varied]),
-        (2, &[Layout::Dense, Layout::Varied]),
-    ]);
+    match choices.kind() {
+        Kind::Nest => return nest(choices, configurations),
+        Kind::Fragment => return fragment(choices, configurations),
+        Kind::Product => return product(choices, configurations),
+        Kind::View => {
+            let (source, launch) = slices::view_kernel(choices);
+            let features = [Feature::Views].into();
+            return Case { source: indent(&source), launches: vec![launch], configurations, features };
+        }
+        Kind::Program | Kind::Formula | Kind::Rounded => {}
+    }
+    let strict = when(choices.kind() != Kind::Rounded, 8);
+    let arithmetic = choices.weighted(&[(strict, Arithmetic::Strict), (2, Arithmetic::Fused), (2, Arithmetic::Fast)]);
     let mut generator = Generator {
         favourite_types: [(); 2].map(|()| values::any_type(choices, Class::Any)),
         choices,
+        arithmetic,
         scope: Scope::default(),
         features: BTreeSet::new(),
         names: 0,
@@ -76,26 +99,81 @@ pub fn generate(choices: &mut Choices) -> Case {
         constants: Vec::new(),
         functions: Vec::new(),
         scalars: Vec::new(),
+        landmarks: Vec::new(),
+        inputs: Vec::new(),
         sizes: Vec::new(),
         globals: Vec::new(),
         lists: Vec::new(),
     };
-    let (results, body) = generator.kernel_body();
-
-    generator.note_if(layouts.len() > 1, Feature::SecondLaunch);
-    let (mut parameters, launches): (Vec<_>, Vec<_>) = layouts.iter().map(|&layout| generator.launch(layout)).unzip();
-    let kernel = format!("kernel {KERNEL}({}){results} {{\n{body}}}\n", parameters.remove(0));
+    let alone = |(kernel, launch)| (kernel, vec![launch]);
+    let (kernel, launches) = match generator.choices.kind() {
+        Kind::Program => generator.program(),
+        Kind::Formula => alone(generator.formula_kernel()),
+        Kind::Rounded => alone(generator.rounded_kernel()),
+        Kind::Nest | Kind::Fragment | Kind::Product | Kind::View => unreachable!("these have generators of their own"),
+    };
     // Items may come in any order.
     let place = generator.choices.within(0..=generator.items.len());
     generator.items.insert(place, kernel);
 
+    let source = indent(&generator.items.concat());
     for configuration in &mut configurations {
+        // These ranges are mostly too small for a mapping to be wanted. The text decides, as no choice is left.
+        configuration.options.forced_mapping = Some(source.len() as u32 / 2).filter(|_| source.len().is_multiple_of(2));
         configuration.options.checked |= generator.features.contains(&Feature::IndexOutOfBounds);
+        configuration.options.fuse = arithmetic != Arithmetic::Strict;
+        configuration.options.fast_math = arithmetic == Arithmetic::Fast;
     }
-    Case { source: indent(&generator.items.concat()), launches, configurations, features: generator.features }
+    Case { source, launches, configurations, features: generator.features }
+}
+
+fn nest(choices: &mut Choices, mut configurations: Vec<Configuration>) -> Case {
+    let reorders = choices.percent(65);
+    for Configuration { options, .. } in &mut configurations {
+        options.forced_mapping = choices
+            .percent(85)
+            .then(|| choices.weighted(&[(1, 3), (2, 31)]))
+            .map(|most| choices.within(0..=most) as u32);
+        // A check that stays keeps a loop from being mapped.
+        options.checked &= choices.percent(25);
+        (options.reorder, options.fuse) = (reorders, reorders);
+    }
+    let (kernel, launch) = nests::nest_kernel(choices, reorders);
+    Case { source: indent(&kernel), launches: vec![launch], configurations, features: [Feature::Nest].into() }
+}
+
+fn fragment(choices: &mut Choices, configurations: Vec<Configuration>) -> Case {
+    let names_wave_size = choices.percent(50);
+    let (kernel, launch) = fragments::fragment_kernel(choices, names_wave_size);
+    let features = [Feature::Fragments].into_iter().chain(names_wave_size.then_some(Feature::BlockOfWaves)).collect();
+    Case { source: indent(&kernel), launches: vec![launch], configurations, features }
+}
+
+fn product(choices: &mut Choices, mut configurations: Vec<Configuration>) -> Case {
+    for Configuration { options, .. } in &mut configurations {
+        // The tiles of matrix instructions come first.
+        options.forced_mapping = choices.percent(85).then(|| choices.within(0..=4) as u32);
+        (options.reorder, options.fuse, options.fast_math) = (true, true, choices.percent(50));
+        options.checked = false;
+    }
+    let (kernel, launch) = products::product_kernel(choices);
+    Case { source: indent(&kernel), launches: vec![launch], configurations, features: [Feature::Nest].into() }
 }
 
 impl Generator<'_> {
+    fn program(&mut self) -> (String, Vec<Launch>) {
+        // After a dense launch, the code that was picked for it is there to be wrongly used again.
+        let layouts = self.choices.weighted::<&[Layout]>(&[
+            (9, &[Layout::Dense]),
+            (9, &[Layout::Varied]),
+            (2, &[Layout::Dense, Layout::Varied]),
+        ]);
+        let (results, body) = self.kernel_body();
+        self.note_if(layouts.len() > 1, Feature::SecondLaunch);
+        let (mut parameters, launches): (Vec<_>, Vec<_>) = layouts.iter().map(|&layout| self.launch(layout)).unzip();
+        (format!("kernel {KERNEL}({}){results} {{\n{body}}}\n", parameters.remove(0)), launches)
+    }
+
     /// The text of the kernel's result types, and its statements.
     fn kernel_body(&mut self) -> (String, String) {
         let results = self.several(15, 3, |this| this.ty(Class::Any));
@@ -114,11 +192,11 @@ impl Generator<'_> {
 
     /// The text of the kernel's parameters, and a launch.
     fn launch(&mut self, layout: Layout) -> (String, Launch) {
-        let Memory { views, buffers } = views::lay_out(&self.globals, layout, &mut self.features);
+        let Memory { views, buffers } = views::lay_out(&self.globals, layout, self.arithmetic, &mut self.features);
         let (parameters, arguments): (Vec<_>, Vec<_>) = self.parameters(&views).into_iter().unzip();
         let view = |global: usize| views[global].own.clone();
         let appended = self.lists.iter().map(|&(list, count)| Appended { list: view(list), count: view(count) });
-        (parameters.join(", "), Launch { arguments, buffers, appended: appended.collect() })
+        (parameters.join(", "), Launch { arguments, buffers, appended: appended.collect(), ..Launch::default() })
     }
 
     /// Each parameter's text and argument.

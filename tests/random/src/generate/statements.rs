@@ -4,7 +4,7 @@ use wavefit::Scalar;
 use wavefit_ir::op::Class;
 
 use super::arrays::{Access, Array};
-use super::expressions::{convert, operators};
+use super::expressions::convert;
 use super::indices::Place;
 use super::scope::{Binding, Counter, Dim, Leaves, Level, Loop, Together, Variable};
 use super::values::{literal, whole_number};
@@ -73,7 +73,7 @@ impl<'c> Generator<'c> {
         let keep = |this: &mut Self| {
             let variable = this.choices.pick_any(&targets).map(|target| Place { text: target.name, ty: target.ty });
             let Some(place) = variable.or_else(|| this.exclusive_element(ty)) else { return String::new() };
-            let operator = operators(place.ty).first().unwrap_or(&"");
+            let operator = this.arithmetic.operators(place.ty).first().unwrap_or(&"");
             format!("{} {operator}= {};\n", place.text, convert(name.clone(), ty, place.ty))
         };
         self.several(90, 1, keep).concat()
@@ -102,7 +102,7 @@ impl<'c> Generator<'c> {
 
     /// `place = value;` or one of its compound forms.
     pub(super) fn assign(&mut self, place: &str, ty: Scalar) -> String {
-        match self.choices.pick_any(operators(ty)).filter(|_| self.choices.percent(45)) {
+        match self.choices.pick_any(self.arithmetic.operators(ty)).filter(|_| self.choices.percent(45)) {
             Some(operator) => format!("{place} {operator}= {};\n", self.right_operand(operator, ty)),
             None => format!("{place} = {};\n", self.expression(ty)),
         }

@@ -65,7 +65,7 @@ impl Generator<'_> {
     pub(super) fn value(&mut self, ty: Scalar) -> Constant {
         match self.choices.seed() {
             small @ 0..4 => whole_number(ty, small as i64 + 1),
-            seed => random_value(&mut Rng::with_seed(seed), ty, 30),
+            seed => self.arithmetic.admit(random_value(&mut Rng::with_seed(seed), ty, 30)),
         }
     }
 

@@ -7,6 +7,7 @@ use wavefit::Constant;
 use wavefit_ir::interpret::View;
 use wavefit_ir::plan::row_major_strides;
 
+use super::arithmetic::Arithmetic;
 use super::arrays::{Content, Global};
 use super::values::{random_value, whole_number};
 use crate::{Buffer, Choices, Feature};
@@ -63,7 +64,12 @@ struct Group {
     is_interleaved: bool,
 }
 
-pub(super) fn lay_out(globals: &[Global], layout: Layout, features: &mut BTreeSet<Feature>) -> Memory {
+pub(super) fn lay_out(
+    globals: &[Global],
+    layout: Layout,
+    arithmetic: Arithmetic,
+    features: &mut BTreeSet<Feature>,
+) -> Memory {
     let all_dense = layout == Layout::Dense;
     features.extend(all_dense.then_some(Feature::AllDense));
     // Each is as wide as the array's twin, if it has one.
@@ -87,7 +93,7 @@ pub(super) fn lay_out(globals: &[Global], layout: Layout, features: &mut BTreeSe
         });
         views.push(view);
     }
-    let buffers = groups.iter().map(|group| fill(&globals[group.members[0]], group, &views)).collect();
+    let buffers = groups.iter().map(|group| fill(&globals[group.members[0]], group, &views, arithmetic)).collect();
     let views = globals.iter().zip(views).map(|(global, view)| split_twin(global, view, features)).collect();
     Memory { views, buffers }
 }
@@ -183,7 +189,7 @@ fn end(view: &View) -> usize {
 }
 
 /// The buffer ends with its last array, so that the emulator stops even a read past that.
-fn fill(first: &Global, group: &Group, views: &[View]) -> Buffer {
+fn fill(first: &Global, group: &Group, views: &[View], arithmetic: Arithmetic) -> Buffer {
     let length = group.members.iter().map(|&member| end(&views[member])).max().unwrap_or(0);
     let (ty, seed) = (first.array.ty, first.placement.data_seed);
     let mut random = Rng::with_seed(seed);
@@ -192,11 +198,11 @@ fn fill(first: &Global, group: &Group, views: &[View]) -> Buffer {
         Content::Known(number) => whole_number(ty, number),
         _ if seed == 0 => whole_number(ty, place % 100),
         Content::WholeNumbers => whole_number(ty, random.i64(-50..=50)),
-        Content::QuietNans => match random_value(&mut random, ty, odd_chance) {
+        Content::QuietNans => match arithmetic.admit(random_value(&mut random, ty, odd_chance)) {
             value if value.to_f64().is_nan() => Constant::from(f32::NAN).cast(ty),
             value => value,
         },
-        Content::Any | Content::Reserved => random_value(&mut random, ty, odd_chance),
+        Content::Any | Content::Reserved => arithmetic.admit(random_value(&mut random, ty, odd_chance)),
     });
     Buffer::new(ty, values)
 }

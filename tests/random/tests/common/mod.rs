@@ -20,7 +20,7 @@ pub fn case(target: &str, source: &str, buffers: impl Into<Vec<Buffer>>) -> Case
     let arguments = buffers.iter().enumerate().map(whole).collect();
     Case {
         source: source.into(),
-        launches: vec![Launch { arguments, buffers, appended: Vec::new() }],
+        launches: vec![Launch { arguments, buffers, ..Launch::default() }],
         configurations: vec![Configuration::new(target.parse().unwrap())],
         features: BTreeSet::new(),
     }

@@ -1,0 +1,136 @@
+//! Regions, branches and serial loops. What flows through a terminator becomes a phi.
+
+use inkwell::IntPredicate;
+use inkwell::basic_block::BasicBlock;
+use inkwell::values::PhiValue;
+use wavefit_ir::function::{InstId, InstKind, RegionId, ValueId};
+use wavefit_ir::matrix::INSTRUCTIONS;
+use wavefit_ir::op::Op;
+
+use super::{Translator, immediate};
+use crate::llvm::Val;
+
+/// A block that terminators lead to, with a phi for each of their operands.
+#[derive(Clone)]
+pub struct Exit<'c> {
+    pub block: BasicBlock<'c>,
+    phis: Vec<PhiValue<'c>>,
+}
+
+impl<'c> Exit<'c> {
+    fn values(&self) -> Vec<Val<'c>> {
+        self.phis.iter().map(|phi| phi.as_basic_value()).collect()
+    }
+}
+
+impl<'c> Translator<'_, 'c> {
+    pub fn region(&mut self, region: RegionId, yields_to: Option<&Exit<'c>>) {
+        self.function.regions[region].insts.iter().for_each(|&inst| self.inst(inst, yields_to));
+    }
+
+    /// An exit that takes values of the types of `like`.
+    pub fn new_exit(&self, like: &[ValueId]) -> Exit<'c> {
+        let block = self.emit.new_block();
+        Exit { block, phis: like.iter().map(|&value| self.emit.phi(block, self.type_of(value))).collect() }
+    }
+
+    pub fn define(&mut self, ids: &[ValueId], values: &[Val<'c>]) {
+        ids.iter().zip(values).for_each(|(&id, &value)| self.values[id] = Some(value));
+    }
+
+    fn feed(&self, exit: &Exit<'c>, values: &[Val<'c>]) {
+        exit.phis.iter().zip(values).for_each(|(phi, value)| phi.add_incoming(&[(value, self.emit.block())]));
+    }
+
+    fn leave(&self, exit: &Exit<'c>, values: &[Val<'c>]) {
+        self.feed(exit, values);
+        self.emit.jump(exit.block);
+    }
+
+    fn arrive(&mut self, exit: &Exit<'c>, ids: &[ValueId]) {
+        self.emit.enter(exit.block);
+        self.define(ids, &exit.values());
+    }
+
+    pub fn inst(&mut self, inst: InstId, yields_to: Option<&Exit<'c>>) {
+        let function = self.function;
+        let (operands, results) = (function.operands(inst), function.results(inst));
+        self.emit.mark(inst);
+        match function.kind(inst) {
+            InstKind::Op(Op::LoadWide) => self.define(results, &self.load_wide(inst)),
+            InstKind::Op(Op::MatrixMultiply) => {
+                let (instruction, operands) =
+                    (&INSTRUCTIONS[immediate(self.value(operands[0]))], self.all(&operands[1..]));
+                self.define(results, &self.isa.multiply(self.emit, instruction, &operands))
+            }
+            InstKind::Op(Op::LoadMatrices) => {
+                let transposes = immediate(self.value(function.place(inst).2[0])) != 0;
+                self.define(results, &self.isa.load_matrices(self.emit, self.address(inst), transposes))
+            }
+            InstKind::Op(Op::StoreWide) if let Some(load) = self.copied_by(inst) => {
+                self.isa.start_copy(self.emit, self.address(inst), self.address(load))
+            }
+            InstKind::Op(op) => {
+                if op == Op::Barrier && self.thread.copies_async {
+                    self.isa.finish_copies(self.emit);
+                }
+                self.define(results, self.operation(op, inst).as_slice())
+            }
+            InstKind::Local => self.values[results[0]] = Some(self.local_array(results[0], operands)),
+            InstKind::If(then, otherwise) => {
+                let (blocks, merge) = ([self.emit.new_block(), self.emit.new_block()], self.new_exit(results));
+                self.emit.branch(self.value(operands[0]), blocks[0], blocks[1]);
+                for (block, region) in blocks.into_iter().zip([then, otherwise]) {
+                    self.emit.enter(block);
+                    self.region(region, Some(&merge));
+                }
+                self.arrive(&merge, results);
+            }
+            InstKind::For(body) => self.counted_loop(body, operands, results),
+            InstKind::Loop(body) => {
+                let params = &function.regions[body].params;
+                let (head, after) = (self.new_exit(params), self.new_exit(results));
+                self.leave(&head, &self.all(operands));
+                self.arrive(&head, params);
+                self.loop_body(body, &head, &after);
+                self.arrive(&after, results);
+            }
+            InstKind::Yield => self.leave(yields_to.expect("a yield ends a branch"), &self.all(operands)),
+            InstKind::Continue(body) => self.leave(&self.loops[&body][0], &self.all(operands)),
+            InstKind::Break(body) => self.leave(&self.loops[&body][1], &self.all(operands)),
+            InstKind::Return => self.emit.return_void(),
+            InstKind::Unreachable => self.emit.unreachable(),
+            kind @ (InstKind::Call(_)
+            | InstKind::Parallel(_)
+            | InstKind::Map(_)
+            | InstKind::View(_)
+            | InstKind::SelectArray
+            | InstKind::Length(_)
+            | InstKind::Print(_)
+            | InstKind::Assert(_)) => {
+                unreachable!("the passes leave no {kind:?} here")
+            }
+        }
+    }
+
+    fn loop_body(&mut self, body: RegionId, next: &Exit<'c>, after: &Exit<'c>) {
+        self.loops.insert(body, [next.clone(), after.clone()]);
+        self.region(body, None);
+    }
+
+    fn counted_loop(&mut self, body: RegionId, operands: &[ValueId], results: &[ValueId]) {
+        let (emit, params) = (self.emit, &self.function.regions[body].params);
+        let [head, latch, after] = [params, results, results].map(|like: &[ValueId]| self.new_exit(like));
+        self.leave(&head, &self.all(&[&operands[..1], &operands[2..]].concat()));
+        self.arrive(&head, params);
+        let (index, inside) = (self.value(params[0]), emit.new_block());
+        let below = if self.function.ty(params[0]).is_signed() { IntPredicate::SLT } else { IntPredicate::ULT };
+        self.feed(&after, &head.values()[1..]);
+        emit.branch(emit.icmp(below, index, self.value(operands[1])), inside, after.block);
+        emit.enter(inside);
+        self.loop_body(body, &latch, &after);
+        emit.enter(latch.block);
+        self.leave(&head, &[vec![emit.add(index, emit.int_like(index, 1))], latch.values()].concat());
+        self.arrive(&after, results);
+    }
+}
