@@ -31,7 +31,7 @@ def compare(binary: Path, target: Target, kernel: str) -> dict[str, Any]:
         hip_code = hip_peer.Compiler(target, scratch).compile(work, Stopwatch())
         hip = hip_peer.run(hip_code[0].image, work, target, scratch)
         wavefit = wavefit_command.run(binary, work, target, scratch)
-        wavefit_code = wavefit_command.compile_narrow(binary, kernel, target, scratch)
+        wavefit_code = wavefit_command.compile_default(binary, kernel, target, scratch)
         static = {"wavefit": describe(wavefit_code, scratch), "hip": describe(hip_code, scratch)}
     for place, pair in enumerate(zip(_in_order(kernel, wavefit), _in_order(kernel, hip), strict=True)):
         differs = _differences(*pair)

@@ -15,14 +15,13 @@ import machine
 import markdown
 import stand_in
 import tables
-from chart import chart
-from goals import goals
 from records import TARGETS, Target
 from results import Results, TargetResults
-from toolchain import RELEASE, ROOT, example, output
+from toolchain import DEV, RELEASE, ROOT, example, output
 from workloads import SIZES
 
 PEERS = ("hip", "quadrants", "triton")
+PAGE = ROOT / "docs" / "performance.md"
 
 
 def say(text: str) -> None:
@@ -51,23 +50,31 @@ def measure_peer(peer: str, target: Target, rounds: int) -> Any:
         return json.loads((scratch / "result.json").read_text())
 
 
-def measure_compilers(target: Target, rounds: int, results: TargetResults) -> None:
-    say(f"timing wavefit for {target.name}")
-    results.stages_ms = example("time_wavefit", "compile", target.name, rounds)
-    results.compile_ms["wavefit"] = {kernel: stages["total"] for kernel, stages in results.stages_ms.items()}
+def measure_peers(target: Target, rounds: int, results: TargetResults) -> None:
+    """Static figures, and compile times if there are any rounds."""
     for peer in PEERS:
-        say(f"timing {peer} for {target.name}")
+        say(f"compiling with {peer} for {target.name}")
         figures = measure_peer(peer, target, rounds)
         results.static[peer], results.compile_ms[peer] = figures["static"], figures["compile_ms"]
 
 
-def measure_host(binary: Path) -> dict[str, Any]:
+def time_wavefit(*arguments: object) -> Any:
+    return example(RELEASE, "time_wavefit", *arguments)
+
+
+def time_compiling(target: Target, rounds: int, results: TargetResults) -> None:
+    say(f"timing wavefit for {target.name}")
+    results.stages_ms = time_wavefit("compile", target.name, rounds)
+    results.compile_ms["wavefit"] = {kernel: stages["total"] for kernel, stages in results.stages_ms.items()}
+
+
+def measure_host() -> dict[str, Any]:
     say("timing large kernels, the cache and launches")
     return {
-        "scaling": example("time_wavefit", "scaling"),
-        "cache": example("time_wavefit", "cache", binary),
-        "later hits": example("time_wavefit", "later-hits"),
-        "launch": example("time_wavefit", "launch"),
+        "scaling": time_wavefit("scaling"),
+        "cache": time_wavefit("cache", RELEASE / "wavefit"),
+        "later hits": time_wavefit("later-hits"),
+        "launch": time_wavefit("launch"),
     }
 
 
@@ -75,16 +82,21 @@ def print_code_tables(results: Results) -> None:
     parts = []
     for name, target in results.targets.items():
         parts += [f"{name}, executed:", tables.executed_kinds(target), tables.static(name, target)]
-    parts += [tables.static_summary(results), tables.executed(results), tables.per_element(results), goals(results)]
+    parts += [tables.static_summary(results), tables.static_standing(results), tables.executed(results)]
     print("\n\n".join(parts))
 
 
-def write_page(results: Results, rounds: int) -> None:
-    sections = {
-        "goals": goals(results),
-        "executed": f"{tables.executed(results)}\n\n{tables.per_element(results)}",
+def count_sections(results: Results) -> dict[str, str]:
+    return {
+        "executed": tables.executed(results),
+        "static standing": tables.static_standing(results),
         "static summary": tables.static_summary(results),
         "static": "\n\n".join(tables.static(name, target) for name, target in results.targets.items()),
+    }
+
+
+def time_sections(results: Results, rounds: int) -> dict[str, str]:
+    return {
         "compile time": tables.compile_time(results),
         "stages": tables.stages(results),
         "scaling": host_tables.scaling(results.host["scaling"]),
@@ -95,15 +107,12 @@ def write_page(results: Results, rounds: int) -> None:
         "launch": host_tables.launches(results.host["launch"]),
         "machine": machine.describe(rounds),
     }
-    markdown.fill(ROOT / "docs" / "performance.md", sections)
-    (ROOT / "docs" / "performance.svg").write_text(chart(results))
-    print(sections["goals"])
-    say("wrote docs/performance.md and docs/performance.svg")
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__, allow_abbrev=False)
     parser.add_argument("--rounds", type=int, default=3, help="timings behind each compile time; default: 3")
+    parser.add_argument("--counts", action="store_true", help="rewrite only the counts, which need no quiet machine")
     quick = parser.add_argument_group("a quick look at the code")
     quick.add_argument("--quick", action="store_true", help="only print Wavefit's and HIP's counts; write nothing")
     quick.add_argument("--binary", type=Path, help="the `wavefit` command to measure, in place of building one")
@@ -112,6 +121,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.quick and options.counts:
+        parser.error("--counts rewrites the page, and --quick writes nothing")
     if not options.quick and (options.binary or options.target or options.kernel):
         parser.error("--binary, --target and --kernel need --quick, since the page holds whole runs of this tree")
     if options.binary and not options.binary.is_file():
@@ -121,16 +132,23 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    binary = (options.binary or RELEASE / "wavefit").resolve()
+    binary = (options.binary or DEV / "wavefit").resolve()
     kernels = [kernel for kernel in SIZES if kernel in (options.kernel or SIZES)]
     results = Results({name: measure_code(binary, TARGETS[name], kernels) for name in options.target or TARGETS})
     if options.quick:
         print_code_tables(results)
         return
+    rounds = 0 if options.counts else options.rounds
     for name, target in results.targets.items():
-        measure_compilers(TARGETS[name], options.rounds, target)
-    results.host = measure_host(binary)
-    write_page(results, options.rounds)
+        if rounds:
+            time_compiling(TARGETS[name], rounds, target)
+        measure_peers(TARGETS[name], rounds, target)
+    sections = count_sections(results)
+    if rounds:
+        results.host = measure_host()
+        sections |= time_sections(results, rounds)
+    markdown.fill(PAGE, sections)
+    say(f"wrote {PAGE.relative_to(ROOT)}")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@
 # mypy: disable-error-code="import-not-found"
 
 import subprocess
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,8 @@ import wavefit as wf
 import hip_peer
 import triton_kernels
 import triton_plan
+from device_timer import Run
 from workloads import KERNELS, Workload
-
-Run = Callable[[], object]
 
 
 def _in_turn(launches: list[Run]) -> Run:
@@ -53,7 +51,8 @@ def cuda(work: Workload, image: Path) -> Run:
         function, words = module.get_function(call.entry), tuple(map(word, call.arguments))
         return lambda: function(call.grid, call.block, words)
 
-    return _in_turn(list(map(bind, hip_peer.plan(work))))
+    processors = torch.cuda.get_device_properties().multi_processor_count
+    return _in_turn(list(map(bind, hip_peer.plan(work, processors))))
 
 
 def triton(work: Workload) -> Run:

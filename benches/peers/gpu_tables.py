@@ -1,12 +1,14 @@
-"""Puts the results of `on_gpu.py` into docs/performance.md, and prints them."""
+"""Puts the results of `on_gpu.py` into docs/performance.md and its chart, and prints them."""
 
 import argparse
 import json
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
-from markdown import fill, table
+from chart import chart
+from markdown import bullets, fill, table
+from standing import Standing
 from toolchain import ROOT
 
 Kernels = dict[str, Any]
@@ -33,25 +35,31 @@ def _bandwidth(name: str, own: Any, contender: str) -> float:
     return float(moved / own["us"][contender] / 1000)
 
 
-def times(kernels: Kernels) -> str:
-    def cell(own: Any, peer: str) -> str:
-        return f"{own['us'][peer]:,.1f} ({own['us'][peer] / own['us']['wavefit']:.2f})" if peer in own["us"] else ""
+def _standing(kernels: Kernels) -> Standing:
+    def times_of(contender: str) -> dict[str, float]:
+        return {name: own["us"][contender] for name, own in kernels.items() if contender in own["us"]}
 
+    return Standing(times_of("wavefit"), {title: times_of(peer) for peer, title in PEERS.items()})
+
+
+def times(kernels: Kernels) -> str:
+    standing = _standing(kernels)
     rows = [
         [
             name,
             " ".join(f"{size}={length}" for size, length in own["sizes"].items() if size not in ("fences", "columns")),
+            *(f"{own['us'][who]:,.1f}" if who in own["us"] else "" for who in ("wavefit", *PEERS)),
+            f"{standing.speeds[name]:.2f}",
         ]
-        + [f"{own['us']['wavefit']:,.1f}", *(cell(own, peer) for peer in PEERS)]
         for name, own in kernels.items()
     ]
-    rows.append(
-        ["**geometric mean**", "", "", *(f"**{geometric_mean(_ratios(kernels, p).values()):.2f}**" for p in PEERS)]
-    )
-    # Its peers are hundreds of times slower, which would hide all else.
-    others = {name: own for name, own in kernels.items() if name != "histogram"}
-    rows.append(["without histogram", "", "", *(f"{geometric_mean(_ratios(others, p).values()):.2f}" for p in PEERS)])
-    return table(["kernel", "sizes", "Wavefit", *PEERS.values()], rows, text_columns=2)
+    alone = ", ".join(f"{title} {median(_ratios(kernels, peer).values()):.2f}" for peer, title in PEERS.items())
+    summaries = [
+        f"Against the best peer of each kernel: {standing.describe(standing.speeds)}",
+        f"The median against one peer, in the kernels that it has: {alone}.",
+    ]
+    header = ["µs a call", "sizes", "Wavefit", *PEERS.values(), "speed"]
+    return f"{bullets(summaries)}\n\n{table(header, rows, text_columns=2)}"
 
 
 def bandwidths(kernels: Kernels, copy: float) -> str:
@@ -90,6 +98,7 @@ def main() -> None:
     }
     print("\n\n".join(sections.values()))
     fill(ROOT / "docs" / "performance.md", sections)
+    (ROOT / "docs" / "performance.svg").write_text(chart(_standing(results["kernels"]), results["gpu"]))
 
 
 if __name__ == "__main__":

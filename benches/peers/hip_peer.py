@@ -9,11 +9,12 @@ import numpy as np
 
 from records import Launch, Outcome, Target, blocks
 from timing import Stopwatch
-from toolchain import ROOT, example, llvm
+from toolchain import DEV, ROOT, example, llvm
 from workloads import Workload
 
 SOURCES = ROOT / "emulator" / "tests" / "hip"
 BLOCK = 256
+RESIDENT_BLOCKS = 8  # Of one multiprocessor.
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,24 @@ class Call:
     block: tuple[int, int] = (BLOCK, 1)
 
 
-def plan(work: Workload) -> list[Call]:
-    """The host code: what to launch for one call of a kernel."""
+def _striding(entry: str, arguments: list[Any], grid: int) -> Call:
+    """A kernel with a grid-stride loop takes the number of threads last."""
+    return Call(entry, [*arguments, grid * BLOCK], (grid, 1))
+
+
+def plan(work: Workload, processors: int) -> list[Call]:
+    """The host code: what to launch for one call. The grids of the striding kernels were tuned on an H100."""
     name, given = work.kernel, work.arguments
     match name, work.sizes:
         case "fill_exact", _:
             return [Call(name, given, (65536 // BLOCK, 1))]
         case "jacobi", {"h": h, "w": w}:
             return [Call(name, [*given, h, w], (blocks(w - 2, 64), blocks(h - 2, 4)), (64, 4))]
+        case "dot" | "max_abs", {"n": n}:
+            return [_striding(name, [*given, n], blocks(n, 8 * BLOCK))]
+        case "histogram", {"n": n}:
+            # Each block clears and adds up a table, so there are no more than run at once.
+            return [_striding(name, [*given, n], min(blocks(n, 32 * BLOCK), RESIDENT_BLOCKS * processors))]
         case "mandelbrot", {"h": h, "w": w}:
             return [Call(name, [*given, h, w], (blocks(w, 64), blocks(h, 4)), (64, 4))]
         case "spmv", {"rows": rows}:
@@ -46,8 +57,8 @@ def plan(work: Workload) -> list[Call]:
             count, kept = given[2:]
             return [
                 Call("clear_count", [count], (1, 1), (1, 1)),
-                Call("select_above", [*given, n], (blocks(n, BLOCK), 1)),
-                Call("scale_kept", [count, kept], (blocks(n, BLOCK), 1)),
+                Call("select_above", [*given, n], (blocks(n, 16 * BLOCK), 1)),
+                _striding("scale_kept", [count, kept], blocks(n, 16 * BLOCK)),
             ]
         case "rigid_step", {"links": links, "envs": envs}:
             return [Call(name, [*given, envs], (blocks(envs, BLOCK), links))]
@@ -60,6 +71,7 @@ class Compiler:
 
     def __init__(self, target: Target, scratch: Path) -> None:
         self._image = scratch / "kernel.hsaco"
+        self._processors = target.processors
         self._flags = [
             *("-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"),
             *("-O3", "-ffast-math", "-munsafe-fp-atomics"),
@@ -73,7 +85,7 @@ class Compiler:
         with stopwatch.lap():
             llvm("clang", *self._flags, SOURCES / f"{work.kernel}.hip", "-o", self._image)
         image = self._image.read_bytes()
-        return [Launch(image, call.entry, call.grid, call.block) for call in plan(work)]
+        return [Launch(image, call.entry, call.grid, call.block) for call in plan(work, self._processors)]
 
 
 def run(image: bytes, work: Workload, target: Target, scratch: Path) -> Outcome:
@@ -92,9 +104,9 @@ def run(image: bytes, work: Workload, target: Target, scratch: Path) -> Outcome:
 
     launches = [
         {"entry": c.entry, "grid": [*c.grid, 1], "block": [*c.block, 1], "arguments": list(map(encode, c.arguments))}
-        for c in plan(work)
+        for c in plan(work, target.processors)
     ]
     job = {"target": target.name, "code_object": str(code_object), "buffers": files, "launches": launches}
-    executed = example("launch_code_object", stdin=json.dumps(job))
+    executed = example(DEV, "launch_code_object", stdin=json.dumps(job))
     results = [np.fromfile(file, array.dtype).reshape(array.shape) for array, file in zip(arrays, files, strict=True)]
     return Outcome(executed, results)

@@ -1,20 +1,11 @@
 """The tables of Wavefit's own times on the host: large kernels, the cache and launches."""
 
-import math
 from statistics import geometric_mean
 from typing import Any
 
 from markdown import table
 
 OWN_STAGES = ("parse", "passes", "lower", "link")
-
-
-def growth(sizes: list[dict[str, Any]]) -> tuple[float, float]:
-    """The exponents of our own stages' time and of the heap, from the smallest size to the largest. 1 is linear."""
-    small, large = sizes[0], sizes[-1]
-    operations = large["operations"] / small["operations"]
-    time = _own_ms(large) / _own_ms(small)
-    return math.log(time, operations), math.log(large["peak_heap_bytes"] / small["peak_heap_bytes"], operations)
 
 
 def _own_ms(size: dict[str, Any]) -> float:

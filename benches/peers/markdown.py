@@ -1,6 +1,7 @@
 """Markdown tables that also line up in a terminal, and the marked places of a page that hold them."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: in
         return f"| {' | '.join(padded)} |"
 
     return "\n".join(map(line, [header, rule, *rows]))
+
+
+def bullets(items: Sequence[str]) -> str:
+    return "\n".join(textwrap.fill(item, 120, initial_indent="- ", subsequent_indent="  ") for item in items)
 
 
 def fill(page: Path, sections: dict[str, str]) -> None:

@@ -10,7 +10,6 @@ import argparse
 import dataclasses
 import datetime
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,7 +23,7 @@ import triton
 import wavefit as wf
 
 import gpu_contenders as contenders
-from gpu_contenders import Run
+from device_timer import Run, time_in_turn
 from workloads import Sizes, Workload, workload
 
 # Those that stream are many times the L2 cache. `fill_exact` and `group_offsets` cannot fill a GPU.
@@ -54,39 +53,10 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "no hoist": {"without": ("hoist",)},
     "no reduce": {"without": ("reduce",)},
     "no merge": {"without": ("merge",)},
+    "no map": {"without": ("map",)},
 }
-ROUNDS = 9
-CALLS_OF_A_ROUND = 10
-# A call that takes longer is timed singly, and in fewer rounds.
-LONG_CALL_US = 5000
-# Long enough for the host to queue a round behind it, so that no launch waits for Python.
-BLOCKER_CYCLES = 4_000_000
 # Of an array's largest magnitude. An `f32` sum of 2^19 parts, in any order, is itself no closer.
 TOLERANCE = 2e-3
-
-
-def time_calls(run: Run, calls: int) -> float:
-    """Microseconds a call, by the device's events."""
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    torch.cuda._sleep(BLOCKER_CYCLES)
-    start.record()
-    for _ in range(calls):
-        run()
-    end.record()
-    end.synchronize()
-    return float(1000 * start.elapsed_time(end) / calls)
-
-
-def time_in_turn(runs: dict[str, Run]) -> dict[str, float]:
-    for run in runs.values():
-        run()
-    is_long = {name: time_calls(run, 1) > LONG_CALL_US for name, run in runs.items()}
-    samples: dict[str, list[float]] = {name: [] for name in runs}
-    for number in range(ROUNDS):
-        for name, run in runs.items():
-            if not is_long[name] or number < 3:
-                samples[name].append(time_calls(run, 1 if is_long[name] else CALLS_OF_A_ROUND))
-    return {name: statistics.median(times) for name, times in samples.items()}
 
 
 def check(work: Workload, runs: dict[str, Run]) -> None:
@@ -110,9 +80,12 @@ def check(work: Workload, runs: dict[str, Run]) -> None:
             array.copy_(given)
 
 
-def measure(on_host: Workload, image: Path) -> dict[str, Any]:
+def measure(on_host: Workload, image: Path | None) -> dict[str, Any]:
+    """Without the CUDA peer's image, it times Wavefit alone."""
     arguments = [torch.from_numpy(a).cuda() if isinstance(a, np.ndarray) else a for a in on_host.arguments]
     work = dataclasses.replace(on_host, arguments=arguments)
+    if image is None:
+        return {"sizes": work.sizes, "us": time_in_turn({"wavefit": contenders.wavefit(work)})}
     runs = {
         "wavefit": contenders.wavefit(work),
         "cuda": contenders.cuda(work, image),
@@ -149,13 +122,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="the JSON file to write")
     parser.add_argument("--kernel", action="append", choices=FULL_SIZES, help="may repeat; default: all")
+    parser.add_argument("--alone", action="store_true", help="time only Wavefit, as to compare two versions of it")
     options = parser.parse_args()
     names = options.kernel or list(FULL_SIZES)
     wf.set_default_device("cuda")
-    results: dict[str, Any] = {"machine": describe_machine(), "copy_gb_s": copy_bandwidth(), "kernels": {}}
+    results: dict[str, Any] = {
+        "gpu": torch.cuda.get_device_name(),
+        "machine": describe_machine(),
+        "copy_gb_s": copy_bandwidth(),
+        "kernels": {},
+    }
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
         works = pool.map(lambda name: workload(name, FULL_SIZES[name]), names)
-        images = pool.map(lambda name: contenders.compile_cuda(name, Path(scratch)), names)
+        images = pool.map(lambda name: None if options.alone else contenders.compile_cuda(name, Path(scratch)), names)
         # All are made before any is timed, so that the host is quiet then.
         for work, image in list(zip(works, images, strict=True)):
             results["kernels"][work.kernel] = figures = measure(work, image)

@@ -24,7 +24,7 @@ def main(scratch: Path, peer: str, target: str, rounds: int) -> None:
         compiler.start_round()
         for work in works:
             compiler.compile(work, watches[work.kernel])
-    times = {kernel: watch.median_ms for kernel, watch in watches.items()}
+    times = {kernel: watch.median_ms for kernel, watch in watches.items()} if rounds else {}
     # Not on standard output, where the peers print too.
     (scratch / "result.json").write_text(json.dumps({"static": static, "compile_ms": times}))
 

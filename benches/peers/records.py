@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Target:
-    """A GPU. `processors` is HIP's multiprocessor count, from which Quadrants sizes its grids."""
+    """A GPU. `processors` is HIP's multiprocessor count, from which the peers size their grids."""
 
     name: str
     wave_size: int

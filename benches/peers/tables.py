@@ -1,10 +1,11 @@
 """The tables of the comparison with the peers."""
 
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from against_hip import EMULATED_SIZES
-from markdown import table
+from markdown import bullets, table
 from results import NAMES, Results, TargetResults
+from standing import MARGIN
 from workloads import SIZES
 
 STATIC_MEANS = {"instructions": "instructions", "sgprs": "SGPRs", "vgprs": "VGPRs"}
@@ -18,39 +19,35 @@ def _sizes(kernel: str) -> str:
 
 def executed(results: Results) -> str:
     kernels = next(iter(results.targets.values())).kernels
-    header, means = ["kernel", "sizes"], ["**geometric mean**", ""]
+    header, summaries = ["kernel", "sizes"], []
     rows = [[kernel, _sizes(kernel)] for kernel in kernels]
     for name, target in results.targets.items():
-        ratios = target.executed_ratios()
+        standing = target.executed_standing()
         header += [f"{name}: Wavefit", "HIP", "ratio"]
-        means += ["", "", f"**{geometric_mean(ratios.values()):.3f}**"]
+        summaries.append(f"{name}: {standing.describe(standing.costs)}")
         for row, kernel in zip(rows, kernels, strict=True):
             row += [f"{target.executed[compiler][kernel]['instructions']:,}" for compiler in ("wavefit", "hip")]
-            row.append(f"{ratios[kernel]:.2f}")
-    return table(header, [*rows, means], text_columns=2)
+            row.append(f"{standing.costs[kernel]:.2f}")
+    return f"{bullets(summaries)}\n\n{table(header, rows, text_columns=2)}"
 
 
 def executed_kinds(target: TargetResults) -> str:
     """Where the instructions go, for whoever tunes a pass."""
-    kinds = ["scalar", "vector", "memory", "atomics"]
+    kinds = ["scalar", "vector", "memory", "atomics", "segments", "bank_conflicts"]
     ours, theirs = target.executed["wavefit"], target.executed["hip"]
     rows = [[k, *(f"{ours[k][kind]:,} / {theirs[k][kind]:,}" for kind in kinds)] for k in target.kernels]
     return table(["Wavefit / HIP", *kinds], rows)
 
 
-def per_element(results: Results) -> str:
-    figures = [
-        ("saxpy", "instructions", 1, "wave-instructions an element"),
-        ("dot", "atomics", 1024, "global atomics per 1,024 elements"),
-        ("max_abs", "atomics", 1024, "global atomics per 1,024 elements"),
-    ]
+def static_standing(results: Results) -> str:
     rows = []
-    for kernel, figure, elements, title in figures:
-        scale = elements / EMULATED_SIZES[kernel]["n"]
-        runs = [target.executed[c].get(kernel) for target in results.targets.values() for c in ("wavefit", "hip")]
-        if cells := [f"{run[figure] * scale:.4g}" for run in runs if run]:
-            rows.append([f"{kernel}: {title}", *cells])
-    return table(["", *(title for name in results.targets for title in (f"{name}: Wavefit", "HIP"))], rows)
+    for name, target in results.targets.items():
+        for figure, title in STATIC_MEANS.items():
+            standing = target.static_standing(figure)
+            averages = (f"{average(standing.costs.values()):.2f}" for average in (median, geometric_mean))
+            rows.append([name, title, *averages, f"{len(standing.losses)} of {len(target.kernels)}"])
+    header = ["target", "Wavefit over the best peer", "median", "geometric mean", f"losses of more than {MARGIN:.0%}"]
+    return table(header, rows, text_columns=2)
 
 
 def static_summary(results: Results) -> str:
@@ -79,16 +76,17 @@ def static(name: str, target: TargetResults) -> str:
 
 def compile_time(results: Results) -> str:
     kernels = next(iter(results.targets.values())).kernels
-    header, means, factors = ["ms"], ["**geometric mean**"], ["over Wavefit's"]
+    header, medians, summaries = ["ms"], ["**median**"], []
     rows = [[kernel] for kernel in kernels]
     for name, target in results.targets.items():
+        standing = target.compile_standing()
+        summaries.append(f"{name}, the best peer's time over Wavefit's: {standing.describe(standing.speeds)}")
         for compiler, times in target.compile_ms.items():
             header.append(f"{name}: Wavefit" if compiler == "wavefit" else NAMES[compiler])
-            means.append(f"**{target.compile_mean(compiler):.1f}**")
-            factors.append(f"{target.compile_mean(compiler) / target.compile_mean('wavefit'):.1f}")
+            medians.append(f"**{median(times.values()):.1f}**")
             for row, kernel in zip(rows, kernels, strict=True):
                 row.append(f"{times[kernel]:.1f}")
-    return table(header, [*rows, means, factors])
+    return f"{bullets(summaries)}\n\n{table(header, [*rows, medians])}"
 
 
 def stages(results: Results) -> str:

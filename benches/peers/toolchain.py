@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
-RELEASE = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
+BUILDS = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+# Every profile generates the same code, so only the host's times need a release build.
+DEV, RELEASE = BUILDS / "debug", BUILDS / "release"
 
 
 def output(*command: object, stdin: str = "", variables: dict[str, str] | None = None) -> str:
@@ -36,6 +38,6 @@ def llvm(tool: str, *arguments: object) -> str:
     return output(llvm_bin() / tool, *arguments)
 
 
-def example(name: str, *arguments: object, stdin: str = "") -> Any:
+def example(build: Path, name: str, *arguments: object, stdin: str = "") -> Any:
     """Runs one of the Rust programs of this folder, and returns the JSON that it printed."""
-    return json.loads(output(RELEASE / "examples" / name, *arguments, stdin=stdin))
+    return json.loads(output(build / "examples" / name, *arguments, stdin=stdin))

@@ -48,9 +48,11 @@ def max_abs(x, peak, n, BLOCK: tl.constexpr):
 
 @triton.jit
 def histogram(pixels, counts, n, BLOCK: tl.constexpr):
-    i = elements(BLOCK)
-    live = i < n
-    tl.atomic_add(counts + tl.load(pixels + i, live).to(tl.int32), 1, live, sem="relaxed")
+    table = tl.zeros([256], tl.int32)
+    for start in range(tl.program_id(0) * BLOCK, n, tl.num_programs(0) * BLOCK):
+        i = start + tl.arange(0, BLOCK)
+        table += tl.histogram(tl.load(pixels + i, i < n).to(tl.int32), 256, mask=i < n)
+    tl.atomic_add(counts + tl.arange(0, 256), table, sem="relaxed")
 
 
 @triton.jit

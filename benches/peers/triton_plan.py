@@ -8,6 +8,7 @@ from workloads import Workload
 
 WIDE = 1024  # Elements a program where the kernel streams a million, so that each lane loads 16 bytes at once.
 NARROW = 256  # Where it loops, or has too few elements to fill the device otherwise.
+MOST_TABLES = 4096  # Programs of the histogram, each of which adds a whole table to the result.
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ def plan(work: Workload) -> list[Call]:
             return [Call(name, given, (65536 // WIDE,), WIDE)]
         case "jacobi", {"h": h, "w": w}:
             return [Call(name, [*given, w], (blocks(w - 2, WIDE), h - 2), WIDE)]
+        case "max_abs", {"n": n}:
+            # With fewer elements, the programs queue for their atomics.
+            return [Call(name, [*given, n], (blocks(n, 2 * WIDE),), 2 * WIDE)]
+        case "histogram", {"n": n}:
+            return [Call(name, [*given, n], (min(blocks(n, 4 * WIDE), MOST_TABLES),), 4 * WIDE)]
         case "mandelbrot", {"h": h, "w": w}:
             # One wave, so that the test of the loop needs no barrier.
             return [Call(name, [*given, h, w], (blocks(w, 64), h), 64, waves=1)]
@@ -45,8 +51,8 @@ def plan(work: Workload) -> list[Call]:
             count, kept = given[2:]
             return [
                 Call("clear_count", [count], (1,), 1, waves=1),
-                Call("select_above", [*given, n], (blocks(n, WIDE),), WIDE),
-                Call("scale_kept", [count, kept], (blocks(n, WIDE),), WIDE),
+                Call("select_above", [*given, n], (blocks(n, 2 * WIDE),), 2 * WIDE),
+                Call("scale_kept", [count, kept], (blocks(n, 4 * WIDE),), 4 * WIDE, waves=8),
             ]
         case "rigid_step", {"links": links, "envs": envs}:
             return [Call(name, [*given, envs], (blocks(envs, NARROW), links), NARROW)]

@@ -23,17 +23,17 @@ def _parameters(kernel: str) -> list[str]:
     return re.findall(r"(\w+):", signature)
 
 
-def compile_narrow(binary: Path, kernel: str, target: Target, scratch: Path) -> list[Launch]:
-    """The code for the sizes of `sizes.json` with one iteration a thread, which is how the HIP kernels are written."""
+def compile_default(binary: Path, kernel: str, target: Target, scratch: Path) -> list[Launch]:
+    """The code that a launch with the sizes of `sizes.json` would pick."""
     path = scratch / "wavefit.hsaco"
     sizes = [f"{name}={length}" for name, length in SIZES[kernel].items()]
-    report = _call(binary, "compile", kernel, "--target", target.name, "--width", 1, "-o", path, *sizes)
+    report = _call(binary, "compile", kernel, "--target", target.name, "-o", path, *sizes)
     image = path.read_bytes()
     return [Launch(image, task["symbol"], tuple(task["grid"] or ()), tuple(task["block"])) for task in report["tasks"]]
 
 
 def run(binary: Path, work: Workload, target: Target, scratch: Path) -> Outcome:
-    """Runs the kernel on the emulator, at the default width."""
+    """Runs the kernel on the emulator."""
     bindings, arrays = [], {}
     for name, argument in zip(_parameters(work.kernel), work.arguments, strict=True):
         if isinstance(argument, np.ndarray):
