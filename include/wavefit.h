@@ -29,6 +29,7 @@ typedef struct wavefit_builder wavefit_builder;
 typedef struct wavefit_options wavefit_options;
 typedef struct wavefit_bundle wavefit_bundle;
 typedef struct wavefit_kernel wavefit_kernel;
+typedef struct wavefit_algorithms wavefit_algorithms;
 typedef struct wavefit_profile wavefit_profile;
 
 /* ---- The library and its errors ---- */
@@ -136,6 +137,9 @@ wavefit_status wavefit_array_borrow(const wavefit_device *device, uint64_t addre
 /* Any view within the same memory, from offset elements after the array's first. strides may be NULL, for row-major. */
 wavefit_status wavefit_array_view(const wavefit_array *array, ptrdiff_t offset, size_t rank, const size_t *shape,
                                   const ptrdiff_t *strides, wavefit_array **view);
+/* The view of its bytes as another type. If that has another width, the last axis must have no gaps, and gets as long
+ * as its bytes allow. */
+wavefit_status wavefit_array_reinterpret(const wavefit_array *array, wavefit_type type, wavefit_array **view);
 void wavefit_array_free(wavefit_array *array);
 wavefit_type wavefit_array_type(const wavefit_array *array);
 size_t wavefit_array_rank(const wavefit_array *array);
@@ -183,7 +187,8 @@ wavefit_status wavefit_event_is_done(const wavefit_event *event, int *done);
 wavefit_status wavefit_event_seconds(const wavefit_event *start, const wavefit_event *end, double *seconds);
 
 /* Between these two, the stream's launches and copies are recorded and not run. Scalar arguments are fixed in the
- * graph. What would make the host wait, as a kernel's print does, is an error. */
+ * graph. What would make the host wait, as a kernel's print does, is an error. A kernel whose loop ends on the device
+ * may be recorded, and each replay then waits for that loop. */
 wavefit_status wavefit_stream_begin_capture(const wavefit_stream *stream);
 wavefit_status wavefit_stream_end_capture(const wavefit_stream *stream, wavefit_graph **graph);
 wavefit_status wavefit_graph_launch(const wavefit_graph *graph, const wavefit_stream *stream);
@@ -197,6 +202,10 @@ void wavefit_module_free(wavefit_module *module);
 /* Writes it in the kernel language, as snprintf would: at most capacity bytes, of which the last is a NUL. length is
  * that of the whole text, without the NUL. to may be NULL if capacity is 0. */
 wavefit_status wavefit_module_text(const wavefit_module *module, char *to, size_t capacity, size_t *length);
+/* Likewise, with each statement's place in the source, which parsing keeps. */
+wavefit_status wavefit_module_text_with_places(const wavefit_module *module, char *to, size_t capacity, size_t *length);
+/* Adds LLVM bitcode that defines external functions, for the targets of its kind. Messages call it name. */
+wavefit_status wavefit_module_link(wavefit_module *module, const char *name, const void *bitcode, size_t length);
 
 wavefit_status wavefit_options_create(wavefit_options **options);
 void wavefit_options_free(wavefit_options *options);
@@ -232,6 +241,7 @@ typedef struct wavefit_parameter {
     wavefit_type type; /* Its own, or that of its elements. */
     int32_t writable;
     size_t rank; /* 0 for a scalar. */
+    int32_t is_array;
 } wavefit_parameter;
 
 void wavefit_kernel_free(wavefit_kernel *kernel);
@@ -253,6 +263,34 @@ wavefit_status wavefit_kernel_set_printer(wavefit_kernel *kernel, wavefit_printe
 wavefit_status wavefit_kernel_launch(const wavefit_kernel *kernel, const wavefit_stream *stream,
                                      const wavefit_value *arguments, size_t argument_count, wavefit_value *results,
                                      size_t result_count);
+
+/* ---- Algorithms on whole arrays of one axis. Without the feature "jit", these give WAVEFIT_UNAVAILABLE. ----
+ *
+ * Each compiles what it needs once, and makes the host wait for nothing. stream may be NULL, for the default one. */
+
+typedef int32_t wavefit_reduction;
+enum { WAVEFIT_SUM = 1, WAVEFIT_MIN = 2, WAVEFIT_MAX = 3 };
+typedef int32_t wavefit_order;
+enum { WAVEFIT_ASCENDING = 1, WAVEFIT_DESCENDING = 2 };
+
+wavefit_status wavefit_algorithms_create(const wavefit_device *device, wavefit_algorithms **algorithms);
+void wavefit_algorithms_free(wavefit_algorithms *algorithms);
+/* Combines all of x into the one element of result, in the type of that. */
+wavefit_status wavefit_algorithms_reduce(const wavefit_algorithms *algorithms, const wavefit_stream *stream,
+                                         wavefit_reduction how, const wavefit_array *x, const wavefit_array *result);
+/* y[i] combines x[0] to x[i], or to x[i - 1]. y may be x. */
+wavefit_status wavefit_algorithms_scan(const wavefit_algorithms *algorithms, const wavefit_stream *stream,
+                                       wavefit_reduction how, const wavefit_array *x, const wavefit_array *y);
+wavefit_status wavefit_algorithms_exclusive_scan(const wavefit_algorithms *algorithms, const wavefit_stream *stream,
+                                                 wavefit_reduction how, const wavefit_array *x, const wavefit_array *y);
+/* Copies the values whose bool flags are set to the start of y, as far as that has room. The one i64 of count gets how
+ * many are set. */
+wavefit_status wavefit_algorithms_select(const wavefit_algorithms *algorithms, const wavefit_stream *stream,
+                                         const wavefit_array *x, const wavefit_array *flags, const wavefit_array *y,
+                                         const wavefit_array *count);
+/* A stable sort in place. Each value moves with its key, and values may be NULL. */
+wavefit_status wavefit_algorithms_sort(const wavefit_algorithms *algorithms, const wavefit_stream *stream,
+                                       wavefit_order order, const wavefit_array *keys, const wavefit_array *values);
 
 /* ---- Profiles ---- */
 
@@ -288,6 +326,22 @@ wavefit_status wavefit_builder_begin_kernel(wavefit_builder *builder, const char
 wavefit_status wavefit_builder_begin_function(wavefit_builder *builder, const char *name);
 /* Ends either, and gives the function. */
 wavefit_id wavefit_builder_end_function(wavefit_builder *builder);
+/* Ends a device function that has only its signature, as the function symbol of the bitcode that wavefit_module_link
+ * adds. It takes scalars, and arrays of rank 0 as pointers. A pure one's result follows from its arguments. */
+wavefit_id wavefit_builder_end_external(wavefit_builder *builder, const char *symbol, int is_pure);
+
+/* Types that this builder's parameters, results, arrays and views can have, laid out as in C. A launch passes a value
+ * of one as its scalars, and an array with one more axis: that of a vector's components, or of a struct's bytes. */
+wavefit_type wavefit_builder_vector_type(wavefit_builder *builder, wavefit_type element, size_t components);
+wavefit_type wavefit_builder_struct_type(wavefit_builder *builder, const char *name, const char *const *field_names,
+                                         const wavefit_type *field_types, size_t count);
+/* A vector of its components, or a struct of its fields. With none it is zero, and one scalar fills a vector. */
+wavefit_id wavefit_builder_compose(wavefit_builder *builder, wavefit_type type, const wavefit_id *members,
+                                   size_t count);
+/* A struct's field, by its constant place, or a vector's component. Of an array, it is the array of those. */
+wavefit_id wavefit_builder_member(wavefit_builder *builder, wavefit_id whole, wavefit_id index);
+/* A struct or a vector with one of them replaced. */
+wavefit_id wavefit_builder_with_member(wavefit_builder *builder, wavefit_id whole, wavefit_id index, wavefit_id member);
 
 /* A file of the DSL's user. Its text may be empty. */
 wavefit_id wavefit_builder_source(wavefit_builder *builder, const char *file_name, const char *text);
@@ -315,11 +369,18 @@ wavefit_status wavefit_builder_fragment_result(wavefit_builder *builder, wavefit
 wavefit_id wavefit_builder_integer(wavefit_builder *builder, wavefit_type type, int64_t number);
 /* The number, rounded to a float type. */
 wavefit_id wavefit_builder_float(wavefit_builder *builder, wavefit_type type, double number);
-/* Arrays of constant shape: a thread's own, of zeros, and a block's, which starts undefined. */
+/* An array of zeros, and a block's, which starts undefined. In a parallel loop the first is a thread's own, and shapes
+ * are constant or follow from pinned arguments. Outside one it is a temporary, which such loops may write. */
 wavefit_id wavefit_builder_private_array(wavefit_builder *builder, const char *name, wavefit_type type,
                                          const wavefit_id *dims, size_t rank);
 wavefit_id wavefit_builder_shared_array(wavefit_builder *builder, const char *name, wavefit_type type,
                                         const wavefit_id *dims, size_t rank);
+/* A kernel's temporary that starts undefined. */
+wavefit_id wavefit_builder_temporary_array(wavefit_builder *builder, const char *name, wavefit_type type,
+                                           const wavefit_id *dims, size_t rank);
+/* A read-only array of constants, which are given in row-major order. */
+wavefit_id wavefit_builder_table(wavefit_builder *builder, const char *name, wavefit_type type, const wavefit_id *dims,
+                                 size_t rank, const wavefit_id *elements, size_t count);
 /* A variable has the type of its first value. The name is for messages. */
 wavefit_id wavefit_builder_variable(wavefit_builder *builder, const char *name, wavefit_id initial);
 wavefit_id wavefit_builder_get(wavefit_builder *builder, wavefit_id variable);
@@ -336,6 +397,10 @@ wavefit_id wavefit_builder_length(wavefit_builder *builder, wavefit_id array, si
 wavefit_id wavefit_builder_view(wavefit_builder *builder, wavefit_id array, const wavefit_id *starts,
                                 const wavefit_id *ends, size_t count);
 
+/* The bytes of an array of scalars as another type. For a scalar the last axis gets as long as its bytes allow; for a
+ * vector or a struct it holds one. */
+wavefit_id wavefit_builder_reinterpret(wavefit_builder *builder, wavefit_id array, wavefit_type type);
+
 /* wavefit_builder_end closes each of the next five. */
 wavefit_status wavefit_builder_begin_if(wavefit_builder *builder, wavefit_id condition);
 wavefit_status wavefit_builder_begin_else(wavefit_builder *builder);
@@ -345,9 +410,9 @@ wavefit_id wavefit_builder_begin_for(wavefit_builder *builder, wavefit_id start,
 wavefit_id wavefit_builder_begin_loop(wavefit_builder *builder);
 /* starts, ends and indices have rank items, and indices gets an i64 for each axis. block fixes the threads of a block,
  * with a number for each axis or one for the last; with none, Wavefit chooses. grid caps the blocks, unless it is 0. */
-wavefit_status wavefit_builder_begin_parallel(wavefit_builder *builder, const wavefit_id *starts, const wavefit_id *ends,
-                                              size_t rank, const wavefit_id *block, size_t block_count, wavefit_id grid,
-                                              wavefit_id *indices);
+wavefit_status wavefit_builder_begin_parallel(wavefit_builder *builder, const wavefit_id *starts,
+                                              const wavefit_id *ends, size_t rank, const wavefit_id *block,
+                                              size_t block_count, wavefit_id grid, wavefit_id *indices);
 wavefit_status wavefit_builder_end(wavefit_builder *builder);
 /* The innermost open loop of any kind, for the next two. */
 wavefit_id wavefit_builder_innermost_loop(wavefit_builder *builder);
@@ -365,12 +430,13 @@ wavefit_status wavefit_builder_begin_map(wavefit_builder *builder, const wavefit
 wavefit_id wavefit_builder_end_map(wavefit_builder *builder, wavefit_id element);
 
 /* Each {} in the text takes a value. */
-wavefit_status wavefit_builder_print(wavefit_builder *builder, const char *text, const wavefit_id *values, size_t count);
+wavefit_status wavefit_builder_print(wavefit_builder *builder, const char *text, const wavefit_id *values,
+                                     size_t count);
 wavefit_status wavefit_builder_assert(wavefit_builder *builder, wavefit_id condition, const char *text,
                                       const wavefit_id *values, size_t count);
 
-/* The operators and built-in functions of the kernel language follow. Those of arithmetic take fragments too, by
- * elements. They are generated from the table of operations. */
+/* The operators and built-in functions of the kernel language follow. Those of arithmetic take vectors and fragments
+ * too, by elements. They are generated from the table of operations. */
 /* The operations begin. */
 /* a + b. Integers wrap. */
 wavefit_id wavefit_builder_add(wavefit_builder *builder, wavefit_id a, wavefit_id b);

@@ -147,6 +147,7 @@ conversions! {
         RunError::Array(error) => Error::Array(error),
         RunError::Device(error) => Error::device(error, None),
         RunError::Task(error, location) => Error::device(error, location),
+        RunError::Replay(error) => error.downcast_ref::<Error>().expect("only this crate makes replays").clone(),
     };
 }
 

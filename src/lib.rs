@@ -27,6 +27,8 @@
 
 #![deny(unsafe_code)]
 
+#[cfg(feature = "jit")]
+mod algorithms;
 mod bundle;
 mod code;
 mod code_source;
@@ -42,6 +44,8 @@ mod transposed;
 #[cfg(feature = "jit")]
 mod verify;
 
+#[cfg(feature = "jit")]
+pub use algorithms::{Algorithms, Order, Reduction};
 pub use bundle::*;
 pub use code::TaskCode;
 pub use error::{Error, Result};
@@ -57,8 +61,10 @@ pub use wavefit_compiler::settings;
 pub use wavefit_compiler::{CompileError, Options, Pass, Stages};
 pub use wavefit_ir::plan::Shape;
 pub use wavefit_ir::{ArgumentError, Error as KernelError, ErrorKind as KernelErrorKind, Result as KernelResult};
-pub use wavefit_ir::{Builder, Callee, Loop, Module, ParallelRange, Slice, Value, Variable};
-pub use wavefit_ir::{Constant, Dim, Fragment, Location, Parameter, Scalar, Signature, Source, Type, Warning};
+pub use wavefit_ir::{ArrayKind, Builder, Callee, Effects, Loop, Module, ParallelRange, Slice, Value, Variable};
+pub use wavefit_ir::{
+    Constant, Dim, Field, Fragment, Location, Parameter, Scalar, Signature, Source, Struct, Type, Vector, Warning,
+};
 pub use wavefit_targets::{Target, TargetError};
 
 #[cfg(doctest)]

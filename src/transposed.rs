@@ -4,6 +4,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use wavefit_compiler::{AxisOrder, Inlined, Program};
+use wavefit_ir::plan::Provider;
 use wavefit_ir::{ErrorKind, Given};
 
 use crate::{Argument, Array, Constant, Kernel, Module, Observer, Options, Result, Stages, Stream};
@@ -26,7 +27,10 @@ impl Transposed {
         let has_axes = plan.signature.parameters.iter().any(|parameter| parameter.dims.len() > 1);
         // A loop that reports is not mapped, and the room for its prints is set on one kernel.
         let is_quiet = plan.tasks.iter().all(|task| task.reports.is_empty());
-        let may_gain = has_axes && is_quiet && !options.without.contains(&crate::Pass::Map);
+        // Bytes are viewed as another type along the last axis as the caller has it.
+        let has_aliases =
+            plan.provided.iter().any(|own| matches!(own.provider, Provider::Alias(_) | Provider::Field(_)));
+        let may_gain = has_axes && is_quiet && !has_aliases && !options.without.contains(&crate::Pass::Map);
         let kernel = may_gain.then(|| Inlined::new(module, &plan.signature.kernel))?.ok()?;
         Some(Box::new(Transposed { kernel, options: options.clone(), kernels: Mutex::default() }))
     }

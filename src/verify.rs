@@ -23,8 +23,11 @@ pub(crate) fn rehearsal_device(device: &Device) -> Result<Arc<dyn Driver>> {
     Ok(Arc::clone(&device.driver))
 }
 
-/// A task that collapses an array's last axes has it dense.
+/// A task that collapses an array's last axes has it dense, and one of rank 0 has an axis there.
 fn with_rank(mut view: View, rank: usize) -> View {
+    if view.shape.is_empty() {
+        (view.shape, view.strides) = (vec![1], vec![0]);
+    }
     if rank < view.shape.len() {
         let merged = view.shape.drain(rank - 1..).product();
         view.shape.push(merged);

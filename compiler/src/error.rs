@@ -16,6 +16,9 @@ pub enum CompileError {
     #[error("math on NVIDIA GPUs needs CUDA's libdevice.10.bc; set WAVEFIT_LIBDEVICE to it (tried {})", tried.join(", "))]
     #[non_exhaustive]
     NoLibdevice { tried: Vec<String> },
+    #[error("{message}")]
+    #[non_exhaustive]
+    External { message: String },
     #[error("LLVM cannot compile the kernel: {message}")]
     #[non_exhaustive]
     Llvm { message: String },

@@ -2,7 +2,7 @@
 
 use wavefit_ir::function::{Function, InstKind, Space};
 use wavefit_ir::plan::Task;
-use wavefit_ir::{ErrorKind, Module, Result};
+use wavefit_ir::{ErrorKind, Result};
 use wavefit_targets::Target;
 
 use crate::thread::Thread;
@@ -12,13 +12,8 @@ use crate::traits::Traits;
 const KERNARG_BYTES: usize = 4096;
 
 /// Checks what is known before any variant is compiled.
-pub fn check_task(module: &Module, task: &Task, code: &Function, target: Target, traits: Traits) -> Result<()> {
+pub fn check_task(task: &Task, code: &Function, target: Target, traits: Traits) -> Result<()> {
     let at_task = |kind: ErrorKind| kind.at(task.location.as_ref());
-    if let Some(range) = task.range.as_ref().filter(|_| module.cooperation(code, code.body).waves) {
-        // Code for any wave size needs whole waves at the largest.
-        let wave_size = traits.wave_size.unwrap_or(64);
-        ErrorKind::check_whole_waves(range.block.iter().product(), wave_size).map_err(at_task)?;
-    }
     let is_shared = |&value: &_| code.array(value).is_some_and(|array| array.space == Space::Shared);
     let shared = code.values().map(|(value, _)| value).filter(is_shared);
     let (bytes, limit) = (shared.map(|array| code.array_bytes(array)).sum::<u64>(), traits.shared_bytes);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use hashbrown::{HashMap, HashSet};
 use wavefit_cache::{Cache, Key, KeyBuilder};
+use wavefit_ir::external::Externals;
 use wavefit_ir::function::Function;
 use wavefit_ir::interpret::Liberties;
 use wavefit_ir::plan::{KernelArgument, Plan, Variant};
@@ -28,21 +29,25 @@ struct Prepared {
     target: Target,
     backend: Box<dyn Backend>,
     options: Options,
+    externals: Arc<Externals>,
 }
 
 /// A kernel that needs no module any more, and can be prepared again.
 #[derive(Debug)]
-pub struct Inlined(Function);
+pub struct Inlined(Function, Arc<Externals>);
 
 impl Inlined {
     /// The kernel with its calls inlined.
     pub fn new(module: &Module, kernel: &str) -> Result<Inlined, Error> {
-        Ok(Inlined(transform::inline_calls(module, module.kernel(kernel)?, &[], None)?))
+        Ok(Inlined(
+            transform::inline_calls(module, module.kernel(kernel)?, &[], None)?,
+            module.externals().clone().into(),
+        ))
     }
 
     /// The program that takes some arrays with their axes in another order.
     pub fn transposed(&self, target: Target, options: &Options, orders: &[AxisOrder]) -> Result<Program, Error> {
-        Program::prepare(&Module::new(), &self.0, target, (options, orders), &mut |_, _| {})
+        Program::prepare(&Module::new(), (&self.0, Arc::clone(&self.1)), target, (options, orders), &mut |_, _| {})
     }
 }
 
@@ -130,12 +135,18 @@ impl Program {
         settings: (&Options, &[AxisOrder]),
         mut observe: impl FnMut(&'static str, &Function),
     ) -> Result<Program, Error> {
-        Program::prepare(module, module.kernel(kernel)?, target, settings, &mut observe)
+        Program::prepare(
+            module,
+            (module.kernel(kernel)?, module.externals().clone().into()),
+            target,
+            settings,
+            &mut observe,
+        )
     }
 
     fn prepare(
         module: &Module,
-        kernel: &Function,
+        (kernel, externals): (&Function, Arc<Externals>),
         target: Target,
         (options, orders): (&Options, &[AxisOrder]),
         observe: Observer<'_>,
@@ -143,12 +154,12 @@ impl Program {
         let backend = llvm::backend_for(target, options)?;
         let (mut plan, mut tasks) = kernel::divide(module, kernel, (options, orders), backend.traits(), observe)?;
         for (task, code) in plan.tasks.iter().zip(&tasks) {
-            limits::check_task(module, task, &code.function, target, backend.traits())?;
+            limits::check_task(task, &code.function, target, backend.traits())?;
         }
         if options.runs(Pass::Map) {
             mapping::map_loops(module, (&mut plan, &mut tasks), options, backend.traits(), observe)?;
         }
-        Ok(Program(Arc::new(Prepared { plan, tasks, target, backend, options: options.clone() })))
+        Ok(Program(Arc::new(Prepared { plan, tasks, target, backend, options: options.clone(), externals })))
     }
 
     /// A valid kernel with asserts for the errors that machine code does not show, if it might make any.
@@ -160,7 +171,8 @@ impl Program {
         }
         let backend = llvm::backend_for(target, options)?;
         let (plan, tasks) = kernel::divide(module, &kernel, (options, &[]), backend.traits(), &mut |_, _| {})?;
-        Ok(Some(Program(Arc::new(Prepared { plan, tasks, target, backend, options: options.clone() }))))
+        let (options, externals) = (options.clone(), module.externals().clone().into());
+        Ok(Some(Program(Arc::new(Prepared { plan, tasks, target, backend, options, externals }))))
     }
 
     /// The source of the instructions at these offsets in a variant's code for an AMD GPU, where it can be told.
@@ -236,10 +248,10 @@ impl Program {
         variants: &[(usize, Variant)],
         mut observe: impl FnMut(&'static str, &Function),
     ) -> Result<Vec<Thread>, Error> {
-        let Prepared { plan, tasks, backend, options, .. } = &*self.0;
+        let Prepared { plan, tasks, backend, options, externals, .. } = &*self.0;
         let one = |(&(task, variant), symbol): (&(usize, Variant), String)| {
-            let job =
-                Job { task: &tasks[task], planned: &plan.tasks[task], variant, traits: backend.traits(), options };
+            let (planned, guesses, traits) = (&plan.tasks[task], plan.guesses, backend.traits());
+            let job = Job { task: &tasks[task], planned, guesses, externals, variant, traits, options };
             let thread = specialise(&job, symbol, &mut observe)?;
             limits::check_arguments(&thread)?;
             Ok(thread)
@@ -308,6 +320,12 @@ impl Program {
         key.field(&env!("WAVEFIT_BUILD_DIGEST"))
             .field(&options)
             .field(&thread.to_string())
+            .field(
+                &thread
+                    .externals
+                    .as_deref()
+                    .map(|all| (&all.functions, Vec::from_iter(all.libraries.iter().map(|own| &own.1)))),
+            )
             .field(&(restricted, thread.is_coarse, thread.has_no_aliases, thread.copies_async, thread.least_waves))
             .build()
     }

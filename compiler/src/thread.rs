@@ -5,8 +5,10 @@
 //! and no `print`, `assert`, block operation or dimension is left.
 
 use std::fmt;
+use std::sync::Arc;
 
 use wavefit_ir::Printed;
+use wavefit_ir::external::Externals;
 use wavefit_ir::function::Function;
 use wavefit_ir::plan::KernelArgument;
 
@@ -29,6 +31,8 @@ pub struct Thread {
     pub copies_async: bool,
     /// The waves that each SIMD must have room for, if its registers are to be limited.
     pub least_waves: Option<u32>,
+    /// The module's external functions, if it calls any.
+    pub externals: Option<Arc<Externals>>,
 }
 
 /// How a parameter is passed.

@@ -79,7 +79,7 @@ pub enum ErrorKind {
     )]
     #[non_exhaustive]
     PartialBlock { axis: usize, extent: u64, block: u32 },
-    #[error("a block of {threads} threads is no whole number of {wave_size}-lane waves, as wave operations need")]
+    #[error("a block of {threads} threads is no whole number of {wave_size}-lane waves, as fragments need")]
     #[non_exhaustive]
     PartialWave { threads: u32, wave_size: u32 },
     #[error(transparent)]

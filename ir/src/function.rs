@@ -7,6 +7,8 @@
 //! An array is a value too. It is a parameter, the result of [`InstKind::Local`] or a [view](crate::views), and never flows
 //! through a terminator. The compiler resolves views first of all, and from then on each access names its array.
 
+use std::sync::Arc;
+
 use cranelift_entity::{EntityList, ListPool, PrimaryMap, SecondaryMap, entity_impl};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -63,6 +65,7 @@ impl From<Type> for ValueData {
         match ty {
             Type::Scalar(ty) => ValueData::Scalar(ty),
             Type::Fragment(fragment) => ValueData::Fragment(fragment),
+            Type::Vector(_) | Type::Struct(_) => unreachable!("the builder takes a `{ty}` apart"),
         }
     }
 }
@@ -76,12 +79,27 @@ pub enum Space {
     Shared,
     /// One for each thread.
     Private,
+    /// In global memory, where the launch provides it and no caller does.
+    Provided(Provision),
     /// Wherever the arrays live that it is a view of.
     View,
     /// In thread IR, global memory from an address on. It has no shape, and its one index counts elements.
     Global,
     /// As that, but memory that no other thread sees.
     Owned,
+}
+
+/// What a launch provides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provision {
+    /// Memory of its own, with unspecified contents.
+    Temporary,
+    /// The array's constant contents.
+    Table,
+    /// The bytes of the array that is its declaration's first operand.
+    Alias,
+    /// As that, but no byte is accessed both through it and through that array or its other fields.
+    Field,
 }
 
 /// An array's name and type. Its strides are no part of it: they come with each launch.
@@ -91,13 +109,22 @@ pub struct Array {
     pub name: String,
     /// The type of its elements.
     pub element: Scalar,
-    /// Its dimensions: `i64` constants, or sizes of the function. A view has `false` for each, and
-    /// [`InstKind::Length`] gives them.
+    /// Its dimensions: `i64` constants, sizes of the function, or operands of its declaration. A view has `false` for
+    /// each, and [`InstKind::Length`] gives them.
     pub dims: Values,
     /// Where it lives.
     pub space: Space,
     /// Whether it may be written.
     pub mutable: bool,
+    /// The bits of a constant table's elements, in row-major order.
+    pub contents: Option<Arc<[u64]>>,
+}
+
+impl Array {
+    /// One that may be written.
+    pub fn new(name: impl Into<String>, element: Scalar, dims: &[ValueId], space: Space) -> Array {
+        Array { name: name.into(), element, dims: dims.into(), space, mutable: true, contents: None }
+    }
 }
 
 /// What an instruction does.
@@ -105,12 +132,15 @@ pub struct Array {
 pub enum InstKind {
     /// An operation of the table.
     Op(Op),
-    /// Declares the array that is its result. A private one is zeroed here. An owned one takes its address.
+    /// Declares the array that is its result. A private one is zeroed here. An owned one takes its address, and an alias
+    /// its array. The other operands are the dimensions that are no constants.
     Local,
     /// Makes a view of the array that is its first operand. The others are the numbers of the view's parts, as `i64`.
     View(Axes),
     /// Gives its second operand if the first holds, and else its third. Those are arrays.
     SelectArray,
+    /// Makes a view of its operand's bytes, with the result's type. The last axis is as long as those bytes allow.
+    Reinterpret,
     /// The length of an axis of the view that is its operand.
     Length(u32),
     /// Calls an earlier device function.
@@ -173,7 +203,7 @@ impl InstKind {
 
     /// Whether it makes a view, or asks for the length of one.
     pub fn is_on_views(self) -> bool {
-        matches!(self, InstKind::View(_) | InstKind::SelectArray | InstKind::Length(_))
+        matches!(self, InstKind::View(_) | InstKind::SelectArray | InstKind::Reinterpret | InstKind::Length(_))
     }
 
     /// Whether it is an operation on fragments, or a map.
@@ -502,6 +532,7 @@ impl Function {
     pub fn fold(&mut self, op: Op, operands: &[ValueId], ty: Scalar) -> Option<ValueId> {
         match (op, operands) {
             (Op::Cast, &[value]) if self.ty(value) == ty => return Some(value),
+            (Op::Load, &[table, ref indices @ ..]) => return Some(self.intern(self.entry(table, indices)?)),
             _ if op.effect() != Effect::Pure => return None,
             (Op::Select, &[condition, a, b]) => return Some(if self.constant(condition)?.bits() != 0 { a } else { b }),
             _ => {}
@@ -510,12 +541,40 @@ impl Function {
         Some(self.intern(eval::evaluate(op, &constants?, ty)?))
     }
 
-    /// Changes what an instruction does and takes.
+    /// The element of a constant table at constant indices that are within it.
+    fn entry(&self, table: ValueId, indices: &[ValueId]) -> Option<Constant> {
+        let (contents, dims) = (self.array(table)?.contents.as_ref()?, self.dims(table));
+        let mut position = 0;
+        for (axis, &index) in indices.iter().enumerate() {
+            // In thread IR it has no shape.
+            let length =
+                dims.get(axis).map_or(Some(contents.len() as u64), |&dim| self.constant(dim).map(Constant::bits))?;
+            position =
+                position * length + u64::try_from(self.constant(index)?.integer()).ok().filter(|&own| own < length)?;
+        }
+        Some(Constant::from_bits(self.ty(table), *contents.get(position as usize)?))
+    }
+
+    /// Declares an array at the end of a region. An alias comes with the array whose bytes it has.
+    pub fn declare(&mut self, region: RegionId, array: ValueId, base: Option<ValueId>, at: Option<&Location>) {
+        let varying = self.dims(array).iter().copied().filter(|&dim| self.constant(dim).is_none());
+        self.append(region, InstKind::Local, &Values::from_iter(base.into_iter().chain(varying)), &[array], at);
+    }
+
+    /// Changes what an instruction does and takes. A declared array's dimensions follow their operands.
     pub fn rewrite(&mut self, inst: InstId, kind: InstKind, operands: &[ValueId]) {
+        let mut operands = Values::from(operands);
+        if kind == InstKind::Local {
+            let old = Values::from(self.operands(inst));
+            for dim in self.array_mut(self.results(inst)[0]).into_iter().flat_map(|array| &mut array.dims) {
+                *dim = old.iter().position(|own| own == dim).map_or(*dim, |place| operands[place]);
+            }
+            operands.retain(|own| self.constant(*own).is_none());
+        }
         let data = &mut self.insts[inst];
         data.kind = kind;
         data.operands.clear(&mut self.lists);
-        data.operands = EntityList::from_slice(operands, &mut self.lists);
+        data.operands = EntityList::from_slice(&operands, &mut self.lists);
     }
 
     /// Changes what an instruction defines.

@@ -8,10 +8,12 @@
 
 #![forbid(unsafe_code)]
 
+mod aggregate;
 mod builder;
 mod constant;
 mod error;
 pub mod eval;
+pub mod external;
 pub mod float;
 pub mod function;
 pub mod interpret;
@@ -33,9 +35,11 @@ mod types;
 pub mod verify;
 pub mod views;
 
-pub use builder::{Builder, Loop, ParallelRange, Slice, Value, Variable};
+pub use aggregate::{Field, Struct, Vector};
+pub use builder::{ArrayKind, Builder, Loop, ParallelRange, Slice, Value, Variable};
 pub use constant::Constant;
 pub use error::{Error, ErrorKind, Result};
+pub use external::Effects;
 pub use message::Message;
 pub use module::{Callee, Module};
 pub use print::Printed;

@@ -18,6 +18,12 @@ pub const LOCAL_ARRAY_BYTES: usize = 16 << 20;
 pub const FRAGMENT_SIDE: usize = 256;
 /// Its elements. No wave has registers for more.
 pub const FRAGMENT_ELEMENTS: usize = 128 * 128;
+/// The components of a vector.
+pub const COMPONENTS: usize = 64;
+/// The scalars of a struct, with those of its vectors and its structs.
+pub const STRUCT_SCALARS: usize = 1024;
+/// The elements of a constant table.
+pub const TABLE_ELEMENTS: usize = 1 << 20;
 /// The values of one `print` or `assert`.
 pub const MESSAGE_VALUES: usize = 120;
 /// The interpreter's steps that working out one `const` may take.

@@ -1,9 +1,9 @@
 //! The text of a `print` or an `assert`.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use crate::views::Part;
-use crate::{Constant, ErrorKind};
+use crate::{Constant, ErrorKind, Scalar, Type};
 
 /// A text with holes for values. It is displayed as the string literal that makes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +46,13 @@ impl Message {
         Message { pieces: start.iter().map(|&piece| piece.into()).chain(rest).collect() }
     }
 
+    /// What is said of a slice whose bytes are viewed as a wider type. Its hole is the slice's start.
+    pub fn misaligned(array: &str, ty: Scalar) -> Message {
+        Message {
+            pieces: vec![format!("`{array}` starts at the index "), format!(", which is not aligned for `{ty}`")],
+        }
+    }
+
     /// What is said when a call gives an array another size than the function's signature needs.
     /// Its holes are the size given and the size needed.
     pub fn size_mismatch(function: &str, parameter: &str, axis: usize) -> Message {
@@ -53,9 +60,21 @@ impl Message {
         Message { pieces: vec![start, format!(" elements on axis {axis}, where "), " are needed".into()] }
     }
 
-    /// The text around its holes.
-    pub fn pieces(&self) -> &[String] {
-        &self.pieces
+    /// Makes a hole one for each scalar of a type, as in `Body({}, ({}, {}))`.
+    pub(crate) fn expand(&mut self, hole: usize, ty: Type) {
+        let members = ty.members();
+        if members.is_empty() {
+            return;
+        }
+        self.pieces[hole] += &if let Type::Struct(own) = ty { format!("{own}(") } else { "(".into() };
+        self.pieces[hole + 1].insert(0, ')');
+        self.pieces.splice(hole + 1..hole + 1, vec![", ".to_owned(); members.len() - 1]);
+        members.into_iter().enumerate().rev().for_each(|(place, member)| self.expand(hole + place, member));
+    }
+
+    /// The template that it is read from.
+    pub fn template(&self) -> String {
+        Vec::from_iter(self.pieces.iter().map(|piece| piece.replace('{', "{{").replace('}', "}}"))).join("{}")
     }
 
     /// What a failed `assert` with this message says.
@@ -82,17 +101,6 @@ impl Message {
 
 impl fmt::Display for Message {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_char('"')?;
-        for (index, piece) in self.pieces.iter().enumerate() {
-            out.write_str(if index == 0 { "" } else { "{}" })?;
-            for character in piece.chars() {
-                match character {
-                    '{' | '}' => write!(out, "{character}{character}")?,
-                    '"' | '\\' | '\n' | '\r' | '\t' | '\0' => write!(out, "{}", character.escape_debug())?,
-                    _ => out.write_char(character)?,
-                }
-            }
-        }
-        out.write_char('"')
+        out.write_str(&crate::print::quoted(&self.template()))
     }
 }

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use cranelift_entity::PrimaryMap;
 use hashbrown::HashMap;
 
+use crate::builder::Interface;
+use crate::external::Externals;
 use crate::function::{FuncId, Function};
 use crate::verify::{self, Summary};
 use crate::{Builder, ErrorKind, Result, Signature, Source, parse, print};
@@ -16,12 +18,14 @@ pub(crate) fn new_owner() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-/// Kernels and the device functions that they call, all verified. It is displayed in the kernel language.
+/// Kernels and the device functions that they call, all verified. It is displayed in the kernel language, and
+/// with `{:#}` each statement has its place in the source.
 #[derive(Debug)]
 pub struct Module {
     pub(crate) owner: u64,
-    functions: PrimaryMap<FuncId, (Function, Summary)>,
+    functions: PrimaryMap<FuncId, (Function, Summary, Interface)>,
     names: HashMap<String, FuncId>,
+    pub(crate) externals: Externals,
 }
 
 /// A finished function of a [`Module`], for [`Builder::call`].
@@ -34,7 +38,12 @@ pub struct Callee {
 impl Module {
     /// A module with nothing in it.
     pub fn new() -> Module {
-        Module { owner: new_owner(), functions: PrimaryMap::new(), names: HashMap::new() }
+        Module {
+            owner: new_owner(),
+            functions: PrimaryMap::new(),
+            names: HashMap::new(),
+            externals: Externals::default(),
+        }
     }
 
     /// Reads a text in the kernel language. Messages call the file `name`.
@@ -53,6 +62,18 @@ impl Module {
     /// Starts a device function. It joins the module at [`Builder::finish`].
     pub fn build_function(&mut self, name: &str) -> Builder<'_> {
         Builder::new(self, Function::new(name.into(), false))
+    }
+
+    /// Adds LLVM bitcode in which to find [external functions](Builder::finish_external). Messages call it `name`.
+    ///
+    /// Kernels take only the bitcode that is for their kind of target, so a module may have some for each.
+    pub fn link(&mut self, name: &str, bitcode: &[u8]) {
+        self.externals.libraries.push((name.into(), bitcode.into()));
+    }
+
+    #[doc(hidden)]
+    pub fn externals(&self) -> &Externals {
+        &self.externals
     }
 
     /// The names of the kernels.
@@ -77,25 +98,33 @@ impl Module {
     }
 
     pub(crate) fn functions(&self) -> impl Iterator<Item = (FuncId, &Function)> {
-        self.functions.iter().map(|(id, (function, _))| (id, function))
+        self.functions.iter().map(|(id, (function, ..))| (id, function))
     }
 
     pub(crate) fn summary(&self, id: FuncId) -> Option<&Summary> {
-        self.functions.get(id).map(|(_, summary)| summary)
+        self.functions.get(id).map(|(_, summary, _)| summary)
+    }
+
+    pub(crate) fn interface(&self, id: FuncId) -> &Interface {
+        &self.functions[id].2
+    }
+
+    pub(crate) fn next_id(&self) -> FuncId {
+        self.functions.next_key()
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<Callee> {
         self.names.get(name).map(|&id| Callee { owner: self.owner, id })
     }
 
-    pub(crate) fn add(&mut self, function: Function) -> Result<Callee> {
+    pub(crate) fn add(&mut self, function: Function, interface: Interface) -> Result<Callee> {
         if self.names.contains_key(&function.name) {
             return Err(ErrorKind::Duplicate { name: function.name }.at(function.location.as_ref()));
         }
         let summary = verify::verify(self, &function)?;
         summary.check_limits(&function)?;
         self.names.insert(function.name.clone(), self.functions.next_key());
-        Ok(Callee { owner: self.owner, id: self.functions.push((function, summary)) })
+        Ok(Callee { owner: self.owner, id: self.functions.push((function, summary, interface)) })
     }
 }
 

@@ -8,18 +8,19 @@ use std::fmt::{self, Display, Formatter, Write};
 use cranelift_entity::SecondaryMap;
 use hashbrown::{HashMap, HashSet};
 
-use crate::function::{FuncId, Function, InstId, InstKind, NO_GRID_CAP, RegionId, Space, ValueId};
+use crate::external::{Effects, External};
+use crate::function::{FuncId, Function, InstId, InstKind, NO_GRID_CAP, Provision, RegionId, Space, ValueId};
 use crate::op::{Op, Syntax};
 use crate::signature::array_type;
 use crate::views::Part;
-use crate::{Constant, Module, Scalar, Type, parse};
+use crate::{Constant, Location, Module, Scalar, Type, parse};
 
 /// A function that calls none, displayed in the kernel language. Thread IR has forms that the parser does not take.
 pub struct Printed<'a>(pub &'a Function);
 
 impl Display for Printed<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        Printer::new(self.0, &HashMap::new(), out).function(&self.0.name)
+        Printer::new(self.0, &HashMap::new(), out).function(&self.0.name, None)
     }
 }
 
@@ -30,14 +31,15 @@ pub(crate) fn print_module(module: &Module, out: &mut Formatter<'_>) -> fmt::Res
         let hides = |name: &str| {
             Op::builtin(name).is_some()
                 || parse::from_bits_type(name).is_some()
+                || Type::named(name).is_some_and(Type::is_aggregate)
                 || parse::SPECIAL_FUNCTIONS.contains(&name)
         };
-        let mut name = function.name.clone();
+        let (mut name, external) = (function.name.clone(), module.externals.get(id));
         while !function.is_kernel && (hides(&name) || (name != function.name && module.named(&name).is_some())) {
             name.push('_');
         }
         out.write_str(if names.is_empty() { "" } else { "\n" })?;
-        Printer::new(function, &names, out).function(&name)?;
+        Printer::new(function, &names, out).function(&name, external)?;
         names.insert(id, name);
     }
     Ok(())
@@ -63,11 +65,20 @@ fn literal(constant: Constant) -> String {
     }
 }
 
+/// A text as a string literal.
+pub(crate) fn quoted(text: &str) -> String {
+    let escape = |character: char| match character {
+        '"' | '\\' | '\n' | '\r' | '\t' | '\0' => character.escape_debug().to_string(),
+        _ => character.to_string(),
+    };
+    format!("\"{}\"", String::from_iter(text.chars().map(escape)))
+}
+
 fn zero(ty: Type) -> String {
     let element = literal(Constant::from_bits(ty.element(), 0));
     match ty {
-        Type::Scalar(_) => element,
         Type::Fragment(fragment) => format!("fragment_splat({element}, {})", join(fragment.shape())),
+        _ => element,
     }
 }
 
@@ -83,15 +94,28 @@ struct Printer<'a, 'f> {
     /// The loops around the current line, each with its body.
     loops: Vec<(RegionId, InstId)>,
     depth: usize,
+    /// The source of the lines that are written next.
+    place: Option<&'a Location>,
 }
 
 impl<'a, 'f> Printer<'a, 'f> {
     fn new(function: &'a Function, callees: &'a HashMap<FuncId, String>, out: &'a mut Formatter<'f>) -> Self {
         let (names, taken, labelled) = (SecondaryMap::new(), HashSet::new(), HashSet::new());
-        Printer { function, callees, out, names, taken, numbered: 0, labelled, loops: Vec::new(), depth: 0 }
+        Printer {
+            function,
+            callees,
+            out,
+            names,
+            taken,
+            numbered: 0,
+            labelled,
+            loops: Vec::new(),
+            depth: 0,
+            place: function.location.as_ref(),
+        }
     }
 
-    fn function(&mut self, name: &str) -> fmt::Result {
+    fn function(&mut self, name: &str, external: Option<&External>) -> fmt::Result {
         let function = self.function;
         function.inputs().for_each(|input| self.name_as(input.value, &input.name));
         for local in function.all_insts().filter(|&inst| function.kind(inst) == InstKind::Local) {
@@ -104,6 +128,11 @@ impl<'a, 'f> Printer<'a, 'f> {
             join(function.params.iter().map(|param| format!("{}: {}", self.names[param.value], self.ty(param.value))));
         let results =
             if function.results.is_empty() { String::new() } else { format!(" -> {}", tuple(function.results.iter())) };
+        if let Some(External { symbol, effects, .. }) = external {
+            let pure = if *effects == Effects::Pure { "pure " } else { "" };
+            let symbol = if symbol == name { String::new() } else { format!(" = {}", quoted(symbol)) };
+            return self.line(format_args!("extern {pure}fn {name}({params}){results}{symbol};"));
+        }
         self.line(format_args!("{} {name}({params}){results} {{", if function.is_kernel { "kernel" } else { "fn" }))?;
         self.region(function.body, &[])?;
         self.line("}")
@@ -160,14 +189,15 @@ impl<'a, 'f> Printer<'a, 'f> {
         let Some(array) = self.function.array(value) else { return self.function.whole_type(value).to_string() };
         let is_passed = matches!(array.space, Space::Parameter | Space::Global);
         let mutable = if array.mutable && is_passed { "mut " } else { "" };
-        if array.dims.is_empty() {
-            return format!("{mutable}[{}]", array.element);
-        }
         format!("{mutable}{}", array_type(array.element, array.dims.iter().map(|&dim| self.value(dim))))
     }
 
     fn line(&mut self, text: impl Display) -> fmt::Result {
-        writeln!(self.out, "{:indent$}{text}", "", indent = 4 * self.depth)
+        write!(self.out, "{:indent$}", "", indent = 4 * self.depth)?;
+        if let Some(place) = self.place.take().filter(|_| self.out.alternate()) {
+            write!(self.out, "@{}:{}:{} ", quoted(place.source().name()), place.line(), place.column())?;
+        }
+        writeln!(self.out, "{text}")
     }
 
     /// `yields_to` are the variables that a `Yield` assigns.
@@ -176,6 +206,7 @@ impl<'a, 'f> Printer<'a, 'f> {
         for &inst in &self.function.regions[region].insts {
             self.inst(inst, region, yields_to)?;
         }
+        self.place = None;
         self.depth -= 1;
         Ok(())
     }
@@ -183,6 +214,7 @@ impl<'a, 'f> Printer<'a, 'f> {
     fn inst(&mut self, inst: InstId, region: RegionId, yields_to: &[ValueId]) -> fmt::Result {
         let function = self.function;
         let (operands, results) = (function.operands(inst), function.results(inst));
+        self.place = function.location(inst);
         let with_message = |message, values: &[ValueId]| {
             join(
                 [function.messages[message].to_string()]
@@ -203,8 +235,13 @@ impl<'a, 'f> Printer<'a, 'f> {
                     Part::All => "..".into(),
                 };
                 let parts = join(axes.parts(function.rank(operands[0]), &operands[1..]).into_iter().map(part));
+                let (name, of_element) =
+                    (self.define(results[0]), if function.rank(results[0]) == 0 { "&" } else { "" });
+                self.line(format!("let {name} = {of_element}{}[{parts}];", self.names[operands[0]]))
+            }
+            InstKind::Reinterpret => {
                 let name = self.define(results[0]);
-                self.line(format!("let {name} = {}[{parts}];", self.names[operands[0]]))
+                self.line(format!("let {name} = {} as [{}];", self.names[operands[0]], function.ty(results[0])))
             }
             InstKind::SelectArray => {
                 let name = self.define(results[0]);
@@ -215,11 +252,7 @@ impl<'a, 'f> Printer<'a, 'f> {
             InstKind::Assert(message) => {
                 self.line(format!("assert({}, {});", self.value(operands[0]), with_message(message, &operands[1..])))
             }
-            InstKind::Local => {
-                let keyword = if function.space(results[0]) == Some(Space::Shared) { "shared" } else { "var" };
-                let address = operands.first().map_or(String::new(), |&address| format!(" at {}", self.value(address)));
-                self.line(format!("{keyword} {}: {}{address};", self.names[results[0]], self.ty(results[0])))
-            }
+            InstKind::Local => self.local(results[0], operands),
             InstKind::If(then, otherwise) => {
                 self.declare(results, &[])?;
                 self.line(format!("if {} {{", self.value(operands[0])))?;
@@ -249,6 +282,21 @@ impl<'a, 'f> Printer<'a, 'f> {
         }
     }
 
+    fn local(&mut self, value: ValueId, operands: &[ValueId]) -> fmt::Result {
+        let array = self.function.array(value).ok_or(fmt::Error)?;
+        let (keyword, rest) = match (array.space, &array.contents) {
+            (_, Some(contents)) => {
+                let entries = contents.iter().map(|&bits| literal(Constant::from_bits(array.element, bits)));
+                ("const", format!(" = [{}]", join(entries)))
+            }
+            (Space::Shared, _) => ("shared", String::new()),
+            (Space::Provided(Provision::Temporary), _) => ("temporary", String::new()),
+            (Space::Provided(_) | Space::Owned, _) => ("var", format!(" at {}", self.value(operands[0]))),
+            _ => ("var", String::new()),
+        };
+        self.line(format!("{keyword} {}: {}{rest};", self.names[value], self.ty(value)))
+    }
+
     fn map(&mut self, inst: InstId, body: RegionId) -> fmt::Result {
         let (function, result) = (self.function, self.function.results(inst)[0]);
         let (name, fragments) = (self.define(result), self.list(function.operands(inst)));
@@ -257,6 +305,7 @@ impl<'a, 'f> Printer<'a, 'f> {
         let (&end, others) = function.regions[body].insts.split_last().ok_or(fmt::Error)?;
         self.depth += 1;
         others.iter().try_for_each(|&own| self.inst(own, body, &[]))?;
+        self.place = None;
         // After a loop that never ends, there is no value.
         let element = function.operands(end).first().map(|&element| self.value(element));
         self.line(element.unwrap_or_else(|| zero(function.ty(result).into())))?;
@@ -294,12 +343,15 @@ impl<'a, 'f> Printer<'a, 'f> {
 
     /// Declares variables. Those past the end of `initial` start as zero.
     fn declare(&mut self, variables: &[ValueId], initial: &[ValueId]) -> fmt::Result {
+        // The place is that of the statement which they are for.
+        let place = self.place.take();
         for (index, &variable) in variables.iter().enumerate() {
             let ty = self.function.whole_type(variable);
             let initial = initial.get(index).map_or_else(|| zero(ty), |&value| self.value(value));
             let name = self.define(variable);
             self.line(format_args!("var {name}: {ty} = {initial};"))?;
         }
+        self.place = place;
         Ok(())
     }
 

@@ -27,10 +27,13 @@ pub struct Parameter {
     pub name: String,
     /// Its type, or that of its elements.
     pub ty: Scalar,
-    /// Its dimensions. A scalar has none.
+    /// Its dimensions. A scalar has none, and neither has an array of rank 0.
     pub dims: Vec<Dim>,
     /// Whether it is an array that the kernel may write.
     pub mutable: bool,
+    /// Whether it is an array of rank 0.
+    #[doc(hidden)]
+    pub has_rank_zero: bool,
 }
 
 /// A dimension of an array parameter.
@@ -85,6 +88,7 @@ impl Signature {
             ty: kernel.ty(param.value),
             dims: kernel.dims(param.value).iter().map(dim).collect(),
             mutable: kernel.array(param.value).is_some_and(|array| array.mutable),
+            has_rank_zero: kernel.array(param.value).is_some_and(|array| array.dims.is_empty()),
         });
         Signature {
             kernel: kernel.name.clone(),
@@ -186,17 +190,18 @@ impl Signature {
 
 impl Parameter {
     #[doc(hidden)]
-    pub fn new(name: String, ty: Scalar, dims: Vec<Dim>, mutable: bool) -> Parameter {
-        Parameter { name, ty, dims, mutable }
+    pub fn new(name: String, ty: Scalar, dims: Vec<Dim>, mutable: bool, has_rank_zero: bool) -> Parameter {
+        Parameter { name, ty, dims, mutable, has_rank_zero }
     }
 
     /// Whether it is an array.
     pub fn is_array(&self) -> bool {
-        !self.dims.is_empty()
+        !self.dims.is_empty() || self.has_rank_zero
     }
 }
 
-/// `[f32; n, 3]`.
+/// `[f32; n, 3]`, or `[f32]`.
 pub(crate) fn array_type(element: Scalar, dims: impl IntoIterator<Item = impl fmt::Display>) -> String {
-    format!("[{element}; {}]", crate::print::join(dims))
+    let dims = crate::print::join(dims);
+    if dims.is_empty() { format!("[{element}]") } else { format!("[{element}; {dims}]") }
 }

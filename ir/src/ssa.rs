@@ -23,12 +23,13 @@ const MOST_OF_BOTH: usize = 128;
 /// The levels through which more variables than that are handed on.
 const MOST_LEVELS: usize = 16;
 
-pub(crate) fn promote_variables(function: &mut Function) {
-    let (body, mut promoter) = (function.body, Promoter::new(function));
+/// `arrays` are the private ones of rank 0 that are no variables.
+pub(crate) fn promote_variables(function: &mut Function, arrays: &HashSet<ValueId>) {
+    let (body, mut promoter) = (function.body, Promoter::new(function, arrays));
     let crowded = promoter.crowded_variables();
     if !crowded.is_empty() {
         keep_in_arrays(function, &crowded);
-        promoter = Promoter::new(function);
+        promoter = Promoter::new(function, arrays);
     }
     promoter.rewrite(body);
     sweep::drop_unused_flows(function);
@@ -50,8 +51,8 @@ fn keep_in_arrays(function: &mut Function, variables: &HashSet<ValueId>) {
             }
         }
         for (element, members) in by_type {
-            let (name, dims) = ("variables".into(), [function.intern(members.len() as i64)].into_iter().collect());
-            let array = function.new_array(Array { name, element, dims, space: Space::Private, mutable: true });
+            let length = function.intern(members.len() as i64);
+            let array = function.new_array(Array::new("variables", element, &[length], Space::Private));
             function.append(region, InstKind::Local, &[], &[array], function.location(insts[0]).cloned().as_ref());
             places.extend(
                 members.into_iter().zip(0i64..).map(|(variable, index)| (variable, [array, function.intern(index)])),
@@ -84,6 +85,7 @@ fn loops_that_carry(function: &Function) -> EntitySet<RegionId> {
 
 struct Promoter<'a> {
     function: &'a mut Function,
+    arrays: &'a HashSet<ValueId>,
     carrying: EntitySet<RegionId>,
     /// For each region, the outer variables that its owner assigns, in the order of their declarations.
     assigned: HashMap<RegionId, Values>,
@@ -98,7 +100,7 @@ struct Promoter<'a> {
 }
 
 impl<'a> Promoter<'a> {
-    fn new(function: &'a mut Function) -> Self {
+    fn new(function: &'a mut Function, arrays: &'a HashSet<ValueId>) -> Self {
         let (body, carrying, (assigned, too_deep, depths, current)) =
             (function.body, loops_that_carry(function), Default::default());
         let of_fragment = |inst| match (function.kind(inst), function.operands(inst)) {
@@ -106,7 +108,7 @@ impl<'a> Promoter<'a> {
             _ => None,
         };
         let of_fragments = function.all_insts().filter_map(of_fragment).collect();
-        let mut promoter = Promoter { function, carrying, assigned, too_deep, of_fragments, depths, current };
+        let mut promoter = Promoter { function, arrays, carrying, assigned, too_deep, of_fragments, depths, current };
         promoter.find_assigned(body, 0);
         promoter
     }
@@ -137,7 +139,9 @@ impl<'a> Promoter<'a> {
     }
 
     fn variable(&self, values: &[ValueId]) -> Option<ValueId> {
-        values.first().copied().filter(|&value| self.function.array(value).is_some_and(|array| array.dims.is_empty()))
+        let is_cell = |array: &Array| array.space == Space::Private && array.dims.is_empty();
+        let first = values.first().copied().filter(|&value| self.function.array(value).is_some_and(is_cell));
+        first.filter(|value| !self.arrays.contains(value))
     }
 
     fn resolve(&self, values: &[ValueId]) -> Values {

@@ -14,11 +14,13 @@ pub(crate) fn drop_unused_flows(function: &mut Function) {
 }
 
 /// Also removes operations with unused results and no effect, `if`s and `for`s with nothing left in them, and
-/// private arrays that are never accessed. A `loop` stays, since it may never end.
+/// private and provided arrays that are never accessed. A `loop` stays, since it may never end.
 pub fn drop_dead_code(function: &mut Function) {
     sweep(function, |function, inst| match function.kind(inst) {
         InstKind::Op(op) => !op.effect().is_removable(),
-        InstKind::Local => function.space(function.results(inst)[0]) != Some(Space::Private),
+        InstKind::Local => {
+            !matches!(function.space(function.results(inst)[0]), Some(Space::Private | Space::Provided(_)))
+        }
         InstKind::If(..) | InstKind::For(_) => false,
         _ => true,
     });

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Scalar;
+use crate::{Scalar, Struct, Vector};
 
 /// A matrix that the lanes of a wave hold between them. Which lane has which element is the target's affair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,15 +46,30 @@ pub enum Type {
     Scalar(Scalar),
     /// A matrix, of which each wave has its own.
     Fragment(Fragment),
+    /// A few scalars of one type.
+    Vector(Vector),
+    /// Named fields of any types but a fragment's.
+    Struct(Struct),
 }
 
 impl Type {
-    /// The scalar, or the type of the elements.
+    /// The scalar, or the type of the elements. A struct counts as bytes.
     pub fn element(self) -> Scalar {
         match self {
             Type::Scalar(ty) => ty,
             Type::Fragment(fragment) => fragment.element,
+            Type::Vector(vector) => vector.element(),
+            Type::Struct(_) => Scalar::U8,
         }
+    }
+
+    /// The scalar or the vector that the kernel language calls this.
+    pub fn named(name: &str) -> Option<Type> {
+        let vector = || {
+            let (element, lanes) = name.rsplit_once('x').filter(|(_, lanes)| !lanes.starts_with(['0', '+']))?;
+            Vector::new(Scalar::named(element)?, lanes.parse().ok()?).ok()
+        };
+        Scalar::named(name).map(Type::Scalar).or_else(|| vector().map(Type::Vector))
     }
 }
 
@@ -75,6 +90,8 @@ impl fmt::Display for Type {
         match self {
             Type::Scalar(ty) => ty.fmt(out),
             Type::Fragment(fragment) => fragment.fmt(out),
+            Type::Vector(vector) => vector.fmt(out),
+            Type::Struct(fields) => fields.fmt(out),
         }
     }
 }

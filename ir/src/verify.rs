@@ -6,11 +6,13 @@
 use cranelift_entity::EntitySet;
 use hashbrown::HashSet;
 
-use crate::function::{FuncId, Function, InstId, InstKind, RegionId, Space, ValueData, ValueId};
+use crate::function::{FuncId, Function, InstId, InstKind, Provision, RegionId, Space, ValueData, ValueId};
 use crate::op::{Effect, Op, Outcome};
 use crate::rules::views::ViewType;
 use crate::rules::{self, Checked};
 use crate::{ErrorKind, Fragment, Module, Result, Scalar, Type, limits};
+
+pub use crate::rules::local_size;
 
 /// What the callers of a function must know of it.
 #[derive(Clone, Debug, Default)]
@@ -35,17 +37,10 @@ pub struct Summary {
 /// Which threads must go through some code together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cooperation {
-    /// Those of each wave.
-    pub waves: bool,
-    /// Those of the block.
-    pub block: bool,
-}
-
-impl Cooperation {
-    /// Whether any must.
-    pub fn any(self) -> bool {
-        self.waves || self.block
-    }
+    /// Those of each wave, or of the block.
+    pub any: bool,
+    /// Those of each wave, which must have all its lanes.
+    pub whole_waves: bool,
 }
 
 impl Module {
@@ -55,9 +50,9 @@ impl Module {
         let mut all = Cooperation::default();
         for kind in function.walk(&function.regions[region].insts).map(|inst| function.kind(inst)) {
             let called = if let InstKind::Call(callee) = kind { self.summary(callee) } else { None };
-            all.waves |=
-                kind.effect().is_some_and(Effect::is_of_wave) || called.is_some_and(|called| called.cooperation.waves);
-            all.block |= kind.effect() == Some(Effect::Block) || called.is_some_and(|called| called.cooperation.block);
+            let called = called.map(|called| called.cooperation).unwrap_or_default();
+            all.any |= kind.effect().is_some_and(Effect::is_cooperative) || called.any;
+            all.whole_waves |= kind.is_on_fragments() || called.whole_waves;
         }
         all
     }
@@ -119,7 +114,7 @@ struct Verifier<'a> {
     defined: EntitySet<ValueId>,
     visible: EntitySet<ValueId>,
     owned: EntitySet<RegionId>,
-    /// The private arrays declared outside parallel loops.
+    /// The arrays that a kernel declares outside its parallel loops. All threads see them.
     outer_arrays: EntitySet<ValueId>,
     /// The instructions around the one that is being checked, outermost first.
     open: Vec<InstId>,
@@ -159,10 +154,7 @@ impl Verifier<'_> {
         }
         for array in function.params.iter().filter_map(|param| function.array(param.value)) {
             let known = array.dims.iter().all(|&dim| sizes.contains(&dim) || function.constant(dim).is_some());
-            well_formed(
-                known && !array.dims.is_empty() && array.space == Space::Parameter,
-                "an array parameter has a wrong type",
-            )?;
+            well_formed(known && array.space == Space::Parameter, "an array parameter has a wrong type")?;
         }
         Ok(())
     }
@@ -217,7 +209,7 @@ impl Verifier<'_> {
         match function.kind(inst) {
             InstKind::Op(op) => return self.op(op, operands, results),
             InstKind::Local => return self.local(operands, results),
-            kind @ (InstKind::View(_) | InstKind::SelectArray | InstKind::Length(_)) => {
+            kind @ (InstKind::View(_) | InstKind::SelectArray | InstKind::Reinterpret | InstKind::Length(_)) => {
                 return self.view(kind, operands, results);
             }
             InstKind::Call(callee) => return self.call(callee, operands, results),
@@ -322,7 +314,7 @@ impl Verifier<'_> {
         self.task = None;
         let block = self.function.block(operands);
         let is_known = block.len() == operands.block.len() && !known.contains(&Some(0));
-        if !self.is_thread && is_known && self.module.cooperation(self.function, body).any() {
+        if !self.is_thread && is_known && self.module.cooperation(self.function, body).any {
             let extents: Vec<_> = known.iter().map(|extent| extent.unwrap_or(0)).collect();
             ErrorKind::check_whole_blocks(&extents, &block)?;
         }
@@ -359,15 +351,19 @@ impl Verifier<'_> {
         if self.is_thread {
             return Ok(());
         }
-        well_formed(!op.is_internal(), "an internal operation stands outside thread IR")?;
+        well_formed(!op.is_internal() || op.is_external(), "an internal operation stands outside thread IR")?;
 
         let effect = op.effect();
         if effect.has_place() {
+            if op.is_on_fragments() && self.is_private(operands[0]) {
+                return Err(rules::fragments::unfit_array(function, op, operands[0]));
+            }
             self.access(operands[0], effect.writes(), effect.is_atomic())?;
         }
         match effect {
             _ if op.is_on_fragments() => self.has_effect("an operation on fragments")?,
-            Effect::Pure | Effect::Read | Effect::Write => {}
+            Effect::Pure | Effect::Opaque | Effect::Read | Effect::Write => {}
+            _ if op.is_external() => self.has_effect("an external function that is not `pure`")?,
             _ if op == Op::WaveSize => self.summary.needs_target = true,
             _ => self.has_effect("an atomic, a fence, an id, or a block or wave operation")?,
         }
@@ -379,14 +375,13 @@ impl Verifier<'_> {
         Ok(())
     }
 
+    fn is_private(&self, array: ValueId) -> bool {
+        self.function.space(array) == Some(Space::Private) && !self.outer_arrays.contains(array)
+    }
+
     fn access(&mut self, value: ValueId, writes: bool, atomic: bool) -> Checked {
         let Some(array) = self.function.array(value) else { return Ok(()) };
-        if writes && self.task.is_some() && self.outer_arrays.contains(value) {
-            return Err(ErrorKind::NotWritable {
-                name: array.name.clone(),
-                reason: "it is declared outside the parallel loop",
-            });
-        }
+        let is_private = self.is_private(value);
         match &self.map_arrays {
             Some(own) if writes && !own.contains(&value) => {
                 return Err(ErrorKind::NotWritable {
@@ -394,7 +389,7 @@ impl Verifier<'_> {
                     reason: "it is declared outside the map",
                 });
             }
-            Some(own) if array.space == Space::Private && !own.contains(&value) => {
+            Some(own) if is_private && !own.contains(&value) => {
                 let name = format_args!("`{}`", array.name);
                 return Err(ErrorKind::misplaced(
                     name,
@@ -403,10 +398,10 @@ impl Verifier<'_> {
             }
             _ => {}
         }
-        if atomic && array.space == Space::Private {
+        if atomic && is_private {
             return Err(ErrorKind::misplaced(
                 format_args!("`{}`", array.name),
-                "is private, and atomics need a global or shared array",
+                "is private, and atomics and external functions need a global or shared array",
             ));
         }
         if atomic {
@@ -444,6 +439,9 @@ impl Verifier<'_> {
                 rules::views::view(function, whole, axes, numbers)?
             }
             (InstKind::SelectArray, &[condition, a, b], [_]) => rules::views::select(function, [condition, a, b])?,
+            (InstKind::Reinterpret, &[whole], &[view]) => {
+                rules::views::reinterpret(function, whole, function.ty(view))?
+            }
             (InstKind::Length(axis), &[array], &[length]) if (axis as usize) < function.rank(array) => {
                 return rules::typed(function, length, Scalar::I64, "a length");
             }
@@ -460,14 +458,18 @@ impl Verifier<'_> {
         if let (true, &[address], Some(Space::Owned)) = (self.is_thread, operands, array.map(|array| array.space)) {
             return rules::typed(function, address, Scalar::U64, "an address");
         }
-        let constant_shape = array.is_some_and(|array| array.dims.iter().all(|&dim| function.constant(dim).is_some()));
-        well_formed(results.len() == 1 && constant_shape, "a local array has no constant shape")?;
+        let is_known = |dim: &ValueId| function.constant(*dim).is_some() || operands.contains(dim);
+        let has_shape = array.is_some_and(|array| array.dims.iter().all(is_known));
+        well_formed(results.len() == 1 && has_shape, "a local array lacks a dimension")?;
         match array.map(|array| array.space) {
+            Some(Space::Provided(provision)) => {
+                well_formed(provision == Provision::Table || self.task.is_none(), "a task declares global memory")
+            }
             Some(Space::Shared) if self.is_thread => Ok(()),
             Some(Space::Shared) => self.has_effect("`shared`").and_then(|()| self.needs_block("shared", 0)),
             Some(Space::Private) => {
                 self.map_arrays.iter_mut().for_each(|own| own.push(results[0]));
-                if self.task.is_none() {
+                if function.is_kernel && self.task.is_none() {
                     self.outer_arrays.insert(results[0]);
                 }
                 Ok(())

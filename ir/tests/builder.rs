@@ -118,7 +118,6 @@ fn misuse_is_an_error() -> Result<()> {
         b.if_then(true.into(), |b| b.begin_loop().map(drop)),
         b.parameter("p", Scalar::F32).map(drop),
         b.parameter("two words", Scalar::F32).map(drop),
-        b.array_parameter("x", Scalar::F32, &none).map(drop),
         b.array_parameter("x", Scalar::F32, &[own]).map(drop),
         b.load(own, &none).map(drop),
         b.builtin("atomic_add", &none).map(drop),

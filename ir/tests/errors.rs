@@ -60,7 +60,6 @@ fn statements() {
             "break;",
             "for i in 0..n { break 'outer; }",
             "return 1;",
-            "var w: [f32; n];",
             "var w: [f32; -1];",
             "var w: [f64; 9999, 9999];",
             "print(\"{} {}\", a);",
@@ -85,7 +84,6 @@ fn parallel_loops() {
             "parallel for i in 0..n { return; }",
             "parallel for i in 0..n { parallel for j in 0..n { } }",
             "var s = 0; parallel for i in 0..n { s += 1; }",
-            "var w: [f32; 1]; parallel for i in 0..n { w[0] = a; }",
             "parallel for (i, j) in (0..n) { }",
             "parallel for i in 0..a { }",
             "parallel for i in 0..n block(a) { }",
@@ -120,7 +118,7 @@ fn items() {
             "fn f(x: mut [f32; n]) {} kernel k(x: [f32; 2]) { f(x); }",
             "fn f(x: [f32; 3]) {} kernel k(x: [f32; 2]) { f(x); }",
             "fn f() { barrier(); } kernel k() { parallel for i in 0..4 { f(); } }",
-            "fn f(x: mut [i32; n]) { atomic_add(x[0], 1); } kernel k() { var w: [i32; 1]; f(w); }",
+            "fn f(x: mut [i32; n]) { atomic_add(x[0], 1); } kernel k() { parallel for i in 0..1 { var w: [i32; 1]; f(w); } }",
         ]
         .map(String::from)
     ));
@@ -188,7 +186,6 @@ fn views() {
             "let v = a[1..];",
             "let v = x[0.., 1];",
             "let v = x[a..];",
-            "let v = x[1..][0];",
             "y[0..2] = a;",
             "let v = x[1..]; v[0] = a;",
             "let v = select(m > 0, x, y); v[0] = a;",
@@ -208,6 +205,78 @@ fn views() {
         ]
         .map(in_kernel)
     ));
+}
+
+#[test]
+fn arrays() {
+    let in_bodies = [
+        "var t: [f32; a];",
+        "parallel for i in 0..n { temporary t: [f32; 2]; }",
+        "const W: [f32; 2] = [1.0];",
+        "const W: [f32; 2] = [1.0, a];",
+        "const W: [f32; 2, 1] = [[1.0], 2.0];",
+        "const W: [f32; n] = [1.0];",
+        "const W: [f32; 1] = [1.0]; W[0] = a;",
+        "let v = [1, 2];",
+        "let p = &a;",
+        "let p = &x[0]; p[] = a;",
+        "let p = &x[0]; let v = p[0];",
+        "let v = a as [u32];",
+        "let v = &x[0] as [u8];",
+        "atomic_add(bytes[0], 1);",
+        "@\"dsl.py\":x:1 y[0] = a;",
+    ];
+    let items = [
+        "extern kernel k();",
+        "extern fn f(x: [f32; 2]);",
+        "extern pure fn f(x: [f32]);",
+        "extern fn f() -> (f32, f32);",
+        "extern fn f(v: f32x2);",
+        "extern pure fn f() -> f32; const C: f32 = f();",
+        "extern fn f(p: mut [f32]); kernel k() { parallel for i in 0..1 { var w: [f32]; f(w); } }",
+    ];
+    insta::assert_snapshot!(transcript(in_bodies.map(in_kernel).into_iter().chain(items.map(String::from))));
+}
+
+#[test]
+fn structs_and_vectors() {
+    let in_bodies = [
+        "let w = v + f32x2();",
+        "let w = v + 1i32;",
+        "let w = v.w;",
+        "let w = v[3];",
+        "v.x = 1.0;",
+        "let w = f32x3(1, 2);",
+        "let w = f32x65();",
+        "let w = v as f64x3;",
+        "if v > 0 {}",
+        "let q = P(v, 1.5);",
+        "let q = p[0].idd;",
+        "let q = p[0] + p[1];",
+        "p[0] = v;",
+        "p[0, 1].id = 1;",
+        "atomic_add(p[0], P());",
+        "p[0].at[3] = 1.0;",
+        "var q = P(); q = 1;",
+        "let q: P = v;",
+        "let q = v.x.y;",
+        "let q = first(p[0]);",
+        "let q = p as [u8];",
+        "return v;",
+    ];
+    let with_structs = |body| {
+        format!(
+            "struct P {{ at: f32x3, id: i32 }} fn first(all: [P; n]) -> P {{ return all[0]; }}\nkernel k(v: f32x3, p: mut [P; n]) -> P {{\n{body}\n}}"
+        )
+    };
+    let items = [
+        "struct S {}",
+        "struct S { a: f32, a: f32 }",
+        "struct S { a: T } struct T { b: S }",
+        "struct f32x2 { a: f32 }",
+        "kernel k(v: f32x2, v_1: f32) {}",
+    ];
+    insta::assert_snapshot!(transcript(in_bodies.map(with_structs).into_iter().chain(items.map(String::from))));
 }
 
 #[test]

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use wavefit_ir::Scalar;
 use wavefit_ir::plan::row_major_strides;
+use wavefit_ir::{Scalar, views};
 
 use crate::buffer::Buffer;
 use crate::driver::{Driver, Rows, is_same_device};
@@ -32,8 +32,6 @@ pub enum Grain {
 pub struct Array {
     buffer: Arc<Buffer>,
     ty: Scalar,
-    /// From the buffer's start to the element with all indices zero, in elements.
-    offset: usize,
     shape: Vec<usize>,
     strides: Vec<isize>,
     pub(crate) facts: ArrayFacts,
@@ -68,7 +66,9 @@ fn host_bytes(length: usize, shape: &[usize]) -> Result<Vec<u8>, ArrayError> {
 impl Array {
     /// A row-major array with unspecified contents.
     pub fn allocate(driver: &Arc<dyn Driver>, ty: Scalar, shape: &[usize]) -> Result<Array, RunError> {
-        let buffer = Buffer::allocate(driver, dense_bytes(ty, shape)? as u64)?;
+        // A GPU's atomic on a 16-bit float swaps the whole word around it.
+        let unit = if matches!(ty, Scalar::F16 | Scalar::BF16) { 4 } else { 1 };
+        let buffer = Buffer::allocate(driver, (dense_bytes(ty, shape)? as u64).next_multiple_of(unit))?;
         Ok(Array::new(Arc::new(buffer), ty, 0, shape, &row_major_strides(shape), Grain::Coarse)?)
     }
 
@@ -96,9 +96,10 @@ impl Array {
             bytes.ok_or_else(|| bad_view("it is not aligned to its element, or reaches outside the address space"))?;
         // SAFETY: the caller vouches for the elements, and beside them only the gaps between them are ever read.
         let buffer = unsafe { Buffer::borrow(driver, bytes.start, bytes.end - bytes.start, owner) };
-        Ok(Array::new(Arc::new(buffer), ty, (address - bytes.start) as usize / ty.bytes(), shape, strides, grain)?)
+        Ok(Array::new(Arc::new(buffer), ty, (address - bytes.start) as usize, shape, strides, grain)?)
     }
 
+    /// `offset` is the bytes from the buffer's start to the element with all indices zero.
     fn new(
         buffer: Arc<Buffer>,
         ty: Scalar,
@@ -107,24 +108,27 @@ impl Array {
         strides: &[isize],
         grain: Grain,
     ) -> Result<Array, ArrayError> {
-        if shape.is_empty() || shape.len() != strides.len() {
-            return Err(bad_view("it needs at least one axis, and a stride for each"));
+        if shape.len() != strides.len() {
+            return Err(bad_view("it needs a stride for each axis"));
         }
         dense_bytes(ty, shape)?;
         let offset = if shape.contains(&0) { 0 } else { offset };
-        let elements = i128::from(buffer.bytes / ty.bytes() as u64);
-        if facts::reach(shape, strides)
-            .is_none_or(|reach| reach.start < -(offset as i128) || reach.end > elements - offset as i128)
-        {
-            return Err(bad_view(format_args!("it reaches outside the {elements} elements of its memory")));
+        let [before, after] = [offset as i128, i128::from(buffer.bytes) - offset as i128]
+            .map(|bytes| bytes.div_euclid(ty.bytes() as i128));
+        if facts::reach(shape, strides).is_none_or(|reach| reach.start < -before || reach.end > after) {
+            return Err(bad_view(format_args!("it reaches outside the {} elements of its memory", before + after)));
         }
-        let facts = ArrayFacts::of(buffer.address + (offset * ty.bytes()) as u64, ty, shape, strides, grain);
+        let address = if shape.contains(&0) {
+            buffer.address.next_multiple_of(ty.bytes() as u64)
+        } else {
+            buffer.address + offset as u64
+        };
+        let facts = ArrayFacts::of(address, ty, shape, strides, grain);
         let mut long_axes = shape.iter().zip(strides).filter(|&(&length, _)| length > 1).map(|(_, &stride)| stride);
         let is_transposed = long_axes.next_back().is_some_and(|last| last != 1) && long_axes.any(|stride| stride == 1);
         Ok(Array {
             buffer,
             ty,
-            offset,
             shape: shape.to_vec(),
             strides: strides.to_vec(),
             facts,
@@ -159,7 +163,7 @@ impl Array {
     /// with no effect on the originals. `None` if that takes copies of more than `most_bytes`.
     pub fn stand_ins(arrays: &[(Array, bool)], most_bytes: u64) -> Result<Option<Vec<Array>>, RunError> {
         const ALIGNMENT: u64 = 256;
-        let span = |place: usize| &arrays[place].0.facts.span;
+        let span = |place: usize| &arrays[place].0.facts.footprint.span;
         let mut places: Vec<_> = (0..arrays.len()).filter(|&place| !span(place).is_empty()).collect();
         places.sort_by_key(|&place| span(place).start);
         let mut groups: Vec<(Range<u64>, Vec<usize>)> = Vec::new();
@@ -183,7 +187,7 @@ impl Array {
             for place in members {
                 let array @ Array { ty, shape, strides, .. } = &arrays[place].0;
                 buffer.write(span(place).start - bytes.start, &array.read_span()?)?;
-                let offset = (array.address() - bytes.start) as usize / ty.bytes();
+                let offset = (array.address() - bytes.start) as usize;
                 stand_ins[place] = Array::new(Arc::clone(&buffer), *ty, offset, shape, strides, array.grain())?;
             }
         }
@@ -217,9 +221,31 @@ impl Array {
 
     /// Any view of the same memory. It starts `offset` elements after this one, and its strides count elements.
     pub fn view(&self, offset: isize, shape: &[usize], strides: &[isize]) -> Result<Array, ArrayError> {
-        let offset = self.offset.checked_add_signed(offset).or(shape.contains(&0).then_some(0));
+        let offset = self.offset().checked_add_signed(offset.saturating_mul(self.ty.bytes() as isize));
+        let offset = offset.or(shape.contains(&0).then_some(0));
         let offset = offset.ok_or_else(|| bad_view("it starts before its memory"))?;
         Array::new(Arc::clone(&self.buffer), self.ty, offset, shape, strides, self.facts.grain)
+    }
+
+    /// The view of its bytes as another type. Errors call it `name`.
+    pub fn reinterpret(&self, name: &str, ty: Scalar) -> Result<Array, ArrayError> {
+        let retyped = views::retyped(name, (self.address(), self.ty), (&self.shape, &self.strides), ty);
+        let (shape, strides) = retyped.map_err(bad_view)?;
+        Array::new(Arc::clone(&self.buffer), ty, self.offset(), &shape, &strides, self.facts.grain)
+    }
+
+    /// The same elements, in memory that it does not keep alive.
+    ///
+    /// # Safety
+    /// The result is not used once that memory is gone.
+    pub(crate) unsafe fn unowned(&self) -> Array {
+        let Buffer { driver, address, bytes, .. } = &*self.buffer;
+        // SAFETY: the caller makes the same promise.
+        Array { buffer: Arc::new(unsafe { Buffer::borrow(driver, *address, *bytes, None) }), ..self.clone() }
+    }
+
+    fn offset(&self) -> usize {
+        (self.address() - self.buffer.address) as usize
     }
 
     /// The view of every `step`th index of `range` along one axis. A negative step starts from the range's end.
@@ -334,11 +360,11 @@ impl Array {
     }
 
     fn span_offset(&self) -> u64 {
-        self.facts.span.start - self.buffer.address
+        self.facts.footprint.span.start - self.buffer.address
     }
 
     fn new_span(&self) -> Result<Vec<u8>, ArrayError> {
-        host_bytes((self.facts.span.end - self.facts.span.start) as usize, &self.shape)
+        host_bytes((self.facts.footprint.span.end - self.facts.footprint.span.start) as usize, &self.shape)
     }
 
     /// The bytes from its lowest element to its highest.
@@ -350,7 +376,7 @@ impl Array {
 
     /// Where in the span each element is, in row-major order.
     fn places(&self) -> impl Iterator<Item = Range<usize>> {
-        let (size, first) = (self.ty.bytes(), (self.facts.address - self.facts.span.start) as usize);
+        let (size, first) = (self.ty.bytes(), (self.facts.address - self.facts.footprint.span.start) as usize);
         (0..self.shape.iter().product()).map(move |mut number: usize| {
             let mut offset = 0;
             for (&length, &stride) in self.shape.iter().zip(&self.strides).rev() {

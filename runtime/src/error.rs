@@ -45,4 +45,7 @@ pub enum RunError {
     /// The device failed in the task that starts at this place.
     #[error("{0}")]
     Task(DeviceError, Option<Location>),
+    /// What a graph's [`Replay`](crate::Replay) failed with.
+    #[error(transparent)]
+    Replay(std::sync::Arc<dyn std::error::Error + Send + Sync>),
 }

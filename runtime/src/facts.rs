@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use wavefit_ir::Scalar;
-use wavefit_ir::plan::{Facts, Layout, Placement, SMALL_LENGTH, TABLE_ELEMENTS, Task, row_major_strides};
+use wavefit_ir::plan::{
+    Exceptions, Facts, Footprint, Layout, Placement, SMALL_LENGTH, TABLE_ELEMENTS, Task, row_major_strides,
+};
 
 use crate::Grain;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ArrayFacts {
     pub address: u64,
-    /// The addresses from its lowest element to the end of its highest.
-    pub span: Range<u64>,
+    pub footprint: Footprint,
     pub grain: Grain,
     elements: u64,
     layout: Layout,
@@ -23,6 +24,9 @@ pub(crate) struct ArrayFacts {
 pub(crate) struct TaskFacts {
     pub layout: Layout,
     pub holding: Facts,
+    pub exceptions: Exceptions,
+    /// Whether no other array overlaps one that is accessed atomically, so that those atomics may be put off.
+    pub may_privatise: bool,
     /// The elements of the largest, which hints at the extent of a range that only the device knows.
     pub most_elements: u64,
     /// The elements of those that a block could keep copies of, if it can of all.
@@ -44,20 +48,18 @@ impl ArrayFacts {
     /// The view must lie within the address space.
     pub fn of(address: u64, ty: Scalar, shape: &[usize], strides: &[isize], grain: Grain) -> ArrayFacts {
         let reach = reach(shape, strides).unwrap_or(0..0);
-        let byte = |element: i128| (i128::from(address) + element * ty.bytes() as i128) as u64;
-        let span = byte(reach.start)..byte(reach.end);
+        let placement = Placement { address, ty, shape, strides, reach, is_coarse: grain == Grain::Coarse };
+        let (footprint, holding) = (Footprint::of(&placement), Facts::of_array(&placement));
         // The stride of an axis with one index is never used, and no stride of an empty array is.
         let dense = row_major_strides(shape);
-        let is_dense = |axis: usize| strides[axis] == dense[axis] || shape[axis] == 1 || span.is_empty();
+        let is_dense = |axis: usize| strides[axis] == dense[axis] || shape[axis] == 1 || footprint.span.is_empty();
         let layout = match (0..shape.len()).rev().take_while(|&axis| is_dense(axis)).count() {
             count if count == shape.len() => Layout::Dense,
             0 => Layout::Strided,
             _ => Layout::Rows,
         };
-        let holding =
-            Facts::of_array(&Placement { address, ty, shape, strides, reach, is_coarse: grain == Grain::Coarse });
         let elements = shape.iter().fold(1u64, |elements, &length| elements.saturating_mul(length as u64));
-        ArrayFacts { address, span, grain, elements, layout, holding }
+        ArrayFacts { address, footprint, grain, elements, layout, holding }
     }
 
     /// The facts of a new row-major array of this shape, which overlaps no other.
@@ -65,14 +67,21 @@ impl ArrayFacts {
         let elements = shape.iter().fold(1u64, |elements, &length| elements.saturating_mul(length as u64));
         let (strides, reach) = (&row_major_strides(shape), 0..elements.into());
         let holding = Facts::of_array(&Placement { address: 0, ty, shape, strides, reach, is_coarse: true });
-        ArrayFacts { address: 0, span: 0..0, grain: Grain::Coarse, elements, layout: Layout::Dense, holding }
+        ArrayFacts {
+            address: 0,
+            footprint: Footprint::default(),
+            grain: Grain::Coarse,
+            elements,
+            layout: Layout::Dense,
+            holding,
+        }
     }
 
     /// The facts that hold of any array.
     pub fn of_any() -> ArrayFacts {
         ArrayFacts {
             address: 0,
-            span: 0..u64::MAX,
+            footprint: Footprint::ANYWHERE,
             grain: Grain::Fine,
             elements: u64::MAX,
             layout: Layout::Strided,
@@ -83,6 +92,12 @@ impl ArrayFacts {
     pub fn is_dense(&self) -> bool {
         self.layout == Layout::Dense
     }
+
+    /// Those of an alias of this array, of which `own` are the facts by itself. Fields are apart if the rows are.
+    pub fn of_alias(&self, mut own: ArrayFacts, place: usize, is_field: bool) -> ArrayFacts {
+        own.footprint.siblings = (is_field && self.holding.contains(Facts::INJECTIVE)).then_some(place as u64);
+        own
+    }
 }
 
 /// Whether the kernel's sizes leave its tasks free to be small.
@@ -92,10 +107,17 @@ pub(crate) fn are_small(sizes: &[u64]) -> bool {
 
 impl TaskFacts {
     /// What holds of new arrays.
-    pub const ALL: TaskFacts =
-        TaskFacts { layout: Layout::Dense, holding: Facts::ALL, most_elements: 0, table_elements: None };
+    pub const ALL: TaskFacts = TaskFacts {
+        layout: Layout::Dense,
+        holding: Facts::ALL,
+        exceptions: Exceptions { apart: 0, dense: 0 },
+        may_privatise: true,
+        most_elements: 0,
+        table_elements: None,
+    };
     /// What holds of any.
-    pub const NONE: TaskFacts = TaskFacts { layout: Layout::Strided, holding: Facts::NONE, ..TaskFacts::ALL };
+    pub const NONE: TaskFacts =
+        TaskFacts { layout: Layout::Strided, holding: Facts::NONE, may_privatise: false, ..TaskFacts::ALL };
 
     pub fn has(&self, facts: Facts) -> bool {
         self.holding.contains(facts)
@@ -120,14 +142,30 @@ impl TaskFacts {
         };
         let table_elements = tables.and_then(|tables| tables.iter().map(fits).sum());
         let mut all = TaskFacts { table_elements, ..TaskFacts::ALL }.small_if(may_be_small);
+        let (mut overlapping, mut dense) = (0, 0);
         for (position, usage) in task.arrays.iter().enumerate() {
             let own = facts(usage.parameter);
             (all.layout, all.most_elements) = (all.layout.min(own.layout), all.most_elements.max(own.elements));
             all.holding = all.holding & own.holding.in_use(*usage);
-            for other in task.arrays[..position].iter().filter(|other| other.written || usage.written) {
-                all.holding = all.holding & Facts::of_written_pair(&own.span, &facts(other.parameter).span);
+            dense |= if own.is_dense() { Exceptions::bit(position) } else { 0 };
+            for (earlier, other) in
+                task.arrays[..position].iter().enumerate().filter(|(_, own)| own.written || usage.written)
+            {
+                let of_pair = Facts::of_written_pair(&own.footprint, &facts(other.parameter).footprint);
+                all.holding = all.holding & of_pair;
+                if !of_pair.contains(Facts::NO_ALIAS) {
+                    overlapping |= Exceptions::bit(position) | Exceptions::bit(earlier);
+                    all.may_privatise &= !usage.atomic && !other.atomic;
+                }
             }
         }
-        all
+        let every = Exceptions::bit(task.arrays.len()).wrapping_sub(1);
+        let apart = if all.has(Facts::NO_ALIAS) { 0 } else { every & !overlapping };
+        // Past the arrays that have a bit, one could be apart and not be known as such.
+        all.may_privatise &= all.has(Facts::NO_ALIAS) || task.arrays.len() <= u32::BITS as usize;
+        TaskFacts {
+            exceptions: Exceptions { apart, dense: if all.layout == Layout::Dense { 0 } else { dense } },
+            ..all
+        }
     }
 }

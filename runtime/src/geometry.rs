@@ -52,6 +52,7 @@ impl Geometry {
             shapes: [Shape::Serial; 3],
             layout: facts.layout,
             facts: facts.of_variant(false),
+            exceptions: facts.exceptions,
             width: 1,
             ragged: false,
             short: false,
@@ -110,7 +111,7 @@ impl Geometry {
             Geometry::for_extents(range, &extents, true, facts).variant
         } else {
             let (block, serial) = (stated_block(range), Geometry::serial(facts).variant);
-            let reduces = range.can_reduce && facts.has(Facts::NO_ALIAS);
+            let reduces = range.can_reduce && facts.may_privatise;
             Variant { block, facts: facts.of_variant(range.wants_alignment), reduces, ..serial }
         };
         let mut geometry = Geometry::fitting(range, extents, cap, policy, variant)?;
@@ -137,8 +138,8 @@ impl Geometry {
             block: stated_block(range),
             shapes: [Shape::Loop; 3],
             facts: serial.variant.facts.keeping_if(Facts::COARSE, false),
-            reduces: range.can_reduce && facts.has(Facts::NO_ALIAS),
-            has_tables: !range.tables.is_empty() && facts.has(Facts::NO_ALIAS) && has_dense_tables,
+            reduces: range.can_reduce && facts.may_privatise,
+            has_tables: !range.tables.is_empty() && facts.may_privatise && has_dense_tables,
             ..serial.variant
         };
         Geometry { variant, grid: [cap.clamp(1, MAX_GRID[0].into()) as u32, 1, 1], is_free: true, ..serial }
@@ -205,7 +206,7 @@ impl Geometry {
         let mut geometry = Geometry::serial(facts);
         let (variant, last) = (&mut geometry.variant, extents.len() - 1);
         let iterations = extents.iter().fold(1, |product: u64, &extent| product.saturating_mul(extent));
-        variant.reduces = range.can_reduce && facts.has(Facts::NO_ALIAS);
+        variant.reduces = range.can_reduce && facts.may_privatise;
         if (facts.layout >= Layout::Rows || variant.reduces)
             && iterations >= LEAST_WIDE_RANGE
             && extents[last] / u64::from(width) >= LEAST_WIDE_ROW
@@ -224,7 +225,7 @@ impl Geometry {
         // A copy pays only if a block updates its elements more often than it must clear them and write them out.
         let updates = iterations.min((variant.threads() * variant.width.max(plan::TABLE_ITERATIONS)).into());
         variant.has_tables =
-            facts.has(Facts::NO_ALIAS) && facts.table_elements.is_some_and(|elements| 2 * elements <= updates);
+            facts.may_privatise && facts.table_elements.is_some_and(|elements| 2 * elements <= updates);
         geometry
     }
 

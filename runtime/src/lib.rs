@@ -16,6 +16,7 @@ mod gpu;
 pub mod hip;
 mod host;
 mod launcher;
+mod pool;
 mod predict;
 pub mod queues;
 mod reports;
@@ -27,9 +28,10 @@ pub use array::{Array, Grain};
 pub use element::Element;
 pub use error::{ArrayError, RunError};
 pub use launcher::{Launcher, Rehearsal};
+pub use pool::Pool;
 pub use predict::{Pick, predict};
 pub use session::{Argument, Code, Entry, Launched, Session};
-pub use streams::{Event, Graph, PinnedArray, PinnedGuard, Stream, return_loans};
+pub use streams::{Event, Graph, PinnedArray, PinnedGuard, Replay, Stream, return_loans};
 
 /// Nothing that this crate guards is left half done by a panic.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use wavefit_ir::Dim;
-use wavefit_ir::plan::{Choice, Facts, Plan, Register, Step, Variant};
+use wavefit_ir::plan::{Choice, Facts, Plan, Provider, Register, Step, Variant};
 
 use crate::facts::{self, ArrayFacts, TaskFacts};
 use crate::geometry::{Geometry, Policy};
@@ -58,6 +58,7 @@ pub fn predict(plan: &Plan, inputs: &[Option<u64>]) -> wavefit_ir::Result<Vec<Pi
 pub(crate) fn foresee(plan: &Plan, inputs: &[u64], arrays: Vec<ArrayFacts>, policy: Policy) -> Vec<Pick> {
     let inputs: Vec<_> = inputs.iter().copied().map(Some).collect();
     let mut predictor = Predictor::new(plan, &inputs, arrays, policy);
+    predictor.guesses = true;
     // The run itself meets an error when it gets there.
     let _ = predictor.follow(2 * plan.steps.len());
     predictor.picks
@@ -67,6 +68,8 @@ struct Predictor<'a> {
     plan: &'a Plan,
     policy: Policy,
     may_be_small: bool,
+    /// Whether it guesses as the host does. A loop may then never end.
+    guesses: bool,
     arrays: Vec<ArrayFacts>,
     registers: Registers,
     known: Vec<bool>,
@@ -75,13 +78,15 @@ struct Predictor<'a> {
 }
 
 impl<'a> Predictor<'a> {
-    fn new(plan: &'a Plan, inputs: &[Option<u64>], arrays: Vec<ArrayFacts>, policy: Policy) -> Self {
+    fn new(plan: &'a Plan, inputs: &[Option<u64>], mut arrays: Vec<ArrayFacts>, policy: Policy) -> Self {
+        arrays.extend(plan.provided.iter().map(|_| ArrayFacts::of_any()));
         let sizes: Option<Vec<_>> = inputs[plan.signature.parameters.len()..].iter().copied().collect();
         let may_be_small = plan.narrows && sizes.is_some_and(|sizes| facts::are_small(&sizes));
         let mut predictor = Predictor {
             plan,
             policy,
             may_be_small,
+            guesses: false,
             arrays,
             registers: Registers::default(),
             known: Vec::new(),
@@ -136,6 +141,11 @@ impl<'a> Predictor<'a> {
                 to.iter().zip(known).for_each(|(&register, known)| self.known[register as usize] = known);
                 self.registers.copy(from, to);
             }
+            Step::Provide(number, shape) => self.provide(*number, shape),
+            &Step::Guess { result, holds } => {
+                self.known[result as usize] = is_reached && self.guesses;
+                self.registers.set(result, holds.into());
+            }
             Step::Fetch(slots) => slots.iter().for_each(|&(_, register)| self.known[register as usize] = false),
             &Step::Launch(task) => self.launch(task, is_reached)?,
             &Step::LaunchMerged { merged, .. } if self.facts(merged).has(Facts::NO_ALIAS) => {
@@ -148,6 +158,21 @@ impl<'a> Predictor<'a> {
             Step::Jump(_) | Step::JumpUnless(..) | Step::Return(_) => {}
         }
         Ok(None)
+    }
+
+    fn provide(&mut self, number: usize, registers: &[Register]) {
+        let (own, place) = (&self.plan.provided[number], self.plan.signature.parameters.len() + number);
+        let shape = Vec::from_iter(registers.iter().map(|&register| self.registers.get(register)));
+        let is_known = registers.iter().all(|&register| self.knows(register));
+        self.may_be_small &= is_known && facts::are_small(&shape);
+        let new = ArrayFacts::of_new(own.ty, &Vec::from_iter(shape.iter().map(|&length| length as usize)));
+        self.arrays[place] = match own.provider {
+            _ if !is_known => ArrayFacts::of_any(),
+            Provider::Pool | Provider::Table(_) => new,
+            Provider::Field(base) if self.arrays[base].is_dense() => new,
+            // It overlaps its array, whose address is unknown.
+            Provider::Alias(_) | Provider::Field(_) => ArrayFacts::of_any(),
+        };
     }
 
     fn choose(&mut self, choice: &Choice, is_reached: bool) -> wavefit_ir::Result<Option<usize>> {

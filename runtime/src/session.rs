@@ -64,6 +64,8 @@ pub trait Session<T> {
     fn remember(&mut self, _key: &[u64], _place: usize) {}
     /// Hears that a task is about to be launched.
     fn launching(&mut self) {}
+    /// Hears that the host has waited for the device.
+    fn waited(&mut self) {}
     /// Hears of each launch.
     fn launched(&mut self, launch: Launched<'_, T>);
     /// Finds the place in the source at which a launch of a task failed, and may add to the error.

@@ -103,7 +103,10 @@ pub(crate) fn pick(
 }
 
 fn holds(variant: &Variant, facts: &TaskFacts) -> bool {
+    let (needed, known) = (variant.exceptions, facts.exceptions);
     variant.layout <= facts.layout
+        && (facts.has(Facts::NO_ALIAS) || needed.apart & !known.apart == 0)
+        && (facts.layout == Layout::Dense || needed.dense & !known.dense == 0)
         && facts.has(variant.facts)
         && (facts.table_elements.is_some() || !variant.has_tables)
 }

@@ -52,6 +52,12 @@ impl Array {
         Ok(Array(self.0.view(offset, shape, strides)?))
     }
 
+    /// The view of its bytes as another type. If that has another width, the last axis must have no gaps, and gets as long
+    /// as its bytes allow. So an array of structs is made of any array whose rows are laid out as they are.
+    pub fn reinterpret(&self, ty: Scalar) -> Result<Array> {
+        Ok(Array(self.0.reinterpret(&format!("{}{:?}", self.ty(), self.shape()), ty)?))
+    }
+
     /// Its elements, in row-major order.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         Ok(self.0.read()?)

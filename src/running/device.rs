@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use wavefit_runtime::Pool;
 use wavefit_runtime::driver::Driver;
 
 use super::profile::Profiler;
@@ -21,6 +22,7 @@ pub struct Device {
     /// Only launches that name no stream see this one, so nobody can capture it.
     pub(crate) default_stream: Stream,
     pub(crate) profiler: Arc<Profiler>,
+    pub(crate) pool: Arc<Pool>,
     pub(crate) passed_over: Option<Arc<Error>>,
 }
 
@@ -28,7 +30,15 @@ impl Device {
     pub(crate) fn new(driver: Arc<dyn Driver>) -> Device {
         let profiler = Arc::default();
         let default_stream = Stream(wavefit_runtime::Stream::default_of(&driver), Arc::clone(&profiler));
-        Device { driver, step_limit: u64::MAX, checks_source: false, default_stream, profiler, passed_over: None }
+        Device {
+            driver,
+            step_limit: u64::MAX,
+            checks_source: false,
+            default_stream,
+            profiler,
+            pool: Arc::default(),
+            passed_over: None,
+        }
     }
 
     fn stream(&self, stream: wavefit_runtime::Stream) -> Stream {
@@ -96,7 +106,9 @@ impl Device {
 
     /// A row-major array with unspecified contents.
     pub fn allocate(&self, ty: Scalar, shape: &[usize]) -> Result<Array> {
-        Ok(Array(wavefit_runtime::Array::allocate(&self.driver, ty, shape)?))
+        let allocate = || wavefit_runtime::Array::allocate(&self.driver, ty, shape);
+        // What is kept for temporaries gives way.
+        Ok(Array(allocate().or_else(|error| if self.pool.release() { allocate() } else { Err(error) })?))
     }
 
     /// A row-major array of zeros.

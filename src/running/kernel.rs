@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::io::Write;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use wavefit_ir::plan::Variant;
-use wavefit_runtime::{Launched, Launcher, Session};
+use wavefit_runtime::{Launched, Launcher, RunError, Session};
 
 use super::profile::Stopwatch;
 use crate::code_source::CodeSource;
@@ -52,6 +52,9 @@ pub trait Observer {
     /// A task was launched.
     fn launched(&mut self, _launch: &TaskLaunch<'_>) {}
 
+    /// The host waited for the device: for a result, a bound, a condition, or what a task printed or asserted.
+    fn waited(&mut self) {}
+
     /// The kernel printed a line. By default it goes to standard output.
     fn printed(&mut self, line: &str) {
         // A closed pipe is no reason to fail the kernel.
@@ -71,8 +74,8 @@ impl Observer for Unobserved {}
 /// A kernel on a device. It can be shared between threads, whose launches of it take turns.
 pub struct Kernel {
     device: Device,
-    source: Box<dyn CodeSource>,
-    launcher: Mutex<Launcher<TaskCode>>,
+    source: Arc<dyn CodeSource>,
+    launcher: Arc<Mutex<Launcher<TaskCode>>>,
     #[cfg(all(feature = "jit", feature = "emulator"))]
     guarded: Option<Box<crate::emulated::Guarded>>,
     #[cfg(feature = "jit")]
@@ -82,7 +85,7 @@ pub struct Kernel {
 impl Kernel {
     pub(crate) fn with_source(device: &Device, source: Box<dyn CodeSource>) -> Result<Kernel> {
         let mut launcher = Launcher::new(&device.driver, source.plan())?;
-        launcher.step_limit = device.step_limit;
+        (launcher.step_limit, launcher.pool) = (device.step_limit, Arc::clone(&device.pool));
         // ROCm may mark what it makes of SPIR-V as uniform.
         launcher.short_blocks = source.target() != Target::SPIRV;
         launcher.tunes = source.tunes() && !device.info().emulated;
@@ -92,8 +95,8 @@ impl Kernel {
         }
         Ok(Kernel {
             device: device.clone(),
-            source,
-            launcher: Mutex::new(launcher),
+            source: source.into(),
+            launcher: Arc::new(Mutex::new(launcher)),
             #[cfg(all(feature = "jit", feature = "emulator"))]
             guarded: None,
             #[cfg(feature = "jit")]
@@ -167,6 +170,9 @@ impl Kernel {
             return outcome;
         }
         let plan = self.source.plan();
+        if stream.0.capture().is_some() && Launcher::<TaskCode>::is_replayed_whole(plan) {
+            return self.capture_whole(stream, arguments).map(|()| Vec::new());
+        }
         let stopwatch = self.device.profiler.stopwatch(&plan.signature.kernel, &stream.0);
         self.launcher().run(
             plan,
@@ -176,15 +182,40 @@ impl Kernel {
         )
     }
 
+    #[cold]
+    fn capture_whole(&self, stream: &Stream, arguments: &[Argument<'_>]) -> Result<()> {
+        use wavefit_runtime::Argument::{Array, Scalar};
+
+        let arguments = Vec::from_iter(arguments.iter().map(|argument| argument.0));
+        let keep = |argument: &_| match *argument {
+            Scalar(value) => Ok(value),
+            Array(array) => Err(array.clone()),
+        };
+        let kept = Vec::from_iter(arguments.iter().map(keep));
+        let (device, source, launcher) = (self.device.clone(), Arc::clone(&self.source), Arc::clone(&self.launcher));
+        let replay = move |stream: &wavefit_runtime::Stream| {
+            let arguments =
+                Vec::from_iter(kept.iter().map(|own| own.as_ref().map_or_else(Array, |&value| Scalar(value))));
+            let mut run = Run { source: &*source, device: &device, observer: &mut Unobserved, stopwatch: None };
+            let outcome = lock(&launcher).run(source.plan(), &arguments, stream, &mut run);
+            outcome.map(drop).map_err(|error| RunError::Replay(Arc::new(error)))
+        };
+        Ok(self.launcher().capture_whole(self.source.plan(), &arguments, &stream.0, Box::new(replay))?)
+    }
+
     /// Sets the room for what one launch of a task prints, 4 MiB by default. A print takes 8 bytes, and 8 a value.
     pub fn set_print_buffer_bytes(&self, bytes: u64) {
         self.launcher().set_print_bytes(bytes);
     }
 
     fn launcher(&self) -> MutexGuard<'_, Launcher<TaskCode>> {
-        // An observer's panic leaves nothing half done that the next launch would rely on.
-        self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.launcher)
     }
+}
+
+/// An observer's panic leaves nothing half done that the next launch would rely on.
+fn lock(launcher: &Mutex<Launcher<TaskCode>>) -> MutexGuard<'_, Launcher<TaskCode>> {
+    launcher.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl fmt::Debug for Kernel {
@@ -228,6 +259,10 @@ impl Session<TaskCode> for Run<'_> {
 
     fn remember(&mut self, key: &[u64], place: usize) {
         self.source.remember(&self.device.info().name, key, place);
+    }
+
+    fn waited(&mut self) {
+        self.observer.waited();
     }
 
     fn launching(&mut self) {

@@ -69,7 +69,8 @@ impl Stream {
     ///
     /// Scalar arguments are fixed in the graph, and arrays are read when it is replayed. What would make the host wait is
     /// an error, which leaves the capture as it was: a kernel with a `print`, an `assert`, or a result, bound or branch
-    /// that comes from device memory; an event; and `synchronize`.
+    /// that comes from device memory; an event; and `synchronize`. But a graph may hold a kernel whose loop ends on the
+    /// device, if it returns and reports nothing. Each replay then waits until that loop has ended.
     pub fn capture(&self, work: impl FnOnce() -> Result<()>) -> Result<Graph> {
         struct Abandon<'a>(&'a Stream);
 

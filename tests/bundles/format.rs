@@ -65,6 +65,16 @@ fn stored_mappings_are_still_chosen() {
 }
 
 #[test]
+fn stored_temporaries_tables_structs_and_guesses_still_run() {
+    let (bundle, device) = (Bundle::open(path("tests/bundles/fixtures/provided.wfb")).unwrap(), emulator("gfx942"));
+    let (cells, total) = (device.zeros(Scalar::U8, &[2, 8]).unwrap(), device.zeros(Scalar::I32, &[]).unwrap());
+    bundle.kernel(&device, "settle").unwrap().launch(&[(&cells).into(), (&total).into()]).unwrap();
+    // Round r adds 8 r to the total.
+    assert_eq!(total.to_vec::<i32>().unwrap(), [120]);
+    assert_eq!(cells.reinterpret(Scalar::I32).unwrap().to_vec::<i32>().unwrap(), [5, 21, 5, 19]);
+}
+
+#[test]
 fn the_fixture_has_every_kind_of_step_and_argument() {
     let plan = Opened::version_1("gfx942.wfb").plan.to_string();
     let steps = "compute move jump jump_unless launch launch_merged fetch return";

@@ -126,6 +126,89 @@ static void blocks_atomics_and_fragments(void) {
         "  fragment_store(y[0, 0], marked(fragment_load(all[0, 0], 16, 16)) * wave_size()); } }"));
 }
 
+static void structs_tables_and_externals(void) {
+    const char *names[] = {"at", "id"};
+    wavefit_type pair = wavefit_builder_vector_type(b, WAVEFIT_I64, 2), types[] = {pair, WAVEFIT_U8};
+    wavefit_type record = wavefit_builder_struct_type(b, "Record", names, types, 2);
+    wavefit_id two = number(2), numbers[] = {number(4), number(5)}, zero = number(0);
+    wavefit_builder_begin_function(b, "hash");
+    wavefit_builder_parameter(b, "v", WAVEFIT_I64);
+    wavefit_builder_end_external(b, "user_hash", 0);
+
+    wavefit_builder_begin_kernel(b, "k");
+    wavefit_id n = wavefit_builder_size(b, "n"), all = wavefit_builder_mut_array_parameter(b, "all", record, &n, 1);
+    wavefit_id table = wavefit_builder_table(b, "W", WAVEFIT_I64, &two, 1, numbers, 2);
+    wavefit_id spare = wavefit_builder_temporary_array(b, "spare", WAVEFIT_I64, &n, 1);
+    wavefit_id whole = wavefit_builder_compose(b, record, NULL, 0);
+    CHECK(wavefit_builder_type(b, whole) == record);
+    whole = wavefit_builder_with_member(b, whole, zero, wavefit_builder_compose(b, pair, numbers, 2));
+    wavefit_builder_store(b, all, &zero, 1, whole);
+    wavefit_id bits = wavefit_builder_reinterpret(b, spare, WAVEFIT_U64);
+    wavefit_id second = wavefit_builder_member(b, wavefit_builder_member(b, whole, zero), number(1));
+    wavefit_builder_store(b, bits, &zero, 1, wavefit_builder_cast(b, second, WAVEFIT_U64));
+    wavefit_builder_store(b, spare, &zero, 1, wavefit_builder_load(b, table, &n, 1));
+    wavefit_builder_end_function(b);
+    wavefit_module *module = finish_as(
+        "struct Record { at: i64x2, id: u8 } extern fn hash(v: i64) = \"user_hash\";"
+        "kernel k(all: mut [Record; n]) { const W: [i64; 2] = [4, 5]; temporary spare: [i64; n];"
+        "all[0] = Record(i64x2(4, 5), 0); (spare as [u64])[0] = 5; spare[0] = W[n]; }");
+    OK(wavefit_module_link(module, "user.bc", "BC", 2));
+    wavefit_module_free(module);
+
+    char text[100];
+    size_t length;
+    OK(wavefit_module_parse("short.wf", "kernel k() { print(\"a\"); }", &module));
+    OK(wavefit_module_text_with_places(module, text, sizeof text, &length));
+    CHECK(strstr(text, "@\"short.wf\":1:14") != NULL);
+    wavefit_module_free(module);
+}
+
+static int holds(const wavefit_array *array, int32_t first, int32_t second, int32_t third) {
+    int32_t found[3];
+    OK(wavefit_array_read(array, found, sizeof found));
+    return found[0] == first && found[1] == second && found[2] == third;
+}
+
+static void algorithms(void) {
+    const size_t three = 3;
+    const int32_t values[] = {7, -2, 4};
+    const uint8_t chosen[] = {0, 1, 1};
+    int64_t number;
+    wavefit_device *device;
+    wavefit_algorithms *all;
+    wavefit_array *x, *y, *bytes, *flags, *one;
+    OK(wavefit_device_open("emu:gfx942", &device));
+    OK(wavefit_algorithms_create(device, &all));
+    OK(wavefit_array_zeros(device, WAVEFIT_I32, 1, &three, &x));
+    OK(wavefit_array_zeros(device, WAVEFIT_I32, 1, &three, &y));
+    OK(wavefit_array_zeros(device, WAVEFIT_U8, 1, &three, &bytes));
+    OK(wavefit_array_zeros(device, WAVEFIT_I64, 0, NULL, &one));
+    OK(wavefit_array_write(x, values, sizeof values));
+    OK(wavefit_array_write(bytes, chosen, sizeof chosen));
+    OK(wavefit_array_zeros(device, WAVEFIT_BOOL, 1, &three, &flags));
+    OK(wavefit_array_write(flags, chosen, sizeof chosen));
+    wavefit_array *signs;
+    OK(wavefit_array_reinterpret(bytes, WAVEFIT_I8, &signs));
+
+    OK(wavefit_algorithms_reduce(all, NULL, WAVEFIT_SUM, signs, one));
+    OK(wavefit_array_read(one, &number, sizeof number));
+    CHECK(number == 2);
+    OK(wavefit_algorithms_scan(all, NULL, WAVEFIT_MIN, x, y));
+    CHECK(holds(y, 7, -2, -2));
+    OK(wavefit_algorithms_exclusive_scan(all, NULL, WAVEFIT_SUM, x, y));
+    CHECK(holds(y, 0, 7, 5));
+    OK(wavefit_algorithms_select(all, NULL, x, flags, y, one));
+    CHECK(holds(y, -2, 4, 5));
+    OK(wavefit_algorithms_sort(all, NULL, WAVEFIT_ASCENDING, x, y));
+    CHECK(holds(x, -2, 4, 7) && holds(y, 4, 5, -2));
+    FAILS(wavefit_algorithms_sort(all, NULL, 9, x, NULL), WAVEFIT_INVALID_CALL, "9");
+
+    wavefit_array *arrays[] = {x, y, bytes, flags, one, signs};
+    for (size_t place = 0; place < sizeof arrays / sizeof *arrays; place++) wavefit_array_free(arrays[place]);
+    wavefit_algorithms_free(all);
+    wavefit_device_free(device);
+}
+
 /* In a new kernel, the calls must be the first failure, which later ones keep. */
 #define MISUSE(calls, status, words)                                \
     do {                                                            \
@@ -182,6 +265,8 @@ int main(void) {
     wavefit_builder_end_function(b);
     wavefit_module_free(finish_as("kernel empty() {}"));
     blocks_atomics_and_fragments();
+    structs_tables_and_externals();
+    algorithms();
     misuse();
     wavefit_builder_free(b);
     return 0;

@@ -214,9 +214,11 @@ fn what_a_target_cannot_do_is_an_error() {
     };
     let (plain, wide) = (Options::default(), options(|options| options.wave_size = Some(64)));
     assert!(matches!(error("gfx1250", &wide, ""), Some(Error::Compile(CompileError::WaveSize { .. }))));
-    assert!(error("gfx1100", &plain, "x[i] = wave_sum(x[i]);").is_none());
+    let splat = "shared s: [f32; 16, 16]; fragment_store(s[0, 0], fragment_splat(1.0, 16, 16));";
+    assert!(error("gfx1100", &plain, splat).is_none());
+    assert!(error("gfx942", &plain, "x[i] = wave_sum(x[i]);").is_none());
     assert!(
-        matches!(error("gfx942", &plain, "x[i] = wave_sum(x[i]);"), Some(Error::Kernel(error)) if matches!(error.kind(), KernelErrorKind::PartialWave { .. }))
+        matches!(error("gfx942", &plain, splat), Some(Error::Kernel(error)) if matches!(error.kind(), KernelErrorKind::PartialWave { .. }))
     );
 }
 

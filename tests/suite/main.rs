@@ -1,5 +1,7 @@
 //! Wavefit as its users meet it. One binary, since each takes long to link.
 
+mod algorithms;
+mod arrays;
 mod cache;
 mod cli;
 mod cliffs;
@@ -7,6 +9,7 @@ mod code;
 mod defects;
 mod deleted_waits;
 mod emulator;
+mod externals;
 mod facts;
 mod folder;
 mod fragments;
@@ -18,6 +21,7 @@ mod mappings;
 mod nvidia;
 mod ops;
 mod reports;
+mod rounds;
 mod spirv;
 mod spirv_lowering;
 mod support;

@@ -101,7 +101,8 @@ pub fn run_tool(program: &str, arguments: &[&str], input: &[u8]) -> Result<Strin
     if output.status.success() { Ok(out) } else { Err(errors) }
 }
 
-pub const LANGUAGE_FILES: [&str; 5] = ["expressions", "statements", "tasks", "blocks", "views"];
+pub const LANGUAGE_FILES: [&str; 8] =
+    ["expressions", "statements", "tasks", "blocks", "views", "arrays", "structs", "rounds"];
 
 /// The text and the kernels of a file of `tests/language/`.
 pub fn language_file(name: &&str) -> (String, Module) {
@@ -120,6 +121,8 @@ pub struct Trace {
     pub lines: Vec<String>,
     pub dropped: u64,
     pub atomics: u64,
+    pub instructions: u64,
+    pub waits: u64,
 }
 
 impl Observer for Trace {
@@ -129,6 +132,11 @@ impl Observer for Trace {
         self.widths.push(launch.code.width());
         self.assembly += &launch.code.assembly().unwrap_or_default();
         self.atomics += launch.executed.map_or(0, |executed| executed.atomics);
+        self.instructions += launch.executed.map_or(0, |executed| executed.instructions);
+    }
+
+    fn waited(&mut self) {
+        self.waits += 1;
     }
 
     fn printed(&mut self, line: &str) {

@@ -13,8 +13,8 @@ use crate::status::{Failure, Outcome, Status, guard};
 use crate::values::Type;
 
 fn lengths(shape: &List<usize>, rank: usize) -> Outcome<&[usize]> {
-    if !(1..=RANK).contains(&rank) {
-        return Err(Failure::call(format_args!("`rank` must be from 1 to {RANK}, not {rank}")));
+    if rank > RANK {
+        return Err(Failure::call(format_args!("`rank` must be at most {RANK}, not {rank}")));
     }
     shape.get(rank, "shape")
 }
@@ -136,4 +136,9 @@ extern "C" fn wavefit_array_read(array: Option<&Array>, mut to: List<u8>, bytes:
 #[unsafe(no_mangle)]
 extern "C" fn wavefit_pinned_data(pinned: Option<&PinnedArray>) -> *mut c_void {
     pinned.map_or(ptr::null_mut(), |pinned| pinned.as_ptr().cast())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_array_reinterpret(array: Option<&Array>, ty: Type, view: NewHandle<'_, Array>) -> Status {
+    view.make(|| Ok(given(array, "array")?.reinterpret(ty.scalar()?)?))
 }

@@ -1,7 +1,7 @@
 //! Compiling text.
 
-pub use wavefit::Options;
 use wavefit::settings::Setting;
+pub use wavefit::{Algorithms, Options};
 use wavefit::{Kernel, Module};
 
 use crate::devices::{DeviceHandle, device};
@@ -22,11 +22,30 @@ extern "C" fn wavefit_module_text(
     capacity: usize,
     length: Out<'_, usize>,
 ) -> Status {
-    length.set(|| {
-        let text = given(module, "module")?.to_string();
-        let kept = text.bytes().take(capacity.saturating_sub(1)).chain([0]);
-        to.room(capacity, "to")?.iter_mut().zip(kept).for_each(|(place, byte)| _ = place.write(byte));
-        Ok(text.len())
+    length.set(|| write_text(&given(module, "module")?.to_string(), &mut to, capacity))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_module_text_with_places(
+    module: Option<&Module>,
+    mut to: List<u8>,
+    capacity: usize,
+    length: Out<'_, usize>,
+) -> Status {
+    length.set(|| write_text(&format!("{:#}", given(module, "module")?), &mut to, capacity))
+}
+
+fn write_text(text: &str, to: &mut List<u8>, capacity: usize) -> Outcome<usize> {
+    let kept = text.bytes().take(capacity.saturating_sub(1)).chain([0]);
+    to.room(capacity, "to")?.iter_mut().zip(kept).for_each(|(place, byte)| _ = place.write(byte));
+    Ok(text.len())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_module_link(module: Option<&mut Module>, name: Text, bitcode: List<u8>, length: usize) -> Status {
+    guard(|| {
+        given(module, "module")?.link(name.get("name")?, bitcode.get(length, "bitcode")?);
+        Ok(())
     })
 }
 

@@ -16,6 +16,7 @@ struct Parameter {
     ty: Type,
     writable: i32,
     rank: usize,
+    is_array: i32,
 }
 
 type Print = extern "C" fn(context: *mut c_void, line: *const c_char, length: usize);
@@ -42,7 +43,16 @@ impl From<Kernel> for KernelHandle {
     fn from(kernel: Kernel) -> KernelHandle {
         let parameters = kernel.signature().parameters.iter().map(|own| {
             let (name, ty) = (c_text(&own.name), Type::of(own.ty));
-            (Parameter { name: name.as_ptr(), ty, writable: own.mutable.into(), rank: own.dims.len() }, name)
+            (
+                Parameter {
+                    name: name.as_ptr(),
+                    ty,
+                    writable: own.mutable.into(),
+                    rank: own.dims.len(),
+                    is_array: own.is_array().into(),
+                },
+                name,
+            )
         });
         let warnings = kernel.warnings().iter().map(|warning| c_text(&warning.render())).collect();
         KernelHandle { parameters: parameters.collect(), warnings, kernel, printer: None }

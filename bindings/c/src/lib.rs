@@ -3,6 +3,8 @@
 //! A handle is a `Box`, and a parameter that takes one is an `Option` of it or of a reference, so that NULL is checked.
 //! Every other pointer has a type of [`pointers`].
 
+#[cfg(feature = "jit")]
+mod algorithms;
 mod arrays;
 mod builder;
 mod bundles;
@@ -59,6 +61,7 @@ frees! {
     wavefit_builder_free builder::BuilderHandle;
     wavefit_module_free wavefit::Module;
     wavefit_options_free compiler::Options;
+    wavefit_algorithms_free compiler::Algorithms;
     wavefit_bundle_free bundles::BundleHandle;
     wavefit_kernel_free kernels::KernelHandle;
     wavefit_profile_free profiles::ProfileHandle;

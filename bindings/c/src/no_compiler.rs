@@ -9,6 +9,7 @@ use crate::status::{Status, guard, left_out};
 
 /// There never is one.
 pub type Options = ();
+pub type Algorithms = ();
 
 type Unread = *const c_void;
 
@@ -33,16 +34,33 @@ extern "C" fn wavefit_options_create(options: NewHandle<'_, Options>) -> Status 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wavefit_options_set(_: Unread, _: Unread, _: i64) -> Status {
-    guard(left_out)
+extern "C" fn wavefit_module_text_with_places(_: Unread, _: Unread, _: usize, length: Out<'_, usize>) -> Status {
+    length.set(left_out)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn wavefit_options_set_text(_: Unread, _: Unread, _: Unread) -> Status {
-    guard(left_out)
+extern "C" fn wavefit_algorithms_create(_: Unread, algorithms: NewHandle<'_, Algorithms>) -> Status {
+    algorithms.make(left_out)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn wavefit_options_pin(_: Unread, _: Unread, _: Unread) -> Status {
-    guard(left_out)
+/// Defines the functions that give only a status.
+macro_rules! left_out {
+    ($($name:ident($($parameter:ty),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($(_: $parameter),*) -> Status {
+            guard(left_out)
+        }
+    )*};
+}
+
+left_out! {
+    wavefit_module_link(Unread, Unread, Unread, usize);
+    wavefit_options_set(Unread, Unread, i64);
+    wavefit_options_set_text(Unread, Unread, Unread);
+    wavefit_options_pin(Unread, Unread, Unread);
+    wavefit_algorithms_reduce(Unread, Unread, i32, Unread, Unread);
+    wavefit_algorithms_scan(Unread, Unread, i32, Unread, Unread);
+    wavefit_algorithms_exclusive_scan(Unread, Unread, i32, Unread, Unread);
+    wavefit_algorithms_select(Unread, Unread, Unread, Unread, Unread, Unread);
+    wavefit_algorithms_sort(Unread, Unread, i32, Unread, Unread);
 }

@@ -8,7 +8,7 @@ use crate::status::{Failure, Outcome};
 /// `wavefit_type`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Type(i32);
+pub struct Type(pub i32);
 
 const ARRAY: Type = Type(256);
 

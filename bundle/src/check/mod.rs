@@ -1,6 +1,7 @@
 //! Checks what was decoded. The launcher trusts a plan as the compiler's, so all that it indexes or divides by is
 //! checked here. What the machine code does cannot be.
 
+mod arrays;
 mod image;
 mod steps;
 mod tasks;
@@ -60,9 +61,10 @@ fn signature(Signature { parameters, sizes, .. }: &Signature) -> Checked {
     require!(parameters.len() + sizes.len() <= limits::PARAMETERS, "it has too many parameters");
     names(parameters.iter().map(|parameter| &parameter.name).chain(sizes))?;
     let mut is_bound = vec![false; sizes.len()];
-    for Parameter { name, dims, mutable, .. } in parameters {
+    for parameter @ Parameter { name, dims, mutable, has_rank_zero, .. } in parameters {
+        require!(!has_rank_zero || dims.is_empty(), "`{name}` has axes, and rank 0");
         require!(dims.len() <= limits::RANK, "`{name}` has too many axes");
-        require!(!mutable || !dims.is_empty(), "the scalar `{name}` is mutable");
+        require!(!mutable || parameter.is_array(), "the scalar `{name}` is mutable");
         for &dim in dims {
             if let Dim::Size(size) = dim {
                 *is_bound.get_mut(size).ok_or_else(|| format!("`{name}` has a size that is not listed"))? = true;
@@ -84,6 +86,7 @@ pub(crate) fn kernel(code: &KernelCode, signature: &Signature, target: Target) -
     }
     let are_slots_inside = plan.state_slots <= limits::OPERATIONS && 8 * plan.state_slots as u64 <= plan.state_bytes;
     require!(are_slots_inside, "the state buffer has no room for {} slots", plan.state_slots);
+    arrays::check(plan)?;
     steps::check(plan)?;
     require!(code.entries.len() == plan.tasks.len(), "its entry points are for another number of tasks");
     each("task", plan.tasks.iter().zip(&code.entries), |(task, entries)| tasks::check(plan, task, entries))?;

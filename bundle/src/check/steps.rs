@@ -2,12 +2,15 @@
 
 use wavefit_ir::Scalar;
 use wavefit_ir::op::{Effect, Op, Operand, Outcome};
-use wavefit_ir::plan::{Choice, Plan, Register, Step};
+use wavefit_ir::plan::{Choice, Guesses, Plan, Register, Step};
 
 use super::{Checked, each, readable, require};
 
 pub(super) fn check(plan: &Plan) -> Checked {
     require!(matches!(plan.steps.last(), Some(Step::Return(_) | Step::Jump(_))), "its steps run past their end");
+    if let Some(Guesses { slot, next, first_open }) = plan.guesses {
+        step(plan, &Step::Fetch(vec![(slot, next), (slot, first_open)]))?;
+    }
     each("step", &plan.steps, |own| step(plan, own))?;
     each("choice", &plan.choices, |own| choice(plan, own))
 }
@@ -60,6 +63,15 @@ fn step(plan: &Plan, step: &Step) -> Checked {
         Step::Choose(choice) => {
             require!(*choice < plan.choices.len(), "there is no choice {choice}");
             Ok(())
+        }
+        Step::Provide(array, shape) => {
+            let fits = plan.provided.get(*array).is_some_and(|own| own.rank == shape.len());
+            require!(fits, "no array {array} of rank {} is provided", shape.len());
+            shape.iter().try_for_each(readable)
+        }
+        Step::Guess { result, .. } => {
+            require!(plan.guesses.is_some(), "it has no slot for its guess");
+            writable(result)
         }
         Step::Fetch(slots) => slots.iter().try_for_each(|(slot, register)| {
             require!(*slot < plan.state_slots, "there is no slot {slot}");

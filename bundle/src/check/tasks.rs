@@ -1,9 +1,9 @@
 //! Checks a task: its range, its variants and their arguments.
 
+use wavefit_ir::limits;
 use wavefit_ir::plan::{ArgumentSource, KernelArgument, Plan, Range, Shape, Task, Variant};
-use wavefit_ir::{Parameter, limits};
 
-use super::{Checked, each, readable, require};
+use super::{Checked, arrays, each, readable, require};
 use crate::Entry;
 
 /// Far more iterations than a thread ever takes together, and few enough that those of a block fit 32 bits.
@@ -13,9 +13,10 @@ const KERNARG_BYTES: u32 = 4096;
 
 pub(super) fn check(plan: &Plan, task: &Task, entries: &[Entry]) -> Checked {
     for usage in &task.arrays {
-        let array = array(plan, usage.parameter)?;
+        let array = arrays::at(plan, usage.parameter)?;
         require!(array.mutable || !usage.written, "it writes `{}`, which is not mutable", array.name);
     }
+    require!(!task.is_gated || plan.guesses.is_some(), "it is gated, but the host makes no guess");
     each("report", &task.reports, |report| {
         let values = report.types.len();
         require!(
@@ -40,11 +41,6 @@ pub(super) fn check(plan: &Plan, task: &Task, entries: &[Entry]) -> Checked {
     })
 }
 
-fn array(plan: &Plan, place: usize) -> Checked<&Parameter> {
-    let array = plan.signature.parameters.get(place).filter(|parameter| parameter.is_array());
-    array.ok_or_else(|| format!("parameter {place} is no array"))
-}
-
 fn block(threads: &[u32]) -> Checked {
     let all = threads.iter().fold(1, |all: usize, &threads| all.saturating_mul(threads as usize));
     require!((1..=limits::BLOCK_THREADS).contains(&all), "no block can have {threads:?} threads");
@@ -60,7 +56,7 @@ fn range(plan: &Plan, range: &Range) -> Checked {
     require!(range.tile.is_empty() || has_tile, "no block can cover the tile {:?}", range.tile);
     require!([0, 1, range.axes.len()].contains(&range.block.len()), "its block has another rank than its range");
     require!(range.width.is_power_of_two() && range.width <= MOST_WIDTH, "its width cannot be {}", range.width);
-    range.tables.iter().try_for_each(|&place| array(plan, place).map(drop))?;
+    range.tables.iter().try_for_each(|&place| arrays::at(plan, place).map(drop))?;
     block(&range.block)
 }
 
@@ -94,7 +90,7 @@ fn argument(plan: &Plan, task: &Task, source: ArgumentSource) -> Checked {
         }
         // Of an array that the task does not list, the launcher checks no facts and notes no use.
         ArgumentSource::Address(place) => task.arrays.iter().any(|usage| usage.parameter == place),
-        ArgumentSource::Stride(place, axis) => axis < array(plan, place)?.dims.len(),
+        ArgumentSource::Stride(place, axis) => axis < arrays::at(plan, place)?.rank.max(1),
         ArgumentSource::State(offset) => offset < plan.state_bytes,
         ArgumentSource::Reports => !task.reports.is_empty(),
         ArgumentSource::Extent(axis) | ArgumentSource::Blocks(axis) => axis < rank,

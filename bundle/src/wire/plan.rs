@@ -1,9 +1,11 @@
 //! The stored form of a launch plan. Files in users' hands hold these names: add to them, and never change one.
 
+use std::sync::Arc;
+
 use wavefit_ir::op::Op;
 use wavefit_ir::plan::{
-    self, ArgumentSource, ArrayUse, Axis, Choice, Facts, KernelArgument, Layout, Mapping, Plan, Range, Report, Shape,
-    Step, Task, Variant,
+    self, ArgumentSource, ArrayUse, Axis, Choice, Exceptions, Facts, Guesses, KernelArgument, Layout, Mapping, Plan,
+    Provided, Provider, Range, Report, Shape, Step, Task, Variant,
 };
 use wavefit_ir::{Constant, Dim, Location, Message, Parameter, Scalar, Signature, Source};
 
@@ -19,7 +21,8 @@ const _: () = {
 record!(Signature { "kernel" kernel, "parameters" parameters, "sizes" sizes, "results" results }
     => Signature::new(kernel, parameters, sizes, results));
 
-record!(Parameter { "name" name, "type" ty, "dims" dims, "mutable" mutable } => Parameter::new(name, ty, dims, mutable));
+record!(Parameter { "name" name, "type" ty, "dims" dims, "mutable" mutable, "rank_zero" has_rank_zero = false }
+    => Parameter::new(name, ty, dims, mutable, has_rank_zero));
 
 choice!(Dim "dimension" {
     "constant" Constant(length),
@@ -36,9 +39,34 @@ record!(Plan {
     "steps" steps,
     "tasks" tasks,
     "choices" choices = Vec::new(),
+    "provided" provided = Vec::new(),
+    "guesses" guesses = None,
     "state_slots" state_slots,
     "state_bytes" state_bytes,
 });
+
+record!(Provided { "name" name, "type" ty, "rank" rank, "location" location, "provider" provider });
+
+choice!(Provider "provider" {
+    "pool" Pool,
+    "table" Table(contents),
+    "alias" Alias(place),
+    "field" Field(place),
+});
+
+impl Stored for Arc<[u64]> {
+    fn write(&self) -> Value {
+        self.to_vec().write()
+    }
+
+    fn read(value: &Value) -> Read<Self> {
+        Vec::read(value).map(Into::into)
+    }
+}
+
+record!(Guesses { "slot" slot, "next" next, "first_open" first_open });
+
+record!(Exceptions { "apart" apart, "dense" dense });
 
 record!(Choice { "inputs" inputs, "steps" steps, "mappings" mappings, "end" end });
 
@@ -66,6 +94,8 @@ choice!(Step "step" {
     "launch" Launch(task),
     "launch_merged" LaunchMerged { merged, otherwise },
     "choose" Choose(choice),
+    "provide" Provide(array, shape),
+    "guess" Guess { result, holds },
     "fetch" Fetch(slots),
     "return" Return(registers),
 });
@@ -76,6 +106,7 @@ record!(Task {
     "range" range,
     "arrays" arrays,
     "reports" reports,
+    "gated" is_gated = false,
     "variants" variants,
     "mapping" mapping = Vec::new(),
     "obstacles" obstacles = Vec::new(),
@@ -120,11 +151,12 @@ record!(Report { "message" message, "types" types, "location" location });
 /// Each row of the table of facts is a field too, which a bundle from before that row lacks.
 impl Stored for Variant {
     fn write(&self) -> Value {
-        let Variant { block, shapes, layout, facts, width, ragged, short, reduces, has_tables, conditions } = *self;
+        let Variant { block, shapes, layout, facts, exceptions, width, ragged, short, reduces, has_tables, conditions } =
+            *self;
         let first = [block.write(), shapes.write(), layout.write()];
         let facts = Facts::ROWS.iter().map(|fact| facts.contains(fact.alone).write());
         let last = [width.write(), ragged.write(), short.write(), reduces.write(), has_tables.write()];
-        let values = first.into_iter().chain(facts).chain(last).chain([conditions.write()]);
+        let values = first.into_iter().chain(facts).chain(last).chain([conditions.write(), exceptions.write()]);
         Value::Map(variant_fields().into_iter().map(Value::from).zip(values).collect())
     }
 
@@ -138,6 +170,7 @@ impl Stored for Variant {
             shapes: fields.get("shapes", None)?,
             layout: fields.get("layout", None)?,
             facts,
+            exceptions: fields.get("exceptions", Some(Exceptions::default()))?,
             width: fields.get("width", None)?,
             ragged: fields.get("ragged", None)?,
             short: fields.get("short", None)?,
@@ -153,7 +186,7 @@ fn variant_fields() -> Vec<&'static str> {
     ["block", "shapes", "layout"]
         .into_iter()
         .chain(facts)
-        .chain(["width", "ragged", "short", "reduces", "tabulates", "conditions"])
+        .chain(["width", "ragged", "short", "reduces", "tabulates", "conditions", "exceptions"])
         .collect()
 }
 
@@ -225,8 +258,7 @@ impl Stored for Constant {
 /// Its template, in which `{}` is a hole.
 impl Stored for Message {
     fn write(&self) -> Value {
-        let escaped = self.pieces().iter().map(|piece| piece.replace('{', "{{").replace('}', "}}"));
-        escaped.collect::<Vec<_>>().join("{}").into()
+        self.template().into()
     }
 
     fn read(value: &Value) -> Read<Self> {

@@ -103,7 +103,7 @@ impl Variance {
     /// The elements by which an access then moves in an array with no gaps, if that is a constant.
     pub fn stride(&self, function: &Function, access: InstId) -> Option<i64> {
         let (array, indices, _) = function.place(access);
-        let mut stride = self.step(indices[0])?;
+        let mut stride = indices.first().map_or(Some(0), |&first| self.step(first))?;
         for (&index, &dim) in indices.iter().zip(function.dims(array)).skip(1) {
             let outer = if stride == 0 { 0 } else { stride.checked_mul(function.constant(dim)?.to_i64())? };
             stride = outer.checked_add(self.step(index)?)?;
@@ -208,8 +208,11 @@ impl Graph<'_> {
             }
             // What is read from an array varies as the array does.
             InstKind::Local => {
-                let is_shared = function.space(results[0]) == Some(Space::Shared);
-                self.causes[results[0].index()] = self.causes_at(if is_shared { Level::Block } else { Level::Lane });
+                self.causes[results[0].index()] = self.causes_at(match function.space(results[0]) {
+                    Some(Space::Provided(_)) => Level::Launch,
+                    Some(Space::Shared) => Level::Block,
+                    _ => Level::Lane,
+                });
             }
             InstKind::If(..) => self.choose(inst, operands, results),
             InstKind::For(body) => {
@@ -236,7 +239,9 @@ impl Graph<'_> {
                 self.flow(operands, function.results(target));
             }
             InstKind::Map(body) => params(body).iter().for_each(|param| self.causes[param.index()] = LANE),
-            InstKind::View(_) | InstKind::SelectArray | InstKind::Length(_) => unreachable!("views are resolved"),
+            InstKind::View(_) | InstKind::SelectArray | InstKind::Reinterpret | InstKind::Length(_) => {
+                unreachable!("views are resolved")
+            }
             InstKind::Call(_) => results.iter().for_each(|result| self.causes[result.index()] = LANE | LAST_INDEX),
             InstKind::Print(_) | InstKind::Assert(_) | InstKind::Return | InstKind::Unreachable => {}
         }

@@ -1,5 +1,6 @@
 //! Turns a kernel into tasks and a launch plan. No pass here knows a launch's facts.
 
+mod aliases;
 mod blocks;
 mod bounds;
 mod escapes;
@@ -11,9 +12,11 @@ mod outline;
 mod permute;
 mod placement;
 mod ranges;
+mod rank_zero;
 mod reverse;
 mod split;
 mod task;
+mod temporaries;
 mod unswitch;
 mod views;
 
@@ -55,10 +58,11 @@ pub fn divide(
     if resolve_views(&mut kernel, options.checked)? {
         observe("views", &kernel);
     }
-    blocks::check_blocks(&kernel)?;
+    blocks::check_blocks(&kernel, traits.wave_size)?;
 
     let has_fragments = fragments::has_fragments(&kernel, &kernel.regions[kernel.body].insts);
-    let passes: [Row<'_, Function>; 9] = [
+    let passes: [Row<'_, Function>; 10] = [
+        ("temporaries", temporaries::has_outer_arrays(&kernel), &temporaries::provide_arrays),
         ("fragments", has_fragments, &|kernel| fragments::lower_fragments(kernel, traits)),
         ("check-bounds", options.checked, &bounds::check_bounds),
         ("permute", !orders.is_empty(), &|kernel| permute::permute_axes(kernel, orders)),

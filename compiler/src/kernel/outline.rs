@@ -7,16 +7,17 @@
 use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
-use wavefit_ir::function::{Array, Function, Input, InstId, InstKind, Space, ValueId};
+use wavefit_ir::function::{Array, Function, Input, InstId, InstKind, Provision, Space, ValueId};
 use wavefit_ir::op::Op;
-use wavefit_ir::plan::{ArgumentSource, Plan, ROW_ALIGNMENT, Task};
+use wavefit_ir::plan::{ArgumentSource, Plan, Provided, Provider, ROW_ALIGNMENT, Task};
 use wavefit_ir::{Module, Scalar, Signature};
 
 use super::TaskIr;
-use super::split::Split;
+use super::rank_zero::add_axes;
+use super::split::{Piece, Split, Work};
 use crate::analysis::{Interval, Intervals, free_values};
 use crate::traits::Traits;
-use crate::transform::Copier;
+use crate::transform::{Copier, Cursor};
 use crate::{Options, Pass};
 
 const SLOT_BYTES: u64 = 8;
@@ -56,13 +57,18 @@ pub fn outline(
     traits: Traits,
 ) -> (Plan, Vec<TaskIr>) {
     let tasks = std::mem::take(&mut split.tasks);
-    let free: Vec<_> = tasks.iter().map(|(insts, _)| free_values(kernel, insts)).collect();
+    let free: Vec<_> = tasks.iter().map(|task| needed(kernel, &task.work)).collect();
+    for work in tasks.iter().flat_map(|task| &task.work) {
+        if let Work::Carry(_, moves) = work {
+            moves.iter().for_each(|&(_, to)| _ = split.slot(to));
+        }
+    }
     for &value in free.iter().flatten() {
         if kernel.array(value).is_none() && !split.host.contains_key(&value) {
             split.slot(value);
         }
     }
-    let mut kept_bytes = split.slots.len() as u64 * SLOT_BYTES;
+    let mut kept_bytes = split.slot_count as u64 * SLOT_BYTES;
     let mut kept_arrays = HashMap::new();
     for &value in
         free.iter().flatten().filter(|&&value| kernel.array(value).is_some_and(|array| array.space == Space::Private))
@@ -76,11 +82,17 @@ pub fn outline(
     let inputs = Inputs {
         places: kernel.inputs().enumerate().map(|(place, input)| (input.value, (place, input))).collect(),
         names: kernel.inputs().map(|input| input.name.as_str()).collect(),
+        provided: split
+            .provided
+            .iter()
+            .zip(0..)
+            .map(|((local, _), number)| (kernel.results(*local)[0], number))
+            .collect(),
     };
     let (mut planned, mut codes) = (Vec::new(), Vec::new());
-    for (number, ((insts, range), free)) in tasks.into_iter().zip(free).enumerate() {
+    for (number, (Piece { work, range, is_gated }, free)) in tasks.into_iter().zip(free).enumerate() {
         let mut function = Function::new(format!("{}_{number}", kernel.name), true);
-        function.location = kernel.location(insts[0]).cloned();
+        function.location = kernel.location(work[0].inst()).cloned();
         let (code, copier) = (TaskIr::new(function), Copier::new(module, kernel));
         let mut outliner = Outliner {
             kernel,
@@ -92,7 +104,8 @@ pub fn outline(
             taken: HashSet::new(),
             state: None,
         };
-        outliner.fill(&insts, &free);
+        outliner.fill(&work, &free);
+        add_axes(&mut outliner.code.function);
         let code = &mut outliner.code;
         for &value in free.iter().filter(|&&value| kernel.array(value).is_none() && kernel.ty(value).is_integer()) {
             code.small_intervals.push((outliner.copier.value(&mut code.function, value), intervals.get(kernel, value)));
@@ -103,10 +116,11 @@ pub fn outline(
             state_bytes = state_bytes.max(relieve_stack(code, kept_bytes));
         }
         let (symbol, location) = (code.function.name.clone(), code.function.location.clone());
-        planned.push(Task { symbol, location, range, ..Task::default() });
+        planned.push(Task { symbol, location, range, is_gated, ..Task::default() });
         codes.push(outliner.code);
     }
-    let Split { registers, steps, slots, .. } = split;
+    let provided = split.provided.iter().map(|&(local, _)| inputs.describe(kernel, local)).collect();
+    let Split { registers, steps, slot_count, guesses, .. } = split;
     let pin = |(place, param): (usize, &Input)| {
         options.pinned.iter().rfind(|(name, _)| *name == param.name).map(|&(_, value)| (place, value))
     };
@@ -122,7 +136,9 @@ pub fn outline(
             steps,
             tasks: planned,
             choices: Vec::new(),
-            state_slots: slots.len(),
+            provided,
+            guesses,
+            state_slots: slot_count,
             state_bytes,
         },
         codes,
@@ -133,6 +149,42 @@ pub fn outline(
 struct Inputs<'a> {
     places: HashMap<ValueId, (usize, &'a Input)>,
     names: HashSet<&'a str>,
+    /// The number of each array that the launch provides.
+    provided: HashMap<ValueId, usize>,
+}
+
+impl Inputs<'_> {
+    fn place_of(&self, kernel: &Function, array: ValueId) -> usize {
+        self.provided.get(&array).map_or_else(|| self.places[&array].0, |number| kernel.params.len() + number)
+    }
+
+    fn describe(&self, kernel: &Function, local: InstId) -> Provided {
+        let array = kernel.array(kernel.results(local)[0]).expect("it declares an array");
+        let base = || self.place_of(kernel, kernel.operands(local)[0]);
+        let provider = match (array.space, &array.contents) {
+            (Space::Provided(Provision::Alias), _) => Provider::Alias(base()),
+            (Space::Provided(Provision::Field), _) => Provider::Field(base()),
+            (_, contents) => contents.clone().map_or(Provider::Pool, Provider::Table),
+        };
+        let (name, location) = (array.name.clone(), kernel.location(local).cloned());
+        Provided { name, ty: array.element, rank: array.dims.len(), location, provider }
+    }
+}
+
+/// The values, other than constants, that a task uses and does not define.
+fn needed(kernel: &Function, work: &[Work]) -> Vec<ValueId> {
+    let insts = Vec::from_iter(work.iter().filter(|own| matches!(own, Work::Inst(_))).map(Work::inst));
+    let mut free = free_values(kernel, &insts);
+    let mut seen: HashSet<_> = insts.iter().flat_map(|&inst| kernel.results(inst)).chain(&free).copied().collect();
+    for own in work {
+        let used = match own {
+            Work::Inst(_) => Vec::new(),
+            &Work::Check(branch, _) => vec![kernel.operands(branch)[0]],
+            Work::Carry(_, moves) => moves.iter().map(|&(from, _)| from).collect(),
+        };
+        free.extend(used.into_iter().filter(|&value| kernel.constant(value).is_none() && seen.insert(value)));
+    }
+    free
 }
 
 struct Outliner<'a> {
@@ -148,7 +200,7 @@ struct Outliner<'a> {
 }
 
 impl Outliner<'_> {
-    fn fill(&mut self, insts: &[InstId], free: &[ValueId]) {
+    fn fill(&mut self, work: &[Work], free: &[ValueId]) {
         let (kernel, body) = (self.kernel, self.code.function.body);
         let (inputs, dims) = (self.inputs, free.iter().flat_map(|&value| kernel.dims(value)));
         let in_order = |values: Vec<&ValueId>| -> BTreeMap<_, _> {
@@ -169,7 +221,11 @@ impl Outliner<'_> {
             );
             self.code.function.params.push(Input { name: input.name.clone(), value });
         }
-        for &value in free.iter().filter(|value| !inputs.places.contains_key(*value)) {
+        let mut bound = HashSet::new();
+        for (&array, &number) in free.iter().filter_map(|value| inputs.provided.get_key_value(value)) {
+            self.take_provided(array, number, &mut bound);
+        }
+        for &value in free.iter().filter(|value| !inputs.places.contains_key(*value) && !bound.contains(*value)) {
             match (self.split.host.get(&value), self.split.slots.get(&value)) {
                 (Some(&register), _) => {
                     let value = self.take(value, ArgumentSource::Register(register));
@@ -180,13 +236,60 @@ impl Outliner<'_> {
             }
         }
 
-        let is_serial = !insts.iter().any(|&inst| matches!(kernel.kind(inst), InstKind::Parallel(_)));
-        for &inst in insts {
-            self.copier.insts(&mut self.code.function, body, &[inst]);
-            // A merged loop keeps to itself what its serial form hands on.
-            kernel.results(inst).iter().filter(|_| is_serial).for_each(|&result| self.hand_on(result));
+        let is_serial = !work.iter().any(|own| matches!(kernel.kind(own.inst()), InstKind::Parallel(_)));
+        let (mut checks, mut next_guess) = (0, None);
+        for own in work {
+            match *own {
+                Work::Inst(inst) => {
+                    self.copier.insts(&mut self.code.function, body, &[inst]);
+                    // A merged loop keeps to itself what its serial form hands on.
+                    kernel.results(inst).iter().filter(|_| is_serial).for_each(|&result| self.hand_on(result));
+                }
+                Work::Check(branch, holds) => {
+                    let next = *next_guess.get_or_insert_with(|| self.take_next_guess());
+                    let number = self.cursor().add(next, checks);
+                    self.check(kernel.operands(branch)[0], holds, number);
+                    checks += 1;
+                }
+                Work::Carry(_, ref moves) => {
+                    moves.iter().for_each(|&(from, to)| self.write_slot(from, self.split.slots[&to]))
+                }
+            }
         }
         self.code.function.append(body, InstKind::Return, &[], &[], None);
+    }
+
+    /// Takes an array and those of its dimensions that are not `bound` yet.
+    fn take_provided(&mut self, old: ValueId, number: usize, bound: &mut HashSet<ValueId>) {
+        let (kernel, name) = (self.kernel, &self.kernel.array(old).expect("it is an array").name);
+        for (&dim, &register) in kernel.dims(old).iter().zip(&self.split.provided[number].1) {
+            if kernel.constant(dim).is_none() && !self.inputs.places.contains_key(&dim) && bound.insert(dim) {
+                let (value, name) =
+                    (self.take(dim, ArgumentSource::Register(register)), self.unused_name(&format!("{name}_length")));
+                self.code.function.sizes.push(Input { name, value });
+            }
+        }
+        let value = self.take(old, ArgumentSource::Address(self.inputs.place_of(kernel, old)));
+        self.code.function.array_mut(value).into_iter().for_each(|array| array.space = Space::Parameter);
+        self.add_parameter(name, value);
+        bound.insert(old);
+    }
+
+    fn take_next_guess(&mut self) -> ValueId {
+        let (value, guesses) =
+            (self.code.function.new_scalar(Scalar::U64), self.split.guesses.expect("a check has its guess"));
+        self.code.sources.insert(value, ArgumentSource::Register(guesses.next));
+        self.add_parameter("guess", value);
+        value
+    }
+
+    /// Unless the condition is as the host guesses, notes the guess's number and ends the task.
+    fn check(&mut self, condition: ValueId, holds: bool, number: ValueId) {
+        let [state, index] = self.slot_place(self.split.guesses.expect("a check has its guess").slot);
+        let (condition, mut cursor) = (self.copier.value(&mut self.code.function, condition), self.cursor());
+        let is_wrong = if holds { cursor.op(Op::Not, &[condition]) } else { condition };
+        cursor.when(is_wrong, |cursor| cursor.store(state, index, number));
+        cursor.leave_if(is_wrong, InstKind::Return, &[]);
     }
 
     fn take(&mut self, old: ValueId, source: ArgumentSource) -> ValueId {
@@ -195,11 +298,16 @@ impl Outliner<'_> {
         new
     }
 
-    fn add_parameter(&mut self, wanted: &str, value: ValueId) {
+    fn unused_name(&mut self, wanted: &str) -> String {
         let mut name = wanted.to_owned();
         while self.inputs.names.contains(name.as_str()) || !self.taken.insert(name.clone()) {
             name = format!("{name}_{}", self.code.function.params.len());
         }
+        name
+    }
+
+    fn add_parameter(&mut self, wanted: &str, value: ValueId) {
+        let name = self.unused_name(wanted);
         self.code.function.params.push(Input { name, value });
     }
 
@@ -212,9 +320,10 @@ impl Outliner<'_> {
     }
 
     fn take_kept_array(&mut self, old: ValueId) {
-        let dims = self.kernel.dims(old).iter().map(|&dim| self.copier.value(&mut self.code.function, dim)).collect();
+        let dims: Vec<_> =
+            self.kernel.dims(old).iter().map(|&dim| self.copier.value(&mut self.code.function, dim)).collect();
         let name = self.kernel.array(old).map(|array| array.name.clone()).unwrap_or_default();
-        let array = Array { name, element: self.kernel.ty(old), dims, space: Space::Parameter, mutable: true };
+        let array = Array::new(name, self.kernel.ty(old), &dims, Space::Parameter);
         let new = self.add_state_array(array, self.kept_arrays[&old]);
         self.copier.bind(old, new);
     }
@@ -222,31 +331,28 @@ impl Outliner<'_> {
     /// The state array and an index into it.
     fn slot_place(&mut self, slot: usize) -> [ValueId; 2] {
         let state = self.state.unwrap_or_else(|| {
-            let dims = [self.code.function.intern(self.split.slots.len() as i64)].into_iter().collect();
-            self.add_state_array(
-                Array { name: "state".into(), element: Scalar::U64, dims, space: Space::Parameter, mutable: true },
-                0,
-            )
+            let slots = self.code.function.intern(self.split.slot_count as i64);
+            self.add_state_array(Array::new("state", Scalar::U64, &[slots], Space::Parameter), 0)
         });
         [*self.state.insert(state), self.code.function.intern(slot as i64)]
     }
 
-    fn compute(&mut self, op: Op, operands: &[ValueId], ty: Scalar) -> ValueId {
-        let function = &mut self.code.function;
-        function.compute(function.body, op, operands, ty, None)
+    fn cursor(&mut self) -> Cursor<'_> {
+        Cursor { region: self.code.function.body, function: &mut self.code.function, at: None }
     }
 
     fn read_slot(&mut self, old: ValueId, slot: usize) {
-        let (ty, place) = (self.kernel.ty(old), self.slot_place(slot));
-        let word = self.compute(Op::Load, &place, Scalar::U64);
-        let value = if ty == Scalar::Bool {
-            let zero = self.code.function.zero(Scalar::U64);
-            self.compute(Op::Ne, &[word, zero], ty)
-        } else {
-            let bits = self.compute(Op::Cast, &[word], ty.unsigned());
-            self.compute(if ty.is_float() { Op::FromBits } else { Op::Cast }, &[bits], ty)
-        };
+        let (ty, [state, index], mut cursor) = (self.kernel.ty(old), self.slot_place(slot), self.cursor());
+        let word = cursor.load(state, index);
+        let value = cursor.decode(word, ty);
         self.copier.bind(old, value);
+    }
+
+    fn write_slot(&mut self, old: ValueId, slot: usize) {
+        let value = self.copier.value(&mut self.code.function, old);
+        let word = self.cursor().encode(value, Scalar::U64);
+        let [state, index] = self.slot_place(slot);
+        self.cursor().store(state, index, word);
     }
 
     /// Hands a value on, if a later task or the host needs it.
@@ -254,12 +360,8 @@ impl Outliner<'_> {
         if let Some(&offset) = self.kept_arrays.get(&old) {
             self.code.in_state.insert(self.copier.value(&mut self.code.function, old), offset);
         }
-        let Some(&slot) = self.split.slots.get(&old) else { return };
-        let (ty, value) = (self.kernel.ty(old), self.copier.value(&mut self.code.function, old));
-        let bits = self.compute(if ty.is_float() { Op::ToBits } else { Op::Cast }, &[value], ty.unsigned());
-        let word = self.compute(Op::Cast, &[bits], Scalar::U64);
-        let [state, index] = self.slot_place(slot);
-        let function = &mut self.code.function;
-        function.append(function.body, InstKind::Op(Op::Store), &[state, index, word], &[], None);
+        if let Some(&slot) = self.split.slots.get(&old) {
+            self.write_slot(old, slot);
+        }
     }
 }

@@ -8,12 +8,13 @@
 //! A parallel loop is copied for each choice that the host can make before it. Each copy then has plain arrays, with
 //! their own facts and mappings.
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use wavefit_ir::function::{Function, InstId, InstKind, RegionId, Space, ValueId, Values};
 use wavefit_ir::op::{Effect, Op};
-use wavefit_ir::views::{Choice, Part, Piece, Site};
+use wavefit_ir::views::{Choice, Choices, Part, Piece, Site};
 use wavefit_ir::{ErrorKind, Message, Module, Result, Scalar, verify};
 
+use super::aliases::{Aliases, scaled};
 use super::bounds::check_indices;
 use crate::analysis::{Definitions, Linear, flows, free_values};
 use crate::transform::{Cloner, Cursor, inline_calls};
@@ -27,7 +28,10 @@ pub fn resolve_views(kernel: &mut Function, is_checked: bool) -> Result<bool> {
         return Ok(false);
     }
     let (definitions, from_memory, body) = (Definitions::of(kernel), follows_from_memory(kernel), kernel.body);
-    Resolver { is_checked, definitions, from_memory, choices: HashMap::new() }.region(kernel, body)?;
+    let (choices, aliases) = Default::default();
+    let mut resolver = Resolver { is_checked, definitions, from_memory, choices, aliases };
+    resolver.region(kernel, body)?;
+    resolver.aliases.settle(kernel)?;
     // Copying folds the branches on constants that are left.
     let module = Module::new();
     *kernel = inline_calls(&module, kernel, &[], None)?;
@@ -55,7 +59,8 @@ struct Resolver {
     is_checked: bool,
     definitions: Definitions,
     from_memory: HashSet<ValueId>,
-    choices: HashMap<ValueId, Choice>,
+    choices: Choices,
+    aliases: Aliases,
 }
 
 impl Resolver {
@@ -67,24 +72,21 @@ impl Resolver {
         Ok(())
     }
 
-    fn choice(&self, site: &mut Site<'_>, array: ValueId) -> Choice {
-        self.choices.get(&array).cloned().unwrap_or_else(|| Choice::whole(site.function, array))
-    }
-
     fn inst(&mut self, site: &mut Site<'_>, inst: InstId) -> Result<()> {
         let [operands, results] = [site.function.operands(inst), site.function.results(inst)].map(Values::from);
         match site.function.kind(inst) {
             InstKind::View(axes) => {
                 let parts = axes.parts(site.function.rank(operands[0]), operands[1..].iter().copied());
                 let view = self.view(site, operands[0], &parts, self.is_checked && !axes.is_recalled);
-                self.choices.insert(results[0], view);
+                self.choices.0.insert(results[0], view);
             }
-            InstKind::SelectArray => {
-                let [a, b] = [1, 2].map(|place| self.choice(site, operands[place]));
-                self.choices.insert(results[0], Choice::select(site, operands[0], [&a, &b]));
+            InstKind::SelectArray => self.choices.select(site, inst),
+            InstKind::Reinterpret => {
+                let view = self.reinterpret(site, operands[0], site.function.ty(results[0]))?;
+                self.choices.0.insert(results[0], view);
             }
             InstKind::Length(axis) => {
-                let length = self.choice(site, operands[0]).lengths(site)[axis as usize];
+                let length = self.choices.of(site, operands[0]).lengths(site)[axis as usize];
                 cursor(site).push(InstKind::Op(Op::Cast), &[length], &results);
             }
             InstKind::Op(op) if op.effect().has_place() && site.function.space(operands[0]) == Some(Space::View) => {
@@ -93,7 +95,7 @@ impl Resolver {
             InstKind::Parallel(_) => {
                 let (mut copies, mut arrays) = (1, free_values(site.function, &[inst]));
                 arrays.retain(|array| {
-                    let pieces = self.choices.get(array).map_or(1, |choice| choice.0.len());
+                    let pieces = self.choices.0.get(array).map_or(1, |choice| choice.0.len());
                     let is_taken = pieces > 1 && copies * pieces <= MOST_COPIES && !self.from_memory.contains(array);
                     copies *= if is_taken { pieces } else { 1 };
                     is_taken
@@ -124,17 +126,17 @@ impl Resolver {
                 .for_each(|own| self.definitions.add(site.function, own));
             return self.keep(site, copy);
         };
-        let (choice, yes) = (self.choice(site, array), site.function.intern(true));
+        let (choice, yes) = (self.choices.of(site, array), site.function.intern(true));
         for_each_piece(site, &choice.0, &[], &mut |site, piece| {
-            self.choices.insert(array, Choice(vec![(yes, piece.clone())]));
+            self.choices.0.insert(array, Choice(vec![(yes, piece.clone())]));
             self.copy_loop(site, parallel, others).map(|()| Values::new())
         })?;
-        self.choices.insert(array, choice);
+        self.choices.0.insert(array, choice);
         Ok(())
     }
 
     fn view(&self, site: &mut Site<'_>, array: ValueId, parts: &[Part<ValueId>], is_checked: bool) -> Choice {
-        let whole = self.choice(site, array);
+        let whole = self.choices.of(site, array);
         if is_checked {
             for (axis, (&part, dim)) in parts.iter().zip(whole.lengths(site)).enumerate() {
                 check_part(&mut cursor(site), (array, axis), part, dim);
@@ -152,10 +154,42 @@ impl Resolver {
         whole.view(site, &parts)
     }
 
-    fn access(&self, site: &mut Site<'_>, inst: InstId, op: Op) -> Result<()> {
+    fn reinterpret(&mut self, site: &mut Site<'_>, array: ValueId, to: Scalar) -> Result<Choice> {
+        let (from, name) =
+            (site.function.ty(array), site.function.array(array).map(|own| own.name.clone()).unwrap_or_default());
+        let mut view = Choice(Vec::new());
+        for (holds, Piece { root, mut parts }) in self.choices.of(site, array).0 {
+            let (base, cursor) = (self.aliases.base(root), &mut cursor(site));
+            match parts.last_mut() {
+                None => {}
+                Some(Part::All) if base == root => {}
+                Some(Part::Index(_)) if from.bytes() == to.bytes() => {}
+                Some(Part::Index(_)) => {
+                    let why = format!("`{name}` cannot be viewed as `{to}`: its last axis has gaps");
+                    return Err(ErrorKind::failed(why).at(cursor.at.as_ref()));
+                }
+                Some(last) => {
+                    // An alias may lack the last bytes of its array's rows.
+                    let whole =
+                        [cursor.number(Scalar::I64, 0), cursor.function.dims(root)[cursor.function.rank(root) - 1]];
+                    let [start, length] = if let Part::Range(start, length) = *last { [start, length] } else { whole };
+                    if self.is_checked && from.bytes() < to.bytes() {
+                        check_alignment(cursor, &name, (holds, [start, length]), [from, to]);
+                    }
+                    let [start, length] = [start, length].map(|count| scaled(cursor, count, [from, to]));
+                    *last = Part::Range(start, length);
+                }
+            }
+            let root = self.aliases.add(site.function, base, to, site.at.as_ref());
+            view.add(site, holds, Piece { root, parts });
+        }
+        Ok(view)
+    }
+
+    fn access(&mut self, site: &mut Site<'_>, inst: InstId, op: Op) -> Result<()> {
         let (array, indices, rest) = site.function.place(inst);
         let [indices, rest, results] = [indices, rest, site.function.results(inst)].map(Values::from);
-        let choice = self.choice(site, array);
+        let choice = self.choices.of(site, array);
         // A fragment may reach past the ends of the last two axes.
         let bounded = indices.len() - if op.is_on_fragments() { 2 } else { 0 };
         if self.is_checked {
@@ -169,6 +203,7 @@ impl Resolver {
                 let rule = "must lie along the last two axes of its array, whole, so this view cannot have one";
                 return Err(ErrorKind::misplaced("a fragment", rule).at(site.at.as_ref()));
             }
+            self.aliases.note_access(site.function, piece);
             let element = piece.view(&parts, |start, index| site.op(Op::Add, &[start, index]));
             let place = element.parts.into_iter().flat_map(Part::numbers);
             let (operands, own) =
@@ -235,4 +270,18 @@ fn check_part(cursor: &mut Cursor<'_>, (array, axis): (ValueId, usize), part: Pa
         &Values::from_iter([holds].into_iter().chain(part.numbers()).chain([dim])),
         &[],
     );
+}
+
+/// Asserts that a slice which is chosen, and is not empty, starts at a whole element of a wider type.
+fn check_alignment(
+    cursor: &mut Cursor<'_>,
+    name: &str,
+    (is_chosen, [start, length]): (ValueId, [ValueId; 2]),
+    [from, to]: [Scalar; 2],
+) {
+    let (rest, is_empty) = (cursor.and(start, (to.bytes() / from.bytes() - 1) as i64), cursor.eq(length, 0));
+    let (is_aligned, is_other) = (cursor.eq(rest, 0), cursor.op(Op::Not, &[is_chosen]));
+    let holds = [is_empty, is_other].into_iter().fold(is_aligned, |any, own| cursor.or(any, own));
+    let message = cursor.function.messages.push(Message::misaligned(name, to));
+    cursor.push(InstKind::Assert(message), &[holds, start], &[]);
 }

@@ -8,7 +8,7 @@ use wavefit_targets::Kind;
 
 use super::target::Target;
 use super::translate::translate;
-use super::{Diagnostics, amdgpu, run_jobs, sizes, spirv};
+use super::{Diagnostics, amdgpu, externals, run_jobs, sizes, spirv};
 use crate::backend::{Backend, Extra, Failure, Object};
 use crate::thread::Thread;
 use crate::traits::Traits;
@@ -82,6 +82,9 @@ impl Llvm {
         let module = machine.new_module(&context, &thread.function.name);
         let kernel = translate(&context, &module, thread, target, &self.options, extra == Extra::Lines);
         target.workarounds().prepare(&context, &module, kernel);
+        if let Some(all) = &thread.externals {
+            externals::link_externals(&context, &module, all)?;
+        }
         target.complete_module(&context, &module)?;
         if cfg!(debug_assertions) {
             module.verify().map_err(CompileError::internal)?;
@@ -89,6 +92,9 @@ impl Llvm {
         let translating = lap();
 
         target.optimize(&machine, &module)?;
+        if thread.externals.is_some() && !target.is_portable() && !target.traits().claims_spans {
+            externals::check_defined(&module)?;
+        }
         target.complete_kernel(&machine, &context, &module, kernel, thread)?;
         let listing = if extra == Extra::Listing { module.print_to_string().to_string() } else { String::new() };
         sizes::check(target, &module)?;

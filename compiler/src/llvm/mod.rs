@@ -8,6 +8,7 @@ mod crash;
 mod defects;
 mod diagnostics;
 mod emitter;
+mod externals;
 mod fork;
 mod gate;
 mod growth;

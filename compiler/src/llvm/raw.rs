@@ -233,6 +233,37 @@ pub fn is_constant(value: Val<'_>) -> bool {
     unsafe { core::LLVMIsConstant(value.as_value_ref()) != 0 }
 }
 
+/// Whether an operand is a constant that casts a pointer to another address space.
+pub fn casts_constant_pointer(inst: InstructionValue<'_>) -> bool {
+    let mut pending = vec![inst.as_value_ref()];
+    while let Some(user) = pending.pop() {
+        // SAFETY: an instruction and a constant expression have operands, and only the latter is asked its opcode.
+        unsafe {
+            let operands = (0..core::LLVMGetNumOperands(user) as u32).map(|place| core::LLVMGetOperand(user, place));
+            for constant in operands.filter(|&operand| !core::LLVMIsAConstantExpr(operand).is_null()) {
+                if core::LLVMGetConstOpcode(constant) == llvm_sys::LLVMOpcode::LLVMAddrSpaceCast {
+                    return true;
+                }
+                pending.push(constant);
+            }
+        }
+    }
+    false
+}
+
+/// Gives a module's flag another name, since the C interface cannot remove one.
+pub fn rename_flag(context: &Context, module: &Module<'_>, old: &str, new: &str) {
+    let [old, new] = [old, new].map(|name| context.metadata_string(name).as_value_ref());
+    for flag in module.get_global_metadata("llvm.module.flags").into_iter().map(|flag| flag.as_value_ref()) {
+        // SAFETY: the module has been verified, so each flag is a node of a behaviour, a name and a value.
+        unsafe {
+            if core::LLVMGetOperand(flag, 1) == old {
+                core::LLVMReplaceMDNodeOperandWith(flag, 1, core::LLVMValueAsMetadata(new));
+            }
+        }
+    }
+}
+
 /// Whether an instruction is an `or` of operands that share no set bit.
 pub fn is_disjoint(inst: InstructionValue<'_>) -> bool {
     // SAFETY: only an `or` is asked.

@@ -23,7 +23,7 @@ const MOST_LOOPS: usize = 12;
 /// A longer body waits for its arithmetic and not for memory, and would run short of registers.
 const MOST_INSTRUCTIONS: usize = 300;
 
-/// The runs of plain loops that have only the host's arithmetic between them, each with its step and its task.
+/// The runs of plain loops that have only the host's own work between them, each with its step and its task.
 pub fn neighbours(plan: &Plan, tasks: &[TaskIr], plain: &[bool]) -> Vec<Vec<(usize, usize)>> {
     let target = |step: &Step| if let Step::Jump(to) | Step::JumpUnless(_, to) = *step { Some(to) } else { None };
     let targets: HashSet<_> = plan.steps.iter().filter_map(target).collect();
@@ -32,7 +32,7 @@ pub fn neighbours(plan: &Plan, tasks: &[TaskIr], plain: &[bool]) -> Vec<Vec<(usi
     for (place, step) in plan.steps.iter().enumerate() {
         let own = if let Step::Launch(task) = *step { Some(task) } else { None };
         let own = own.filter(|&task| plain[task] && is_whole(&tasks[task].function));
-        if targets.contains(&place) || (own.is_none() && !matches!(step, Step::Compute { .. })) {
+        if targets.contains(&place) || (own.is_none() && !matches!(step, Step::Compute { .. } | Step::Provide(..))) {
             runs.push(Vec::new());
         }
         runs.last_mut().into_iter().for_each(|run| run.extend(own.map(|task| (place, task))));
@@ -40,7 +40,7 @@ pub fn neighbours(plan: &Plan, tasks: &[TaskIr], plain: &[bool]) -> Vec<Vec<(usi
     runs
 }
 
-/// Moves the host's arithmetic among these steps before their launches. Gives their end.
+/// Moves the host's own work among these steps before their launches. Gives their end.
 pub fn gather_launches(plan: &mut Plan, steps: Range<usize>) -> usize {
     plan.steps[steps.clone()].sort_by_key(|step| matches!(step, Step::Launch(_)));
     steps.end

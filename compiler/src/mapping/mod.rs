@@ -22,7 +22,7 @@ mod tile;
 mod version;
 
 use wavefit_ir::function::{InstKind, NO_GRID_CAP, ValueId};
-use wavefit_ir::op::Effect;
+use wavefit_ir::op::{Effect, Op};
 use wavefit_ir::plan::{Axis, Choice, Facts, Mapping, Plan, Range, Step, Task};
 use wavefit_ir::{Module, Result, verify};
 
@@ -115,6 +115,7 @@ fn obstacle(code: &TaskIr, bounds: &[[ValueId; 2]]) -> Option<String> {
         let what = match function.kind(inst) {
             InstKind::Print(_) => "`print`",
             InstKind::Assert(_) => "`assert` or index check",
+            InstKind::Op(Op::CallExternal) => "external function",
             kind => (kind.effect() == Some(Effect::Fence)).then_some("fence")?,
         };
         Some(format!("{} needs its order", named(function, what, inst)))
@@ -227,11 +228,11 @@ impl<'a> Mapper<'a, '_> {
             let (is_right, is_wanted) = (host.register(version.is_right), host.register(version.is_wanted));
             let (mut tasks, earlier) = (Vec::new(), std::mem::take(&mut version.earlier));
             for (phase, mut own) in earlier.into_iter().chain([version]).enumerate() {
-                let Task { symbol, location, obstacles: earlier, .. } = self.plan.tasks[task].clone();
+                let Task { symbol, location, obstacles: earlier, is_gated, .. } = self.plan.tasks[task].clone();
                 let kind = if is_fused { "fused" } else { "mapped" };
                 own.code.function.name = format!("{symbol}_{kind}_{number}{}", "_next".repeat(phase));
                 let obstacles = if is_fused { obstacles.clone() } else { earlier };
-                let planned = Task { symbol, location, arrays: arrays.clone(), obstacles, ..Task::default() };
+                let planned = Task { symbol, location, arrays: arrays.clone(), obstacles, is_gated, ..Task::default() };
                 tasks.push(self.add_task(planned, own, &mut host)?);
             }
             mappings.push(Mapping { tasks, facts, layout, is_right, is_wanted });

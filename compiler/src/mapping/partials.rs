@@ -100,7 +100,7 @@ pub fn in_phases(sharing: &Sharing<'_>, search: &mut Search<'_>, items: Number, 
 fn add_parts(version: &mut Version, element: Scalar, end: &mut u64) -> ValueId {
     let (function, offset) = (&mut version.code.function, end.next_multiple_of(ROW_ALIGNMENT));
     let (name, dims) = (unused_name(function, "parts"), Values::from_slice(&[function.intern(MOST_PARTS)]));
-    let value = function.new_array(Array { name: name.clone(), element, dims, space: Space::Parameter, mutable: true });
+    let value = function.new_array(Array { dims, ..Array::new(&name, element, &[], Space::Parameter) });
     function.params.push(Input { name, value });
     version.code.sources.insert(value, ArgumentSource::State(offset));
     *end = offset + function.array_bytes(value);

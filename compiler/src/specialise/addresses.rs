@@ -47,7 +47,7 @@ fn drop_shapes(function: &mut Function) {
         match array.space {
             Space::Parameter => (array.space, array.dims) = (Space::Global, Values::new()),
             Space::Shared | Space::Private => array.dims = Values::from_slice(&[length]),
-            Space::Global | Space::Owned | Space::View => {}
+            Space::Global | Space::Owned | Space::View | Space::Provided(_) => {}
         }
     }
     let sizes = std::mem::take(&mut function.sizes);
@@ -111,7 +111,8 @@ fn passed_offset(
     // The mask changes no offset, but shows that each row is aligned.
     let row_mask =
         if variant.has(Facts::ALIGNED) { !(ROW_ALIGNMENT / cursor.ty(array).bytes() as u64 - 1) } else { u64::MAX };
-    if variant.layout == Layout::Dense {
+    let layout = variant.layout_of(job.planned, parameter);
+    if layout == Layout::Dense {
         let (ty, mut dims) =
             (if is_small { Scalar::U32 } else { Scalar::U64 }, Values::from(cursor.function.dims(array)));
         if variant.has(Facts::ALIGNED) {
@@ -125,7 +126,7 @@ fn passed_offset(
     let mut offset = cursor.number(ty, 0);
     for (axis, &index) in indices.iter().enumerate() {
         let mut term = cursor.cast(index, ty);
-        if axis < last || variant.layout == Layout::Strided {
+        if axis < last || layout == Layout::Strided {
             let source = ArgumentSource::Stride(parameter, axis);
             let mut stride = inputs.scalar(cursor.function, format!("{name}_stride{axis}"), source, ty);
             if axis < last {

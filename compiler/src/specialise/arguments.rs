@@ -2,6 +2,7 @@
 //! segment by itself, with no structure to chase, and the widest come first so that there is no padding.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use hashbrown::HashSet;
 use wavefit_ir::function::{Function, InstKind, ValueId};
@@ -65,7 +66,9 @@ pub fn lay_out(Draft { function, inputs, aliasing, pinned_loads, .. }: Draft, jo
         offset += size;
     }
     let variant = job.variant;
+    let calls = function.all_insts().any(|inst| matches!(function.kind(inst), InstKind::Op(op) if op.is_external()));
     Thread {
+        externals: calls.then(|| Arc::clone(job.externals)),
         function,
         arguments,
         block: variant.block,

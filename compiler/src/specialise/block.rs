@@ -64,7 +64,7 @@ impl Block {
     pub fn ends_wave(&self, cursor: &mut Cursor<'_>) -> ValueId {
         let lane = self.lane(cursor);
         let is_last_lane = cursor.eq(lane, self.last_lane);
-        if self.threads.is_multiple_of(self.traits.wave_size.unwrap_or(64)) {
+        if self.has_whole_waves() {
             return is_last_lane;
         }
         let is_last_thread = cursor.eq(self.number, self.threads - 1);
@@ -102,9 +102,34 @@ impl Block {
         cursor.op(Op::WavePermute, &[value, lane, self.number])
     }
 
+    /// As that, and then modulo the lanes that a short wave has.
+    pub fn shuffle(&self, cursor: &mut Cursor<'_>, value: ValueId, lane: ValueId) -> ValueId {
+        if self.has_whole_waves() {
+            return self.permute(cursor, value, lane);
+        }
+        let (lane, last) = (cursor.cast(lane, Scalar::U32), self.last_present(cursor));
+        let (lane, present) = (cursor.and(lane, self.last_lane), cursor.add(last, 1));
+        let lane = cursor.rem(lane, present);
+        cursor.op(Op::WavePermute, &[value, lane, self.number])
+    }
+
+    fn has_whole_waves(&self) -> bool {
+        self.threads.is_multiple_of(self.traits.wave_size.unwrap_or(64))
+    }
+
+    /// The last lane that the thread's wave has.
+    fn last_present(&self, cursor: &mut Cursor<'_>) -> ValueId {
+        let mut last_thread = cursor.number(Scalar::U32, self.threads - 1);
+        if !self.has_whole_waves() && self.waves() > 1 {
+            let lane = self.lane(cursor);
+            let first = cursor.sub(self.number, lane);
+            last_thread = cursor.sub(last_thread, first);
+        }
+        cursor.binary(Op::Min, self.last_lane, last_thread)
+    }
+
     pub fn reduce_wave(&self, cursor: &mut Cursor<'_>, combiner: Op, value: ValueId) -> ValueId {
-        let (scanned, last) =
-            (self.scan(cursor, combiner, value), cursor.binary(Op::Min, self.last_lane, self.threads - 1));
+        let (scanned, last) = (self.scan(cursor, combiner, value), self.last_present(cursor));
         cursor.op(Op::WaveBroadcast, &[scanned, last])
     }
 

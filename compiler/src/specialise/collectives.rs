@@ -68,7 +68,7 @@ fn set_length(block: Block) -> u32 {
 impl Expander {
     fn expand(&mut self, cursor: &mut Cursor<'_>, op: Op, operands: &[ValueId]) -> ValueId {
         let (block, value) = (self.block, operands[0]);
-        let Some(combiner) = op.facts().combiner else { return block.permute(cursor, value, operands[1]) };
+        let Some(combiner) = op.facts().combiner else { return block.shuffle(cursor, value, operands[1]) };
         match op {
             Op::WaveAny => {
                 let holding = cursor.op(Op::WaveBallot, &[value]);

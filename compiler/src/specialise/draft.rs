@@ -1,7 +1,7 @@
 //! A variant on its way to thread IR.
 
 use hashbrown::{HashMap, HashSet};
-use wavefit_ir::function::{Array, Function, Input, Space, ValueId, Values};
+use wavefit_ir::function::{Array, Function, Input, Space, ValueId};
 use wavefit_ir::plan::{ArgumentSource, Facts};
 use wavefit_ir::{Scalar, sweep};
 
@@ -30,9 +30,9 @@ impl Draft {
     pub fn new(job: &Job<'_>, symbol: String) -> Draft {
         let (task, variant) = (job.task, job.variant);
         let is_distinct = |(&value, source): (&ValueId, &ArgumentSource)| match source {
-            ArgumentSource::Address(_) => variant.has(Facts::NO_ALIAS).then_some(value),
+            &ArgumentSource::Address(array) => variant.is_apart(job.planned, array).then_some(value),
             // A parallel task only reads the state, but for its mapping's own arrays.
-            ArgumentSource::State(_) => job.planned.range.is_some().then_some(value),
+            &ArgumentSource::State(_) => job.planned.range.is_some().then_some(value),
             _ => None,
         };
         let mut function = task.function.clone();
@@ -72,8 +72,7 @@ impl Inputs {
 
     /// A new parameter for the global memory at an address.
     pub fn memory(&mut self, function: &mut Function, name: &str, source: ArgumentSource, element: Scalar) -> ValueId {
-        let array = Array { name: name.into(), element, dims: Values::new(), space: Space::Global, mutable: true };
-        let value = function.new_array(array);
+        let value = function.new_array(Array::new(name, element, &[], Space::Global));
         self.add(function, name.into(), source, value)
     }
 }

@@ -10,7 +10,9 @@ mod defer;
 mod divide;
 mod draft;
 mod extremes;
+mod gate;
 mod grid;
+mod halves;
 mod ids;
 mod narrow;
 mod prefetch;
@@ -20,7 +22,10 @@ mod schedules;
 mod state;
 mod widen;
 
-use wavefit_ir::plan::{Task, Variant};
+use std::sync::Arc;
+
+use wavefit_ir::external::Externals;
+use wavefit_ir::plan::{Guesses, Task, Variant};
 use wavefit_ir::{Result, verify};
 
 use crate::kernel::{Observer, TaskIr};
@@ -35,6 +40,8 @@ use draft::Draft;
 pub struct Job<'a> {
     pub task: &'a TaskIr,
     pub planned: &'a Task,
+    pub guesses: Option<Guesses>,
+    pub externals: &'a Arc<Externals>,
     pub variant: Variant,
     pub traits: Traits,
     pub options: &'a Options,
@@ -51,7 +58,7 @@ pub fn specialise(job: &Job<'_>, symbol: String, observe: Observer<'_>) -> Resul
     let prefetches = is_grid && traits.prefetches && !is_scheduled;
     let multiplies =
         (is_grid && job.task.has_fragments()) || job.task.schedule.as_ref().is_some_and(Schedule::has_matrices);
-    let passes: [Row; 23] = [
+    let passes: [Row; 25] = [
         ("state", !job.task.in_state.is_empty(), state::move_to_state),
         ("schedule", is_scheduled, schedules::apply_schedule),
         ("simplify", is_scheduled, Draft::simplify),
@@ -68,6 +75,7 @@ pub fn specialise(job: &Job<'_>, symbol: String, observe: Observer<'_>) -> Resul
         ("simplify", traits.prefetches || traits.claims_spans, Draft::simplify),
         ("prefetch", prefetches, prefetch::start_loads_early),
         ("extremes", traits.swaps_for_extremes, extremes::look_before_extremes),
+        ("halves", halves::has_halves(&job.task.function), halves::expand_half_atomics),
         ("reports", !job.planned.reports.is_empty(), reports::write_reports),
         ("addresses", true, addresses::flatten_arrays),
         ("narrow-arguments", true, arguments::narrow_arguments),
@@ -75,6 +83,7 @@ pub fn specialise(job: &Job<'_>, symbol: String, observe: Observer<'_>) -> Resul
         ("simplify", !traits.claims_spans, Draft::simplify),
         ("combine", is_wide || is_scheduled || (is_grid && job.task.has_fragments()), combine::combine_accesses),
         ("defer", multiplies && !traits.loads_matrices, defer::defer_loads),
+        ("gate", job.planned.is_gated, gate::add_gate),
         ("arguments", true, arguments::drop_unused),
     ];
     let mut draft = Draft::new(job, symbol);

@@ -1,7 +1,7 @@
 //! Copies instructions within their function.
 
 use hashbrown::HashMap;
-use wavefit_ir::function::{InstId, InstKind, RegionId, ValueId, Values};
+use wavefit_ir::function::{Array, InstId, InstKind, RegionId, ValueId, Values};
 
 use super::Cursor;
 
@@ -65,7 +65,7 @@ impl Cloner {
     fn define(&mut self, cursor: &mut Cursor<'_>, old: Values) -> Values {
         let function = &mut *cursor.function;
         let like = |&value: &ValueId| match function.array(value) {
-            Some(array) => function.new_array(array.clone()),
+            Some(array) => function.new_array(Array { dims: self.values(&array.dims), ..array.clone() }),
             None => function.new_value(function.whole_type(value)),
         };
         let new: Values = old.iter().map(like).collect();

@@ -139,6 +139,36 @@ impl<'f> Cursor<'f> {
         if self.ty(value).is_float() { self.op(Op::ToBits, &[value]) } else { value }
     }
 
+    /// A scalar's encoding in an unsigned type that is at least as wide.
+    pub fn encode(&mut self, value: ValueId, ty: Scalar) -> ValueId {
+        let bits = self.bits(value);
+        let own = self.cast(bits, self.ty(value).unsigned());
+        self.cast(own, ty)
+    }
+
+    /// The scalar whose encoding is in the low bits of an unsigned integer.
+    pub fn decode(&mut self, bits: ValueId, ty: Scalar) -> ValueId {
+        let own = self.cast(bits, ty.unsigned());
+        match ty {
+            Scalar::Bool => self.ne(own, 0),
+            _ if ty.is_float() => self.function.compute(self.region, Op::FromBits, &[own], ty, self.at.as_ref()),
+            _ => self.cast(own, ty),
+        }
+    }
+
+    /// A region that has only a terminator.
+    fn ending(&mut self, kind: InstKind, operands: &[ValueId]) -> RegionId {
+        let mut arm = self.nested(&[]);
+        arm.push(kind, operands, &[]);
+        arm.region
+    }
+
+    /// Jumps if a condition holds.
+    pub fn leave_if(&mut self, condition: ValueId, jump: InstKind, operands: &[ValueId]) {
+        let (leave, stay) = (self.ending(jump, operands), self.ending(InstKind::Yield, &[]));
+        self.push(InstKind::If(leave, stay), &[condition], &[]);
+    }
+
     pub fn load(&mut self, array: ValueId, index: impl IntoValue) -> ValueId {
         let index = self.number(Scalar::U32, index);
         self.op(Op::Load, &[array, index])
@@ -151,8 +181,8 @@ impl<'f> Cursor<'f> {
 
     /// Declares an array of one axis.
     pub fn local(&mut self, name: &str, space: Space, element: Scalar, length: u32) -> ValueId {
-        let dims = Values::from_slice(&[self.function.intern(i64::from(length))]);
-        let array = self.function.new_array(Array { name: name.into(), element, dims, space, mutable: true });
+        let length = self.function.intern(i64::from(length));
+        let array = self.function.new_array(Array::new(name, element, &[length], space));
         self.push(InstKind::Local, &[], &[array]);
         array
     }
@@ -236,12 +266,7 @@ impl<'f> Cursor<'f> {
         let mut inside = self.nested(&[index]);
         let region = inside.region;
         let is_done = inside.binary(Op::Ge, index, end);
-        let [leave, stay] = [InstKind::Break(region), InstKind::Yield].map(|ending| {
-            let mut arm = inside.nested(&[]);
-            arm.push(ending, &[], &[]);
-            arm.region
-        });
-        inside.push(InstKind::If(leave, stay), &[is_done], &[]);
+        inside.leave_if(is_done, InstKind::Break(region), &[]);
         body(&mut inside, index);
         let next = inside.add(index, step);
         inside.push(InstKind::Continue(region), &[next], &[]);

@@ -89,7 +89,7 @@ impl<'a> Copier<'a> {
 
     fn inst(&mut self, to: &mut Function, region: RegionId, inst: InstId) -> bool {
         let from = self.from;
-        let (operands, results) = (self.all(to, from.operands(inst)), from.results(inst));
+        let (mut operands, results) = (self.all(to, from.operands(inst)), from.results(inst));
         let kind = match from.kind(inst) {
             InstKind::Op(Op::WaveSize) if let Some(lanes) = self.wave_size => {
                 return self.bind_results(inst, Some([to.intern(i64::from(lanes))].into_iter().collect()));
@@ -129,8 +129,12 @@ impl<'a> Copier<'a> {
             InstKind::Break(body) => InstKind::Break(self.loops[&body]),
             InstKind::Continue(body) => InstKind::Continue(self.loops[&body]),
             InstKind::Return => self.returns_by.map_or(InstKind::Return, InstKind::Break),
-            kind @ (InstKind::Local | InstKind::Yield | InstKind::Unreachable) => kind,
-            kind @ (InstKind::View(_) | InstKind::SelectArray | InstKind::Length(_)) => kind,
+            InstKind::Local => {
+                operands.retain(|own| to.constant(*own).is_none());
+                InstKind::Local
+            }
+            kind @ (InstKind::Yield | InstKind::Unreachable) => kind,
+            kind @ (InstKind::View(_) | InstKind::SelectArray | InstKind::Reinterpret | InstKind::Length(_)) => kind,
         };
         let results = self.define_all(to, results);
         to.append(region, kind, &operands, &results, from.location(inst));

@@ -256,7 +256,17 @@ impl Builder<'_> {
     /// Leaves the function with values of the types given to [`Builder::returns`].
     pub fn return_values(&mut self, values: &[Value]) -> Result<()> {
         self.checked(|this| {
-            let values = this.resolve_all(values)?;
+            let (what, mut parts) = (format!("a result of `{}`", this.function.name), Vec::new());
+            rules::count(
+                format_args!("results of `{}`", this.function.name),
+                this.interface.results.len(),
+                values.len(),
+            )?;
+            for (&value, &ty) in values.iter().zip(&this.interface.results) {
+                let is_whole = ty.is_aggregate() || value.is_aggregate();
+                parts.extend(if is_whole { this.parts_as(value, ty, false, &what)? } else { vec![value] });
+            }
+            let values = this.resolve_all(&parts)?;
             rules::returned(&this.function, &values)?;
             this.emit(InstKind::Return, &values, &[])
         })

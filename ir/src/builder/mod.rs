@@ -1,26 +1,32 @@
 //! Makes a function without text. Every call checks what it is given, so misuse is an error and never a panic.
 
+mod aggregates;
+mod arrays;
 mod control;
 mod fragments;
 mod operations;
 mod views;
 
+pub(crate) use aggregates::{Formal, Interface};
+pub use arrays::ArrayKind;
 pub use control::{Loop, ParallelRange};
 pub use views::Slice;
 
 use cranelift_entity::SecondaryMap;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::function::{Array, Function, Input, InstKind, RegionId, Space, ValueId, Values};
 use crate::op::Op;
 use crate::rules::views::ViewType;
 use crate::rules::{self, Checked};
 use crate::{
-    Callee, Constant, ErrorKind, Fragment, Location, Module, Result, Scalar, Type, limits, module, parse, ssa,
+    Callee, Constant, Effects, ErrorKind, Fragment, Location, Module, Result, Scalar, Type, external, limits, module,
+    parse, ssa,
 };
+use aggregates::Aggregate;
 use control::{Construct, Scope};
 
-/// A scalar, an array or a fragment in the function that is being built. A Rust number converts to one, as a constant.
+/// A value or an array in the function that is being built. A Rust number converts to one, as a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value(Handle);
 
@@ -28,10 +34,11 @@ pub struct Value(Handle);
 enum Handle {
     Constant(Constant),
     Defined { owner: u64, id: ValueId, ty: Type },
+    Aggregate { owner: u64, index: usize, ty: Type },
 }
 
 impl Value {
-    /// Its type, or that of the elements of an array or a fragment.
+    /// Its type, or that of the scalars of an array, a vector or a fragment. A struct counts as bytes.
     pub fn ty(self) -> Scalar {
         self.whole_type().element()
     }
@@ -41,10 +48,11 @@ impl Value {
         if let Type::Fragment(fragment) = self.whole_type() { Some(fragment) } else { None }
     }
 
-    fn whole_type(self) -> Type {
+    /// Its type, or for an array that of the elements.
+    pub fn whole_type(self) -> Type {
         match self.0 {
             Handle::Constant(constant) => constant.ty().into(),
-            Handle::Defined { ty, .. } => ty,
+            Handle::Defined { ty, .. } | Handle::Aggregate { ty, .. } => ty,
         }
     }
 
@@ -60,7 +68,7 @@ impl<T: Into<Constant>> From<T> for Value {
     }
 }
 
-/// A scalar, a fragment or an array that can be assigned, from [`Builder::variable`].
+/// A value or an array that can be assigned, from [`Builder::variable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variable(Value);
 
@@ -68,6 +76,11 @@ impl Variable {
     /// Its type, or that of its elements.
     pub fn ty(self) -> Scalar {
         self.0.ty()
+    }
+
+    /// As [`Value::whole_type`].
+    pub fn whole_type(self) -> Type {
+        self.0.whole_type()
     }
 }
 
@@ -87,13 +100,32 @@ pub struct Builder<'m> {
     homes: SecondaryMap<ValueId, Option<(usize, RegionId)>>,
     /// The variables that hold arrays.
     array_variables: HashMap<ValueId, ViewType>,
+    /// The private arrays of rank 0, which look like variables.
+    single_elements: HashSet<ValueId>,
+    /// The integers that are known not to be negative, and so can be lengths as they are.
+    lengths: HashSet<ValueId>,
+    aggregates: Vec<Aggregate>,
+    interface: Interface,
 }
 
 impl<'m> Builder<'m> {
     pub(crate) fn new(module: &'m mut Module, function: Function) -> Self {
         let scopes = vec![Scope::new(function.body, Construct::Function, true)];
-        let (homes, array_variables) = Default::default();
-        Builder { module, function, owner: module::new_owner(), location: None, scopes, homes, array_variables }
+        let (location, homes, array_variables, single_elements, lengths, aggregates, interface) = Default::default();
+        let owner = module::new_owner();
+        Builder {
+            module,
+            function,
+            owner,
+            location,
+            scopes,
+            homes,
+            array_variables,
+            single_elements,
+            lengths,
+            aggregates,
+            interface,
+        }
     }
 
     /// Says where in the DSL's source the next calls come from. Every message about them names that place, when
@@ -121,15 +153,23 @@ impl<'m> Builder<'m> {
     }
 
     /// Adds a parameter of any type but an array's. Only a device function can take a fragment.
+    ///
+    /// A launch passes a struct or a vector as its scalars, in order. They are named as `p_mass` and `p_position_0` are.
     pub fn typed_parameter(&mut self, name: &str, ty: Type) -> Result<Value> {
         self.checked(|this| {
-            this.check_input_name(name)?;
+            let flattened = ty.flattened(name);
+            this.check_input_names(name, flattened.iter().map(|(name, _)| name))?;
             if let Type::Fragment(fragment) = ty {
                 rules::fragments::shape(fragment)?;
             }
-            let value = this.function.new_value(ty);
-            this.function.params.push(Input { name: name.into(), value });
-            Ok(this.handle(value))
+            let mut parts = Vec::new();
+            for (name, ty) in flattened {
+                let value = this.function.new_value(ty);
+                this.function.params.push(Input { name, value });
+                parts.push(this.handle(value));
+            }
+            this.interface.params.push(Formal { name: name.into(), ty, is_array: false });
+            Ok(this.assemble(ty, false, parts))
         })
     }
 
@@ -139,53 +179,40 @@ impl<'m> Builder<'m> {
             return Ok(self.handle(size.value));
         }
         self.checked(|this| {
-            this.check_input_name(name)?;
+            this.check_input_names(name, [&name.to_owned()].into_iter())?;
             let value = this.function.new_scalar(Scalar::I64);
+            this.lengths.insert(value);
             this.function.sizes.push(Input { name: name.into(), value });
             Ok(this.handle(value))
         })
     }
 
-    /// Adds a read-only array parameter. Each dimension is a constant or a [`Builder::size`].
-    pub fn array_parameter(&mut self, name: &str, element: Scalar, dims: &[Value]) -> Result<Value> {
-        self.checked(|this| this.add_array(name, element, dims, Space::Parameter, false))
-    }
-
-    /// Adds an array parameter that may be written.
-    pub fn mut_array_parameter(&mut self, name: &str, element: Scalar, dims: &[Value]) -> Result<Value> {
-        self.checked(|this| this.add_array(name, element, dims, Space::Parameter, true))
-    }
-
-    /// Declares a zeroed array of constant shape, of which each thread has its own.
-    pub fn private_array(&mut self, name: &str, element: Scalar, dims: &[Value]) -> Result<Value> {
-        self.checked(|this| this.add_array(name, element, dims, Space::Private, true))
-    }
-
-    /// Declares an array of constant shape that the threads of a block share. It starts undefined.
-    pub fn shared_array(&mut self, name: &str, element: Scalar, dims: &[Value]) -> Result<Value> {
-        self.checked(|this| this.add_array(name, element, dims, Space::Shared, true))
-    }
-
     /// Sets the types that the function returns.
     pub fn returns(&mut self, types: &[Scalar]) {
-        self.function.results = types.iter().map(|&ty| ty.into()).collect();
+        (self.function.results, self.interface.results) = Default::default();
+        types.iter().for_each(|&ty| self.add_result(ty.into()));
     }
 
-    /// Adds one of any type to those. Only a device function can return a fragment.
+    /// Adds one of any type to those. Only a device function can return a fragment. A launch gives a struct or a vector
+    /// as its scalars, in order.
     pub fn add_result(&mut self, ty: Type) {
-        self.function.results.push(ty);
+        self.function.results.extend(ty.flattened("").into_iter().map(|(_, ty)| ty));
+        self.interface.results.push(ty);
     }
 
     /// Declares a variable, of the type of its first value. The name is for messages.
     ///
     /// One that starts as an array can take any of that rank and element type, which is writable if the first is.
     pub fn variable(&mut self, name: &str, initial: impl Into<Value>) -> Result<Variable> {
+        let initial = initial.into();
+        if initial.is_aggregate() {
+            return self.map_parts(initial, |this, part| Ok(this.variable(name, part)?.0)).map(Variable);
+        }
         self.checked(|this| {
-            let initial = this.resolve(initial.into())?;
+            let initial = this.resolve(initial)?;
             let ty = this.function.whole_type(initial);
             let (element, array) = (ty.element(), this.function.array(initial).map(ViewType::of));
-            let cell = Array { name: name.into(), element, dims: Values::new(), space: Space::Private, mutable: true };
-            let cell = this.function.new_array(cell);
+            let cell = this.function.new_array(Array::new(name, element, &[], Space::Private));
             this.array_variables.extend(array.map(|array| (cell, array)));
             this.emit(InstKind::Local, &[], &[cell])?;
             this.emit(InstKind::Op(Op::Store), &[cell, initial], &[])?;
@@ -195,6 +222,9 @@ impl<'m> Builder<'m> {
 
     /// The value that a variable has here.
     pub fn get(&mut self, variable: Variable) -> Result<Value> {
+        if variable.0.is_aggregate() {
+            return self.map_parts(variable.0, |this, part| this.get(Variable(part)));
+        }
         self.checked(|this| {
             let cell = this.resolve(variable.0)?;
             let value = match this.array_variables.get(&cell).zip(this.function.array(cell)) {
@@ -208,8 +238,17 @@ impl<'m> Builder<'m> {
 
     /// Assigns a variable.
     pub fn set(&mut self, variable: Variable, value: impl Into<Value>) -> Result<()> {
+        let value = value.into();
+        if variable.0.is_aggregate() {
+            let (cells, parts) = self.checked(|this| {
+                let is_array = this.aggregate(variable.0)?.is_array;
+                let parts = this.parts_as(value, variable.whole_type(), is_array, "what is assigned")?;
+                Ok((this.parts(variable.0)?, parts))
+            })?;
+            return cells.into_iter().zip(parts).try_for_each(|(cell, part)| self.set(Variable(cell), part));
+        }
         self.checked(|this| {
-            let (cell, value) = (this.resolve(variable.0)?, this.resolve(value.into())?);
+            let (cell, value) = (this.resolve(variable.0)?, this.resolve(value)?);
             let name = this.function.array(cell).map_or("", |cell| &cell.name);
             let what = format_args!("a value for `{name}`");
             match this.array_variables.get(&cell) {
@@ -230,12 +269,33 @@ impl<'m> Builder<'m> {
     }
 
     /// Verifies the function and adds it to the module.
-    pub fn finish(self) -> Result<Callee> {
+    pub fn finish(mut self) -> Result<Callee> {
+        let interface = std::mem::take(&mut self.interface);
         let (module, function) = self.into_function()?;
         if !parse::is_name(&function.name) {
             return Err(ErrorKind::BadName { name: function.name }.at(function.location.as_ref()));
         }
-        module.add(function)
+        module.add(function, interface)
+    }
+
+    /// Adds a device function that has only its signature so far, as the function `symbol` of the bitcode that
+    /// [`Module::link`] adds. It takes scalars, and arrays of rank 0 as pointers, and returns at most one scalar.
+    pub fn finish_external(mut self, symbol: &str, effects: Effects) -> Result<Callee> {
+        self.location = self.function.location.clone();
+        let external = self.checked(|this| {
+            let Interface { params, results } = &this.interface;
+            if params.iter().map(|param| &param.ty).chain(results).any(|ty| ty.is_aggregate()) {
+                return Err(ErrorKind::misplaced(
+                    "a struct or a vector",
+                    "cannot pass to or from an external function",
+                ));
+            }
+            external::define(&mut this.function, this.module.next_id(), symbol, effects)
+        })?;
+        if !parse::is_name(&self.function.name) {
+            return Err(ErrorKind::BadName { name: self.function.name }.at(self.location.as_ref()));
+        }
+        self.module.add(self.function, self.interface).inspect(|_| self.module.externals.functions.push(external))
     }
 
     pub(crate) fn into_function(mut self) -> Result<(&'m mut Module, Function)> {
@@ -247,7 +307,7 @@ impl<'m> Builder<'m> {
             _ => Err(ErrorKind::misplaced("a branch or a loop", "is still open; close it with `end`")),
         })?;
         crate::views::variables::lower(&mut self.function, self.array_variables.into_keys().collect())?;
-        ssa::promote_variables(&mut self.function);
+        ssa::promote_variables(&mut self.function, &self.single_elements);
         Ok((self.module, self.function))
     }
 
@@ -256,7 +316,7 @@ impl<'m> Builder<'m> {
     }
 
     pub(crate) fn result_types(&self) -> &[Type] {
-        &self.function.results
+        &self.interface.results
     }
 
     /// The type of a fragment with these constants for its sides.
@@ -275,7 +335,10 @@ impl<'m> Builder<'m> {
 
     /// Fails unless the value has this type.
     pub(crate) fn expect_type(&mut self, value: Value, ty: Type, what: impl std::fmt::Display) -> Result<()> {
-        self.checked(|this| this.resolve(value).and_then(|value| rules::typed(&this.function, value, ty, what)))
+        self.checked(|this| match ty.is_aggregate() || value.is_aggregate() {
+            true => this.parts_as(value, ty, false, what).map(drop),
+            false => this.resolve(value).and_then(|value| rules::typed(&this.function, value, ty, what)),
+        })
     }
 
     /// Runs a step, and puts the current place on its error.
@@ -283,48 +346,20 @@ impl<'m> Builder<'m> {
         step(self).map_err(|kind| kind.at(self.location.as_ref()))
     }
 
-    fn check_input_name(&self, name: &str) -> Checked {
-        if self.function.inputs().any(|input| input.name == name) {
+    /// `parts` are the names of the inputs that stand for one called `name`.
+    fn check_input_names<'n>(&self, name: &str, parts: impl Iterator<Item = &'n String>) -> Checked {
+        if self.interface.params.iter().any(|param| param.name == name) {
             return Err(ErrorKind::Duplicate { name: name.into() });
         }
-        rules::within("the number of parameters and sizes", self.function.inputs().count() + 1, limits::PARAMETERS)?;
-        if parse::is_name(name) { Ok(()) } else { Err(ErrorKind::BadName { name: name.into() }) }
-    }
-
-    fn add_array(
-        &mut self,
-        name: &str,
-        element: Scalar,
-        dims: &[Value],
-        space: Space,
-        mutable: bool,
-    ) -> Checked<Value> {
-        match space {
-            Space::Parameter => self.check_input_name(name)?,
-            _ if !parse::is_name(name) => return Err(ErrorKind::BadName { name: name.into() }),
-            _ => {}
-        }
-        let rank = format_args!("the number of dimensions of `{name}`");
-        rules::within(rank, dims.len(), limits::RANK)?;
-        if dims.is_empty() {
-            return Err(ErrorKind::bad_value(rank, "at least 1"));
-        }
-        let mut dims = self.resolve_all(dims)?;
-        for dim in &mut dims {
-            if space != Space::Parameter || self.function.sizes.iter().all(|size| size.value != *dim) {
-                let length = rules::constant_from(&self.function, *dim, 0, format_args!("a dimension of `{name}`"))?;
-                *dim = self.function.intern(length);
+        let mut new = HashSet::new();
+        for part in parts {
+            if !new.insert(part) || self.function.inputs().any(|input| input.name == *part) {
+                return Err(ErrorKind::Duplicate { name: part.clone() });
             }
         }
-        let value = self.function.new_array(Array { name: name.into(), element, dims, space, mutable });
-        if space == Space::Parameter {
-            self.function.params.push(Input { name: name.into(), value });
-        } else {
-            let bytes = usize::try_from(self.function.array_bytes(value)).unwrap_or(usize::MAX);
-            rules::within(format_args!("the size of `{name}` in bytes"), bytes, limits::LOCAL_ARRAY_BYTES)?;
-            self.emit(InstKind::Local, &[], &[value])?;
-        }
-        Ok(self.handle(value))
+        let count = self.function.inputs().count() + new.len();
+        rules::within("the number of parameters and sizes", count, limits::PARAMETERS)?;
+        if parse::is_name(name) { Ok(()) } else { Err(ErrorKind::BadName { name: name.into() }) }
     }
 
     fn handle(&self, id: ValueId) -> Value {
@@ -338,6 +373,10 @@ impl<'m> Builder<'m> {
         match value.0 {
             Handle::Constant(constant) => Ok(self.function.intern(constant)),
             Handle::Defined { owner, id, .. } if owner == self.owner && self.homes[id].is_none_or(is_open) => Ok(id),
+            Handle::Aggregate { ty, .. } => Err(ErrorKind::misplaced(
+                format_args!("`{ty}`"),
+                "cannot stand here; take a field or a component of it",
+            )),
             Handle::Defined { .. } => Err(ErrorKind::OutOfScope { what: "value" }),
         }
     }

@@ -1,6 +1,6 @@
 //! The builder's straight-line statements: the table's operations, calls and messages.
 
-use super::{Builder, Value};
+use super::{Builder, Formal, Interface, Value};
 use crate::function::{InstKind, ValueId, Values};
 use crate::op::{Effect, Op, Outcome};
 use crate::rules::{self, Checked};
@@ -50,7 +50,8 @@ macro_rules! methods {
         $op:ident $name:ident $_syntax:ident $(($_symbol:literal))? $_class:ident $effect:ident $([$_combiner:ident])?
         ($($operand:ident: $_rule:ident),*) -> $result:ident $(per $_level:ident)? $doc:literal;
     )*} internal $_internal:tt) => {
-        /// The operators and built-in functions of the kernel language. Those of arithmetic take fragments too, by elements.
+        /// The operators and built-in functions of the kernel language. Those of arithmetic take vectors and fragments too, by
+        /// elements.
         #[allow(clippy::wrong_self_convention, reason = "the names are the language's")]
         impl Builder<'_> {
             $(method!($op $name $effect ($($operand)*) $result $doc);)*
@@ -84,12 +85,30 @@ impl Builder<'_> {
             if callee.owner != this.module.owner {
                 return Err(ErrorKind::misplaced("the function that is called", "belongs to another module"));
             }
-            let arguments = this.resolve_all(arguments)?;
+            let (name, Interface { params, results: types }) =
+                (&this.module.function(callee.id).name, this.module.interface(callee.id));
+            let (types, mut parts) = (types.clone(), Vec::new());
+            if !this.module.function(callee.id).is_kernel {
+                rules::count(format_args!("arguments to `{name}`"), params.len(), arguments.len())?;
+            }
+            for (Formal { name: own, ty, is_array }, &argument) in params.iter().zip(arguments) {
+                match ty.is_aggregate() || argument.is_aggregate() {
+                    true => parts.extend(this.parts_as(
+                        argument,
+                        *ty,
+                        *is_array,
+                        format_args!("the argument `{own}` of `{name}`"),
+                    )?),
+                    false => parts.push(argument),
+                }
+            }
+            let arguments = this.resolve_all(&parts)?;
             let function = this.module.function(callee.id);
             rules::call(&this.function, function, &arguments)?;
             let results: Values = function.results.iter().map(|&ty| this.function.new_value(ty)).collect();
             this.emit(InstKind::Call(callee.id), &arguments, &results)?;
-            Ok(results.iter().map(|&result| this.handle(result)).collect())
+            let results = Vec::from_iter(results.iter().map(|&result| this.handle(result)));
+            Ok(this.assemble_all(&types, results))
         })
     }
 
@@ -115,6 +134,9 @@ impl Builder<'_> {
     }
 
     pub(crate) fn operate(&mut self, op: Op, operands: &[Value], given: Option<Scalar>) -> Result<Option<Value>> {
+        if operands.iter().any(|operand| operand.is_aggregate()) {
+            return self.operate_on_parts(op, operands, given);
+        }
         self.checked(|this| {
             let operands = this.resolve_all(operands)?;
             Ok(this.apply(op, &operands, given)?.map(|result| this.handle(result)))
@@ -143,11 +165,24 @@ impl Builder<'_> {
         }
         let result = ty.map(|ty| self.function.new_value(ty));
         self.emit(InstKind::Op(op), operands, result.as_slice())?;
+        if op == Op::Max && self.function.constant(operands[1]) == Some(0i64.into()) {
+            self.lengths.extend(result);
+        }
         Ok(result)
     }
 
     fn message(&mut self, template: &str, values: &[Value]) -> Checked<(Message, Values)> {
-        let (message, values) = (Message::parse(template)?, self.resolve_all(values)?);
+        let mut message = Message::parse(template)?;
+        rules::count("values for the message", message.holes(), values.len())?;
+        let mut parts = Vec::new();
+        for &value in values {
+            // An array stays whole, to be refused by its name.
+            let is_expanded = value.is_aggregate() && !self.is_array(value);
+            let first = parts.len();
+            parts.extend(if is_expanded { self.parts(value)? } else { vec![value] });
+            message.expand(first, if is_expanded { value.whole_type() } else { Scalar::Bool.into() });
+        }
+        let values = self.resolve_all(&parts)?;
         rules::message(&self.function, &message, &values)?;
         Ok((message, values))
     }

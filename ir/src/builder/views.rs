@@ -5,7 +5,7 @@ use crate::function::{Array, InstKind, Space, ValueId, Values};
 use crate::rules::views::ViewType;
 use crate::rules::{self, Checked};
 use crate::views::{Axes, Part};
-use crate::{ErrorKind, Result, Scalar};
+use crate::{ErrorKind, Field, Result, Scalar, Type};
 
 /// What a [view](Builder::view) has of one axis. Its numbers may be of any integer types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,9 +20,14 @@ pub enum Slice {
 }
 
 impl Builder<'_> {
-    /// A row or a slice of an array, in the same memory. Axes after those that are given stay whole, and at least one
-    /// axis must be left. [`Builder::select`] and [`Builder::variable`] take arrays too.
+    /// A row or a slice of an array, in the same memory. Axes after those that are given stay whole. With an index on
+    /// each it has rank 0, and is a pointer to that element. [`Builder::select`] and [`Builder::variable`] take arrays too.
     pub fn view(&mut self, array: Value, slices: &[Slice]) -> Result<Value> {
+        if array.is_aggregate() && self.is_array(array) {
+            let (rank, what) = (self.rank(array)?, format!("indices for an array of `{}`", array.whole_type()));
+            self.checked(|_| rules::count(what, rank, slices.len().max(rank)))?;
+            return self.map_parts(array, |this, part| this.view(part, slices));
+        }
         self.checked(|this| {
             let array = this.resolve(array)?;
             let whole = rules::views::array(&this.function, array, "what is indexed")?;
@@ -43,18 +48,53 @@ impl Builder<'_> {
         })
     }
 
+    /// The bytes of an array of scalars, as another type. Its last axis must have no gaps, and its rows must be aligned
+    /// for that type. For a scalar that axis gets as long as its bytes allow. For a vector or a struct it holds one, and
+    /// the view lacks it.
+    pub fn reinterpret(&mut self, array: Value, element: Type) -> Result<Value> {
+        let rank = self.rank(array)?;
+        match element {
+            Type::Scalar(element) => self.checked(|this| {
+                let array = this.resolve(array)?;
+                let ty = rules::views::reinterpret(&this.function, array, element)?;
+                let view =
+                    this.new_view(this.function.array(array).map(|own| own.name.clone()).unwrap_or_default(), ty);
+                this.emit(InstKind::Reinterpret, &[array], &[view]).map(|()| this.handle(view))
+            }),
+            Type::Vector(_) | Type::Struct(_) if rank > 0 => {
+                let mut parts = Vec::new();
+                for Field { ty, offset, .. } in element.leaves("") {
+                    let (typed, first) = (self.reinterpret(array, ty.element().into())?, offset / ty.element().bytes());
+                    let [start, end] = [first, first + ty.scalars()].map(|index| Value::from(index as i64));
+                    let mut slices = vec![Slice::All; rank - 1];
+                    slices.push(if ty.is_aggregate() { Slice::Range(start, end) } else { Slice::Index(start) });
+                    parts.push(self.view(typed, &slices)?);
+                }
+                Ok(self.assemble(element, true, parts))
+            }
+            _ => self.checked(|_| {
+                Err(ErrorKind::misplaced(format_args!("`{element}`"), "cannot be the element of this view"))
+            }),
+        }
+    }
+
     /// The axes of an array. Any other value has none.
     pub fn rank(&mut self, array: Value) -> Result<usize> {
-        self.checked(|this| this.resolve(array).map(|array| this.function.dims(array).len()))
+        self.checked(|this| {
+            let (first, leaf) = (this.parts(array)?[0], array.whole_type().leaves("")[0].ty);
+            let rank = this.resolve(first).map(|first| this.function.dims(first).len())?;
+            Ok(rank.saturating_sub(leaf.is_aggregate().into()))
+        })
     }
 
     /// The length of one axis of an array, as an `i64`.
     pub fn length(&mut self, array: Value, axis: usize) -> Result<Value> {
+        let rank = self.rank(array)?;
         self.checked(|this| {
-            let array = this.resolve(array)?;
+            let array = this.resolve(if this.is_array(array) { this.parts(array)?[0] } else { array })?;
             let own = rules::views::array(&this.function, array, "what has a length")?;
-            let Some(&dim) = own.dims.get(axis) else {
-                let expected = format_args!("less than {}, the rank of `{}`", own.dims.len(), own.name);
+            let Some(&dim) = own.dims[..rank].get(axis) else {
+                let expected = format_args!("less than {rank}, the rank of `{}`", own.name);
                 return Err(ErrorKind::bad_value(format_args!("the axis {axis}"), expected));
             };
             if own.space != Space::View {
@@ -62,6 +102,7 @@ impl Builder<'_> {
             }
             let length = this.function.new_scalar(Scalar::I64);
             this.emit(InstKind::Length(axis as u32), &[array], &[length])?;
+            this.lengths.insert(length);
             Ok(this.handle(length))
         })
     }
@@ -79,6 +120,6 @@ impl Builder<'_> {
 
     pub(super) fn new_view(&mut self, name: String, ViewType { element, rank, mutable }: ViewType) -> ValueId {
         let dims = Values::from_elem(self.function.intern(false), rank);
-        self.function.new_array(Array { name, element, dims, space: Space::View, mutable })
+        self.function.new_array(Array { mutable, ..Array::new(name, element, &dims, Space::View) })
     }
 }

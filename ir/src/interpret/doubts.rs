@@ -118,6 +118,14 @@ impl Doubts {
         self.contended.insert(buffer);
     }
 
+    /// A buffer is viewed at another type from now on.
+    pub fn pun(&mut self, buffer: usize) {
+        let is_exact = self.bounds.get(buffer).is_none_or(|bounds| bounds.iter().all(|bound| bound.is_exact()));
+        if self.punned.insert(buffer) && !is_exact {
+            self.spoil(buffer);
+        }
+    }
+
     /// A private array has been zeroed.
     pub fn forget(&mut self, buffer: usize) {
         self.spoiled.remove(&buffer);

@@ -124,7 +124,7 @@ fn results(machine: &Machine<'_>, op: Op, threads: &[Thread<'_>]) -> Vec<Bounded
         }
         Op::WaveShuffle | Op::WaveBroadcast | Op::WavePermute => {
             let from = |(lane, doubt): Bounded| {
-                let (value, bound) = values[lane.bits() as usize % values.len()];
+                let (value, bound) = values[lane.bits() as usize % machine.wave_size as usize % values.len()];
                 (value, if doubt.is_exact() { bound } else { Bound::UNKNOWN })
             };
             threads.iter().map(|thread| from(thread.operand(1))).collect()

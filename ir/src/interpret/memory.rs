@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::bounds::Bounded;
 use super::doubts::Cell;
-use crate::function::{Function, InstId, Space, ValueId};
+use crate::function::{Array, InstId, Space};
 use crate::rules::Checked;
 use crate::{Constant, ErrorKind, Message, Scalar};
 
@@ -43,9 +43,9 @@ pub(super) fn decode(ty: Scalar, element: &[u8]) -> Constant {
 pub(super) type LocalKey = (Option<usize>, Vec<InstId>);
 
 /// The largest local array that is stored whole.
-const DENSE_BYTES: u64 = 1024;
+const DENSE_BYTES: usize = 1024;
 
-/// The elements of a local array. Of a large one only those that were accessed exist, so zeroing it costs nothing.
+/// The elements of a local array. Of a large one only the words that were accessed exist, so zeroing it costs nothing.
 enum Local {
     Dense(Vec<u8>),
     Sparse(HashMap<usize, [u8; 8]>),
@@ -82,31 +82,33 @@ impl<'a> Memory<'a> {
     }
 
     /// The view of a local array, which is zeroed if it is private, and about how many bytes were newly taken for it.
-    pub fn declare(&mut self, key: LocalKey, function: &Function, array: ValueId) -> (usize, usize) {
-        let mut taken = 0;
-        let view = *self.local_views.entry(key).or_insert_with_key(|(_, path)| {
-            let shape: Vec<_> = function
-                .dims(array)
-                .iter()
-                .filter_map(|&dim| function.constant(dim))
-                .map(|dim| dim.bits() as usize)
-                .collect();
-            self.views.push(View::row_major(self.given.len() + self.local.len(), function.ty(array), &shape));
-            let dense =
-                Some(function.array_bytes(array)).filter(|&bytes| bytes <= DENSE_BYTES).map(|bytes| bytes as usize);
-            self.local.push(dense.map_or_else(|| Local::Sparse(HashMap::new()), |bytes| Local::Dense(vec![0; bytes])));
-            taken = dense.unwrap_or(0)
-                + size_of::<(LocalKey, View, Local)>()
-                + size_of_val(&path[..])
-                + 2 * size_of_val(&shape[..]);
-            self.views.len() - 1
-        });
-        if function.array(array).is_some_and(|array| array.space == Space::Private) {
-            match &mut self.local[self.views[view].buffer - self.given.len()] {
-                Local::Dense(bytes) => bytes.fill(0),
-                Local::Sparse(elements) => *elements = HashMap::new(),
-            }
+    pub fn declare(&mut self, key: LocalKey, array: &Array, shape: &[usize]) -> (usize, usize) {
+        let bytes = shape.iter().fold(array.element.bytes(), |bytes, &length| bytes.saturating_mul(length));
+        let known = self.local_views.get(&key).copied();
+        if let Some(view) = known.filter(|&view| array.space != Space::Private && self.views[view].shape == shape) {
+            return (view, 0);
         }
+        let local = match &array.contents {
+            Some(contents) => {
+                let encoded = |bits: &u64| bits.to_le_bytes().into_iter().take(array.element.bytes());
+                Local::Dense(contents.iter().flat_map(encoded).collect())
+            }
+            None if bytes <= DENSE_BYTES => Local::Dense(vec![0; bytes]),
+            None => Local::Sparse(HashMap::new()),
+        };
+        if let Some(view) = known {
+            let buffer = self.views[view].buffer;
+            self.local[buffer - self.given.len()] = local;
+            if self.views[view].shape != shape {
+                self.views[view] = View::row_major(buffer, array.element, shape);
+            }
+            return (view, 0);
+        }
+        let dense = if let Local::Dense(bytes) = &local { bytes.len() } else { 0 };
+        let taken = dense + size_of::<(LocalKey, View, Local)>() + size_of_val(&key.1[..]) + 2 * size_of_val(shape);
+        let view = self.add_view(View::row_major(self.given.len() + self.local.len(), array.element, shape));
+        self.local.push(local);
+        self.local_views.insert(key, view);
         (view, taken)
     }
 
@@ -133,7 +135,10 @@ impl<'a> Memory<'a> {
                 None => &mut self.given[view.buffer],
                 Some(local) => match self.local.get_mut(local)? {
                     Local::Dense(buffer) => buffer,
-                    Local::Sparse(elements) => return Some(&mut elements.entry(position).or_default()[..bytes]),
+                    Local::Sparse(words) => {
+                        let byte = position.checked_mul(bytes)?;
+                        return Some(&mut words.entry(byte / 8).or_default()[byte % 8..][..bytes]);
+                    }
                 },
             };
             buffer.chunks_exact_mut(bytes).nth(position)

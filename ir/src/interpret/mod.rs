@@ -216,9 +216,9 @@ impl<'a> Machine<'a> {
 
     fn check_launch(&self, kernel: &Function, body: RegionId, extents: &[u64], block: &[u32]) -> crate::rules::Checked {
         let cooperation = self.module.cooperation(kernel, body);
-        if cooperation.waves {
+        if cooperation.whole_waves {
             ErrorKind::check_whole_waves(block.iter().product(), self.wave_size)?;
         }
-        if cooperation.any() { ErrorKind::check_whole_blocks(extents, block) } else { Ok(()) }
+        if cooperation.any { ErrorKind::check_whole_blocks(extents, block) } else { Ok(()) }
     }
 }

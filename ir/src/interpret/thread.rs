@@ -264,6 +264,12 @@ impl<'a> Thread<'a> {
                 return Ok(Some(Stop::Waiting(InstKind::Op(op))));
             }
             kind @ InstKind::Map(_) => return Ok(Some(Stop::Waiting(kind))),
+            InstKind::Op(op) if op.is_external() => {
+                return Err(ErrorKind::misplaced(
+                    "an external function",
+                    "runs only on a device, and cannot be interpreted",
+                ));
+            }
             InstKind::Op(Op::Stop) => return Ok(Some(Stop::Failed)),
             InstKind::Op(op) if op.is_internal() && op.effect() != Effect::Pure => {
                 let results = self.operate_internally(machine, op, inst, &operands)?;
@@ -274,15 +280,21 @@ impl<'a> Thread<'a> {
                 self.finish(result.map(Slot::Scalar).as_slice());
             }
             InstKind::Local => {
-                let array = function.results(inst)[0];
-                let is_private = function.array(array).is_some_and(|array| array.space == Space::Private);
+                let array = function.array(function.results(inst)[0]).expect("the verifier has seen an array");
+                let (is_private, shape) =
+                    (array.space == Space::Private, array.dims.iter().map(|&dim| self.scalar(dim)));
+                let shape: SmallVec<[usize; 4]> = shape.map(|length| length.bits() as usize).collect();
                 let owner = self.ids.as_ref().filter(|_| is_private).map(|ids| ids.number);
-                let (view, bytes) = machine.memory.declare((owner, self.path()), function, array);
+                let (view, bytes) = machine.memory.declare((owner, self.path()), array, &shape);
                 machine.charge(self.callers.len() / OPERANDS_OF_A_STEP + bytes / BYTES_OF_A_STEP)?;
                 if let Some(doubts) = machine.doubts.as_mut().filter(|_| is_private) {
                     doubts.forget(machine.memory.buffer(view));
                 }
                 self.finish(&[Slot::Array(view)]);
+            }
+            InstKind::Reinterpret => {
+                machine.charge(size_of::<View>() / BYTES_OF_A_STEP)?;
+                self.finish(&[views::reinterpret(machine, function, inst, operands[0])?]);
             }
             InstKind::View(_) | InstKind::SelectArray | InstKind::Length(_) => {
                 machine.charge(size_of::<View>() / BYTES_OF_A_STEP + operands.len())?;

@@ -113,7 +113,7 @@ pub enum Class {
     Logical,
     Float,
     AnyFloat,
-    Word,
+    Atomic,
     IntegerWord,
 }
 
@@ -122,6 +122,8 @@ pub enum Class {
 pub enum Effect {
     /// Nothing: its result follows from its operands.
     Pure,
+    /// As that, but only a device can work it out.
+    Opaque,
     /// It reads an element.
     Read,
     /// It writes an element.
@@ -203,6 +205,11 @@ impl Op {
         self as usize >= Op::ALL.len()
     }
 
+    /// Whether it is part of a call of an external function.
+    pub fn is_external(self) -> bool {
+        matches!(self, Op::Lend | Op::LendMut | Op::CallPure | Op::CallExternal)
+    }
+
     /// Whether it takes or gives a fragment.
     pub fn is_on_fragments(self) -> bool {
         self.facts().result == Outcome::Fragment || self.facts().operands.contains(&Operand::Fragment)
@@ -256,7 +263,7 @@ impl Class {
             Class::Logical => !ty.is_float(),
             Class::Float => ty.is_float() && !ty.is_storage_only(),
             Class::AnyFloat => ty.is_float(),
-            Class::Word => ty.bits() >= 32,
+            Class::Atomic => ty.bits() >= if ty.is_float() { 16 } else { 32 },
             Class::IntegerWord => ty.is_integer() && ty.bits() >= 32,
         }
     }
@@ -272,7 +279,7 @@ impl Class {
             Class::Logical => "an integer or a `bool`",
             Class::Float => "a float of 16 bits or more",
             Class::AnyFloat => "a float",
-            Class::Word => "a number of 32 or 64 bits",
+            Class::Atomic => "an integer of 32 or 64 bits, or a float of 16 or more",
             Class::IntegerWord => "an integer of 32 or 64 bits",
         }
     }
@@ -316,7 +323,7 @@ impl Effect {
 
     /// Whether it may go when its result is unused.
     pub fn is_removable(self) -> bool {
-        matches!(self, Effect::Pure | Effect::Read | Effect::Id | Effect::Vote)
+        matches!(self, Effect::Pure | Effect::Opaque | Effect::Read | Effect::Id | Effect::Vote)
     }
 }
 

@@ -5,7 +5,8 @@
 //! pure operation by which it combines values. `per` says among which threads a result is the same, where that does not
 //! follow from the operands.
 //!
-//! The public rows are the language's. The internal ones stand only in thread IR.
+//! The public rows are the language's. The internal ones stand only in thread IR, and in what stands for an external
+//! function.
 
 /// Hands the table to a macro, so that the enum, the builder's methods and C's functions are made from the same rows.
 #[macro_export]
@@ -75,17 +76,17 @@ macro_rules! op_table {
             FromBits      float_from_bits Own         Unsigned  Pure    (bits: T) -> Given "The float of type `ty` with this encoding.";
             Load          load            Own         Any       Read    () -> T "Reads an element.";
             Store         store           Own         Any       Write   (value: T) -> Nothing "Writes an element.";
-            AtomicLoad    atomic_load     Call        Word      AtomicRead () -> T per Lane "Reads an element atomically.";
-            AtomicStore   atomic_store    Call        Word      Atomic  (value: T) -> Nothing "Writes an element atomically.";
-            AtomicAdd     atomic_add      Call        Word      Atomic[Add] (value: T) -> T per Lane "Adds to an element, and gives its old value.";
-            AtomicSub     atomic_sub      Call        Word      Atomic[Sub] (value: T) -> T per Lane "Subtracts from an element, and gives its old value.";
-            AtomicMin     atomic_min      Call        Word      Atomic[Min] (value: T) -> T per Lane "Keeps the lesser, ignoring a NaN, and gives the old value.";
-            AtomicMax     atomic_max      Call        Word      Atomic[Max] (value: T) -> T per Lane "Keeps the greater, ignoring a NaN, and gives the old value.";
+            AtomicLoad    atomic_load     Call        Atomic    AtomicRead () -> T per Lane "Reads an element atomically.";
+            AtomicStore   atomic_store    Call        Atomic    Atomic  (value: T) -> Nothing "Writes an element atomically.";
+            AtomicAdd     atomic_add      Call        Atomic    Atomic[Add] (value: T) -> T per Lane "Adds to an element, and gives its old value.";
+            AtomicSub     atomic_sub      Call        Atomic    Atomic[Sub] (value: T) -> T per Lane "Subtracts from an element, and gives its old value.";
+            AtomicMin     atomic_min      Call        Atomic    Atomic[Min] (value: T) -> T per Lane "Keeps the lesser, ignoring a NaN, and gives the old value.";
+            AtomicMax     atomic_max      Call        Atomic    Atomic[Max] (value: T) -> T per Lane "Keeps the greater, ignoring a NaN, and gives the old value.";
             AtomicAnd     atomic_and      Call        IntegerWord Atomic[And] (value: T) -> T per Lane "`&=` on an element; gives its old value.";
             AtomicOr      atomic_or       Call        IntegerWord Atomic[Or] (value: T) -> T per Lane "`|=` on an element; gives its old value.";
             AtomicXor     atomic_xor      Call        IntegerWord Atomic[Xor] (value: T) -> T per Lane "`^=` on an element; gives its old value.";
-            AtomicExchange atomic_exchange Call       Word      Atomic  (value: T) -> T per Lane "Replaces an element, and gives its old value.";
-            AtomicCas     atomic_cas      Call        Word      Atomic  (expected: T, value: T) -> T per Lane "Replaces an element that has the bits of `expected`; gives its old value.";
+            AtomicExchange atomic_exchange Call       Atomic    Atomic  (value: T) -> T per Lane "Replaces an element, and gives its old value.";
+            AtomicCas     atomic_cas      Call        Atomic    Atomic  (expected: T, value: T) -> T per Lane "Replaces an element that has the bits of `expected`; gives its old value.";
             BlockFence    block_fence     Call        Any       Fence   () -> Nothing "An acquire-release fence within the block.";
             DeviceFence   device_fence    Call        Any       Fence   () -> Nothing "An acquire-release fence across the device.";
             ThreadId      thread_id       Call        Any       Id      (axis: Count) -> I64 per Lane "The thread's place in its block, along one of the block's axes.";
@@ -113,6 +114,10 @@ macro_rules! op_table {
             FragmentMin   fragment_min    Call        Number    Wave[Min] (a: Fragment, axis: Immediate) -> Fragment per Wave "The least along an axis, ignoring NaNs.";
             FragmentMax   fragment_max    Call        Number    Wave[Max] (a: Fragment, axis: Immediate) -> Fragment per Wave "The greatest along an axis, ignoring NaNs.";
         } internal {
+            Lend          lend            Call        Any       AtomicRead () -> U64 per Lane "An element's address, through which an external function may read its array.";
+            LendMut       lend_mut        Call        Any       Atomic  () -> U64 per Lane "As that, and it may write too.";
+            CallPure      call_pure       Call        Any       Opaque  (function: Immediate, arguments: Several) -> Given "Calls the module's external function of this number, whose result follows from its arguments.";
+            CallExternal  call_external   Call        Any       Fence   (function: Immediate, arguments: Several) -> Given per Lane "Calls any other.";
             AddExact      add_exact       Call        Integer   Pure    (a: T, b: T) -> T "`a + b`, or any value if that wraps in the type or in the signed one of its width.";
             SubExact      sub_exact       Call        Integer   Pure    (a: T, b: T) -> T "`a - b`, likewise.";
             MulExact      mul_exact       Call        Integer   Pure    (a: T, b: T) -> T "`a * b`, likewise.";

@@ -3,9 +3,9 @@
 use super::Span;
 use super::items::{Binding, Lowerer};
 use super::lexer::Token;
-use super::syntax::{Expr, ExprKind};
+use super::syntax::{Expr, ExprKind, ItemKind};
 use crate::op::{Op, Operand, Outcome};
-use crate::{Callee, ErrorKind, Result, Scalar, Value, rules};
+use crate::{Callee, ErrorKind, Result, Scalar, Type, Value, rules};
 
 const MAP: &str = "fragment_map";
 pub(super) const LENGTH: &str = "len";
@@ -29,6 +29,10 @@ impl<'s> Lowerer<'_, 's> {
         if self.file.defines_function(name.text) {
             let callee = callee.ok_or_else(|| self.error(span, ErrorKind::Recursive { name: name.text.into() }))?;
             return self.call_function(callee, arguments, span);
+        }
+        let is_struct = matches!(self.file.item(name.text), Some(ItemKind::Struct(_)));
+        if is_struct || self.file.named_type(name.text).is_some_and(Type::is_aggregate) {
+            return self.compose(self.named_type(name)?, arguments, span).map(|value| vec![value]);
         }
         if let Some(op) = Op::builtin(name.text) {
             return Ok(self.call_builtin(op, arguments, span, hint)?.into_iter().collect());
@@ -71,6 +75,14 @@ impl<'s> Lowerer<'_, 's> {
         Ok(Vec::new())
     }
 
+    fn compose(&mut self, ty: Type, arguments: &[Expr<'s>], span: Span) -> Result<Value> {
+        let (types, mut members) = (ty.members(), Vec::new());
+        for (place, argument) in arguments.iter().enumerate() {
+            members.push(self.value(argument, types.get(place).map(|own| own.element()))?);
+        }
+        self.at(span).compose(ty, &members)
+    }
+
     fn count_arguments(&self, name: &str, expected: usize, arguments: &[Expr<'s>], span: Span) -> Result<()> {
         rules::count(format_args!("arguments to `{name}`"), expected, arguments.len())
             .map_err(|kind| self.error(span, kind))
@@ -79,8 +91,7 @@ impl<'s> Lowerer<'_, 's> {
     fn call_function(&mut self, callee: Callee, arguments: &[Expr<'s>], span: Span) -> Result<Vec<Value>> {
         let mut values = Vec::new();
         for (index, argument) in arguments.iter().enumerate() {
-            let function = self.builder.module().function(callee.id);
-            let hint = function.params.get(index).map(|param| function.ty(param.value));
+            let hint = self.builder.module().interface(callee.id).params.get(index).map(|param| param.ty.element());
             values.push(self.value(argument, hint)?);
         }
         self.at(span).call(callee, &values)

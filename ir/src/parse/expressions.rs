@@ -2,12 +2,11 @@
 
 use std::fmt::Display;
 
-use super::Span;
 use super::infer::Inferred;
-use super::items::{Binding, Lowerer};
+use super::items::Lowerer;
 use super::syntax::{Expr, ExprKind, Link, Operator};
 use crate::op::{Op, Outcome};
-use crate::{ErrorKind, Result, Scalar, Slice, Value, rules};
+use crate::{ErrorKind, Result, Scalar, Value, rules};
 
 impl<'s> Lowerer<'_, 's> {
     pub(super) fn value(&mut self, expr: &Expr<'s>, hint: Option<Scalar>) -> Result<Value> {
@@ -18,14 +17,17 @@ impl<'s> Lowerer<'_, 's> {
                 literal.value(ty).map(Value::from).map_err(|kind| self.error(span, kind))
             }
             ExprKind::Bool(value) => Ok((*value).into()),
-            ExprKind::Name(name) => self.named(name, span),
-            ExprKind::Index(name, indices) => {
-                let array = self.named(name.text, name.span)?;
-                if indices.iter().any(Expr::is_slice) || (1..self.builder.rank(array)?).contains(&indices.len()) {
-                    return self.view(array, indices, span);
-                }
-                let indices = self.unhinted(indices)?;
-                self.at(span).load(array, &indices)
+            ExprKind::Name(_) | ExprKind::Index(..) | ExprKind::Member(..) => {
+                self.place(expr, true).and_then(|place| self.read(&place, span))
+            }
+            ExprKind::Pointer(place) => self.pointer(place, span),
+            ExprKind::Reinterpret(array, element) => {
+                let (array, element) = (self.value(array, None)?, self.named_type(*element)?);
+                self.at(span).reinterpret(array, element)
+            }
+            ExprKind::List(_) => {
+                let rule = "can only be the value of a `const` table; a vector is written as `f32x2(a, b)`";
+                Err(self.error(span, ErrorKind::misplaced("a list", rule)))
             }
             ExprKind::Slice(_) => {
                 Err(self.error(span, ErrorKind::misplaced("a range", "cannot stand where one element is needed")))
@@ -81,39 +83,6 @@ impl<'s> Lowerer<'_, 's> {
 
     pub(super) fn unhinted(&mut self, exprs: &[Expr<'s>]) -> Result<Vec<Value>> {
         exprs.iter().map(|expr| self.value(expr, None)).collect()
-    }
-
-    /// The array and the indices of `array[indices]`.
-    pub(super) fn element(&mut self, expr: &Expr<'s>) -> Result<(Value, Vec<Value>)> {
-        let ExprKind::Index(name, indices) = &expr.kind else {
-            return Err(self.error(expr.span, ErrorKind::bad_value("what is written", "a place, such as `x[i]`")));
-        };
-        Ok((self.named(name.text, name.span)?, self.unhinted(indices)?))
-    }
-
-    fn view(&mut self, array: Value, indices: &[Expr<'s>], span: Span) -> Result<Value> {
-        let mut slices = Vec::new();
-        for (axis, index) in indices.iter().enumerate() {
-            slices.push(match &index.kind {
-                ExprKind::Slice([None, None]) => Slice::All,
-                ExprKind::Slice([start, end]) => Slice::Range(
-                    start.as_ref().map_or(Ok(0i64.into()), |start| self.value(start, None))?,
-                    match end {
-                        Some(end) => self.value(end, None)?,
-                        None => self.at(index.span).length(array, axis)?,
-                    },
-                ),
-                _ => Slice::Index(self.value(index, None)?),
-            });
-        }
-        self.at(span).view(array, &slices)
-    }
-
-    fn named(&mut self, name: &str, span: Span) -> Result<Value> {
-        match self.lookup(name, span)? {
-            Binding::Fixed(value) => Ok(value),
-            Binding::Variable(variable) => self.at(span).get(variable),
-        }
     }
 
     /// A chain of operators of one precedence, of which `leading` is the first.

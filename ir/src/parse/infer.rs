@@ -3,9 +3,10 @@
 
 use super::calls::{LENGTH, from_bits_type};
 use super::items::{Binding, Lowerer};
+use super::places::member_named;
 use super::syntax::{Expr, ExprKind, Operator};
-use crate::Scalar;
 use crate::op::{Class, Op, Operand, Outcome};
+use crate::{Scalar, Type};
 
 /// What is known of an expression's type before its context is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,14 +75,41 @@ impl<'s> Lowerer<'_, 's> {
         generic.fold(least, |common, (argument, _)| common.join(self.infer(argument)))
     }
 
+    /// The type of what has members, or of its elements, as far as its form tells.
+    fn infer_whole(&self, expr: &Expr<'s>) -> Option<Type> {
+        match &expr.kind {
+            ExprKind::Name(name) => self.find(name).map(|binding| match binding {
+                Binding::Fixed(value) => value.whole_type(),
+                Binding::Variable(variable) => variable.whole_type(),
+            }),
+            ExprKind::Index(whole, _) | ExprKind::Pointer(whole) => self.infer_whole(whole),
+            ExprKind::Member(whole, name) => {
+                let ty = self.infer_whole(whole)?;
+                member_named(ty, name.text).ok().map(|place| ty.members()[place])
+            }
+            ExprKind::Reinterpret(_, element) => self.file.named_type(element.text),
+            ExprKind::Call(name, _) if self.file.defines_function(name.text) => {
+                let module = self.builder.module();
+                module.interface(module.named(name.text)?.id).results.first().copied()
+            }
+            ExprKind::Call(name, arguments) => match Op::builtin(name.text) {
+                Some(Op::Select) => arguments
+                    .iter()
+                    .skip(1)
+                    .find_map(|own| self.infer_whole(own))
+                    .filter(|ty| matches!(ty, Type::Struct(_))),
+                Some(Op::WaveShuffle) => self.infer_whole(arguments.first()?),
+                _ => self.file.named_type(name.text),
+            },
+            _ => None,
+        }
+    }
+
     fn infer_anew(&self, expr: &Expr<'s>) -> Inferred {
         let known = |ty: Option<Scalar>| ty.map_or(Inferred::Nothing, Inferred::Known);
-        let named = |name: &str| {
-            known(self.find(name).map(|binding| match binding {
-                Binding::Fixed(value) => value.ty(),
-                Binding::Variable(variable) => variable.ty(),
-            }))
-        };
+        if let Some(ty) = self.infer_whole(expr) {
+            return Inferred::Known(ty.element());
+        }
         match &expr.kind {
             ExprKind::Number(literal) => match (literal.suffix, literal.is_float) {
                 (Some(ty), _) => Inferred::Known(ty),
@@ -89,10 +117,18 @@ impl<'s> Lowerer<'_, 's> {
                 (None, false) => Inferred::Integers,
             },
             ExprKind::Bool(_) => Inferred::Known(Scalar::Bool),
-            ExprKind::Text(_) | ExprKind::Slice(_) | ExprKind::Tuple(_) | ExprKind::Closure(..) => Inferred::Nothing,
-            ExprKind::Name(name) => named(name),
-            ExprKind::Index(array, _) => named(array.text),
-            ExprKind::Unary(_, operand) => self.infer(operand),
+            ExprKind::Text(_)
+            | ExprKind::Slice(_)
+            | ExprKind::Tuple(_)
+            | ExprKind::List(_)
+            | ExprKind::Closure(..)
+            | ExprKind::Name(_)
+            | ExprKind::Reinterpret(..) => Inferred::Nothing,
+            // What has no name for its type is a vector that is worked out here.
+            ExprKind::Unary(_, operand)
+            | ExprKind::Index(operand, _)
+            | ExprKind::Member(operand, _)
+            | ExprKind::Pointer(operand) => self.infer(operand),
             ExprKind::Cast(_, ty) => Inferred::Known(*ty),
             ExprKind::Chain(first, links) => match links[0].operator {
                 Operator::Op(Op::Shl | Op::Shr) => self.infer(first),
@@ -102,15 +138,7 @@ impl<'s> Lowerer<'_, 's> {
                 Operator::Op(_) | Operator::AndAlso | Operator::OrElse => Inferred::Known(Scalar::Bool),
                 Operator::Range => Inferred::Nothing,
             },
-            ExprKind::Call(name, _) if self.file.defines_function(name.text) => {
-                let module = self.builder.module();
-                known(
-                    module
-                        .named(name.text)
-                        .and_then(|callee| module.function(callee.id).results.first())
-                        .map(|ty| ty.element()),
-                )
-            }
+            ExprKind::Call(name, _) if self.file.defines_function(name.text) => Inferred::Nothing,
             ExprKind::Call(name, arguments) => match Op::builtin(name.text).map(|op| (op, op.facts().result)) {
                 Some((op, Outcome::T | Outcome::Fragment)) => self.infer_generic(op, arguments),
                 Some((op, Outcome::Bits)) => {

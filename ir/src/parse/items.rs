@@ -3,10 +3,13 @@
 use hashbrown::HashMap;
 
 use super::Span;
+use super::constants::Known;
 use super::lexer::Token;
-use super::syntax::{Expr, ExprKind, Item, ItemKind, Type};
-use crate::interpret::Interpreter;
-use crate::{Builder, Constant, Error, ErrorKind, Loop, Module, Result, Scalar, Source, Value, Variable, limits};
+use super::syntax::{Body, Expr, ExprKind, Item, ItemKind, Type};
+use crate::{
+    ArrayKind, Builder, Error, ErrorKind, Location, Loop, Module, Result, Scalar, Source, Struct, Value, Variable,
+    limits,
+};
 
 /// What a name stands for in a function.
 #[derive(Clone, Copy)]
@@ -21,7 +24,8 @@ pub(super) struct File<'a, 's> {
     pub source: &'s Source,
     items: &'a [Item<'s>],
     positions: HashMap<&'s str, usize>,
-    constants: HashMap<&'s str, Constant>,
+    constants: HashMap<&'s str, Known>,
+    structs: HashMap<&'s str, Struct>,
 }
 
 /// Lowers one function.
@@ -33,10 +37,13 @@ pub(super) struct Lowerer<'a, 's> {
     hidden: Vec<(&'s str, Option<Binding>)>,
     /// The loops around the statement, with their labels.
     pub loops: Vec<(Option<&'s str>, Loop)>,
+    /// The place in a DSL's own source that stands for all in the statement.
+    pub origin: Option<Location>,
 }
 
 pub(super) fn lower<'s>(source: &'s Source, items: &[Item<'s>]) -> Result<Module> {
-    let mut file = File { source, items, positions: HashMap::new(), constants: HashMap::new() };
+    let mut file =
+        File { source, items, positions: HashMap::new(), constants: HashMap::new(), structs: HashMap::new() };
     for (position, item) in items.iter().enumerate() {
         if file.positions.insert(item.name.text, position).is_some() {
             return Err(item.name.span.error(source, ErrorKind::Duplicate { name: item.name.text.into() }));
@@ -44,24 +51,27 @@ pub(super) fn lower<'s>(source: &'s Source, items: &[Item<'s>]) -> Result<Module
     }
     let (mut module, mut steps_left) = (Module::new(), limits::FILE_CONSTANT_STEPS);
     for item in file.dependency_order() {
+        let name = item.name.text;
+        let is_kernel = matches!(item.kind, ItemKind::Function { is_kernel: true, .. });
+        let builder = if is_kernel { module.build_kernel(name) } else { module.build_function(name) };
+        let mut lowerer = Lowerer::new(&file, builder, item)?;
         match &item.kind {
             ItemKind::Const { ty, value } => {
-                let lowerer = Lowerer::new(&file, module.build_function(item.name.text), item);
-                let constant = lowerer.constant(*ty, value, &mut steps_left)?;
-                file.constants.insert(item.name.text, constant);
+                let known = lowerer.constant(ty, value, &mut steps_left)?;
+                file.constants.insert(name, known);
             }
-            ItemKind::Function { is_kernel, params, results, body } => {
-                let builder = if *is_kernel {
-                    module.build_kernel(item.name.text)
-                } else {
-                    module.build_function(item.name.text)
-                };
-                let mut lowerer = Lowerer::new(&file, builder, item);
+            ItemKind::Struct(fields) => {
+                let own = lowerer.structure(item.name, fields)?;
+                file.structs.insert(name, own);
+            }
+            ItemKind::Function { params, results, body, .. } => {
                 params.iter().try_for_each(|(name, ty)| lowerer.parameter(*name, ty))?;
                 let results = lowerer.value_types(results)?;
                 results.iter().for_each(|&ty| lowerer.builder.add_result(ty));
-                lowerer.block(body)?;
-                lowerer.builder.finish()?;
+                match body {
+                    Body::Block(block) => lowerer.block(block).and_then(|()| lowerer.builder.finish())?,
+                    Body::External(symbol, effects) => lowerer.builder.finish_external(symbol, *effects)?,
+                };
             }
         }
     }
@@ -76,6 +86,11 @@ impl<'a, 's> File<'a, 's> {
     /// Whether a call of this name means one of the file's functions, which hides a built-in one.
     pub fn defines_function(&self, name: &str) -> bool {
         matches!(self.item(name), Some(ItemKind::Function { is_kernel: false, .. }))
+    }
+
+    /// The scalar, the vector or the struct of this name.
+    pub fn named_type(&self, name: &str) -> Option<crate::Type> {
+        crate::Type::named(name).or_else(|| self.structs.get(name).map(|&own| own.into()))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'s str> {
@@ -94,7 +109,7 @@ impl<'a, 's> File<'a, 's> {
             } else if !std::mem::replace(&mut seen[position], true) {
                 pending.push((position, true));
                 let used = item.mentions.iter().rev().filter(|&&(name, is_called)| match is_called {
-                    true => self.defines_function(name),
+                    true => self.defines_function(name) || matches!(self.item(name), Some(ItemKind::Struct(_))),
                     false => matches!(self.item(name), Some(ItemKind::Const { .. })),
                 });
                 pending.extend(used.map(|(name, _)| (self.positions[name], false)));
@@ -105,19 +120,31 @@ impl<'a, 's> File<'a, 's> {
 }
 
 impl<'a, 's> Lowerer<'a, 's> {
-    fn new(file: &'a File<'a, 's>, builder: Builder<'a>, item: &Item<'s>) -> Self {
-        let mut lowerer = Lowerer { file, builder, bindings: HashMap::new(), hidden: Vec::new(), loops: Vec::new() };
+    fn new(file: &'a File<'a, 's>, builder: Builder<'a>, item: &Item<'s>) -> Result<Self> {
+        let ((bindings, hidden, loops), origin) = (Default::default(), item.origin.clone());
+        let mut lowerer = Lowerer { file, builder, bindings, hidden, loops, origin };
         lowerer.at(item.name.span);
-        lowerer
+        for &(name, _) in &item.mentions {
+            if let Some(known) = file.constants.get(name).filter(|_| !lowerer.bindings.contains_key(name)) {
+                let value = known.declare(&mut lowerer.builder, name)?;
+                lowerer.bind(name, Binding::Fixed(value));
+            }
+        }
+        Ok(lowerer)
+    }
+
+    fn locate(&self, span: Span) -> Location {
+        self.origin.clone().unwrap_or_else(|| span.locate(self.file.source))
     }
 
     /// The builder, set to blame this place.
     pub fn at(&mut self, span: Span) -> &mut Builder<'a> {
-        self.builder.at(span.locate(self.file.source))
+        let place = self.locate(span);
+        self.builder.at(place)
     }
 
     pub fn error(&self, span: Span, kind: ErrorKind) -> Error {
-        span.error(self.file.source, kind)
+        kind.at(Some(&self.locate(span)))
     }
 
     pub fn bind(&mut self, name: &'s str, binding: Binding) {
@@ -138,8 +165,7 @@ impl<'a, 's> Lowerer<'a, 's> {
     }
 
     pub fn find(&self, name: &str) -> Option<Binding> {
-        let constant = || self.file.constants.get(name).map(|&constant| Binding::Fixed(constant.into()));
-        self.bindings.get(name).copied().or_else(constant)
+        self.bindings.get(name).copied()
     }
 
     pub fn lookup(&self, name: &str, span: Span) -> Result<Binding> {
@@ -149,6 +175,7 @@ impl<'a, 's> Lowerer<'a, 's> {
                 Some(ItemKind::Function { .. }) => {
                     ErrorKind::misplaced(format_args!("`{name}`"), "is a function, not a value")
                 }
+                Some(ItemKind::Struct(_)) => ErrorKind::misplaced(format_args!("`{name}`"), "is a type, not a value"),
                 None => {
                     ErrorKind::unknown("name", name, self.bindings.keys().chain(self.file.constants.keys()).copied())
                 }
@@ -159,14 +186,15 @@ impl<'a, 's> Lowerer<'a, 's> {
 
     fn parameter(&mut self, name: Token<'s>, ty: &Type<'s>) -> Result<()> {
         let value = match *ty {
-            Type::Scalar(_) | Type::Fragment { .. } => {
+            Type::Named(_) | Type::Fragment { .. } => {
                 let ty = self.value_type(ty)?;
                 self.at(name.span).typed_parameter(name.text, ty)?
             }
             Type::Array { mutable, element, ref dims } => {
                 let dims = dims.iter().map(|dim| self.dimension(dim)).collect::<Result<Vec<_>>>()?;
-                let declare = if mutable { Builder::mut_array_parameter } else { Builder::array_parameter };
-                declare(self.at(name.span), name.text, element, &dims)?
+                let (element, kind) =
+                    (self.named_type(element)?, if mutable { ArrayKind::MutParameter } else { ArrayKind::Parameter });
+                self.at(name.span).array(name.text, element, &dims, kind)?
             }
         };
         self.bind(name.text, Binding::Fixed(value));
@@ -177,9 +205,32 @@ impl<'a, 's> Lowerer<'a, 's> {
         types.iter().map(|ty| self.value_type(ty)).collect()
     }
 
-    fn value_type(&mut self, ty: &Type<'s>) -> Result<crate::Type> {
+    pub fn named_type(&self, name: Token<'s>) -> Result<crate::Type> {
+        self.file.named_type(name.text).ok_or_else(|| {
+            let known = Scalar::ALL.iter().map(|ty| ty.name()).chain(self.file.structs.keys().copied());
+            let kind = match self.file.item(name.text) {
+                Some(ItemKind::Struct(_)) => {
+                    ErrorKind::misplaced(format_args!("`{}`", name.text), "cannot contain itself")
+                }
+                _ => ErrorKind::unknown("type", name.text, known),
+            };
+            self.error(name.span, kind)
+        })
+    }
+
+    fn structure(&mut self, name: Token<'s>, fields: &[(Token<'s>, Type<'s>)]) -> Result<Struct> {
+        if crate::Type::named(name.text).is_some() || name.text == "fragment" {
+            return Err(self.error(name.span, ErrorKind::Duplicate { name: name.text.into() }));
+        }
+        let fields =
+            fields.iter().map(|(name, ty)| Ok((name.text, self.value_type(ty)?))).collect::<Result<Vec<_>>>()?;
+        Struct::new(name.text, &fields).map_err(|error| self.error(name.span, error.kind().clone()))
+    }
+
+    /// The type, or that of an array's elements.
+    pub fn value_type(&mut self, ty: &Type<'s>) -> Result<crate::Type> {
         match *ty {
-            Type::Scalar(element) | Type::Array { element, .. } => Ok(element.into()),
+            Type::Named(element) | Type::Array { element, .. } => self.named_type(element),
             Type::Fragment { element, ref sides, span } => {
                 let sides = self.unhinted(sides)?;
                 self.at(span).fragment_type(element, &sides).map(Into::into)
@@ -195,41 +246,6 @@ impl<'a, 's> Lowerer<'a, 's> {
                 Ok(size)
             }
             _ => self.value(dim, Some(Scalar::I64)),
-        }
-    }
-
-    /// Works a `const` out. What the builder does not fold, such as a call, the interpreter runs, out of the
-    /// steps that the file has left.
-    fn constant(mut self, ty: Scalar, expr: &Expr<'s>, steps_left: &mut u64) -> Result<Constant> {
-        let value = self.typed_value(expr, ty, "the constant's value")?;
-        if let Some(constant) = value.constant() {
-            return Ok(constant);
-        }
-        self.builder.returns(&[ty]);
-        self.builder.return_values(&[value])?;
-        let (module, mut function) = self.builder.into_function()?;
-        function.is_kernel = true;
-        let summary = crate::verify::verify(module, &function)?;
-        summary.check_limits(&function)?;
-        if summary.needs_target {
-            let kind =
-                ErrorKind::misplaced("`wave_size`", "cannot stand in a `const`, which is the same on every target");
-            return Err(expr.span.error(self.file.source, kind));
-        }
-        let mut interpreter = Interpreter::new(module);
-        interpreter.step_limit = limits::CONSTANT_STEPS.min(*steps_left);
-        let outcome = interpreter.run(&function, &[], &mut []);
-        let whose = if interpreter.step_limit < limits::CONSTANT_STEPS { "the file's" } else { "its" };
-        match outcome {
-            Err(error) if interpreter.steps > interpreter.step_limit => {
-                let message =
-                    format!("the const `{}` ran past {whose} limit of steps; a loop may never end", function.name);
-                Err(ErrorKind::failed(message).at(error.location()))
-            }
-            outcome => {
-                *steps_left -= interpreter.steps;
-                Ok(outcome?[0])
-            }
         }
     }
 }

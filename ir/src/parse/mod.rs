@@ -1,12 +1,14 @@
 //! Reads the kernel language: text to tokens, tokens to a syntax tree, and the tree through the [`crate::Builder`].
 
 mod calls;
+mod constants;
 mod expressions;
 mod grammar;
 mod infer;
 mod items;
 mod lexer;
 pub(crate) mod literal;
+mod places;
 mod statements;
 mod syntax;
 

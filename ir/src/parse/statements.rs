@@ -5,25 +5,10 @@ use super::items::{Binding, Lowerer};
 use super::lexer::Token;
 use super::syntax::{Block, Expr, ExprKind, Link, LoopHead, Operator, Statement, StatementKind};
 use crate::op::Op;
-use crate::{Builder, ErrorKind, ParallelRange, Result, Scalar, Type, Value, Variable, rules};
+use crate::{ErrorKind, ParallelRange, Result, Scalar, Type, Value, rules};
 
 /// An `if` with more arms than this is lowered flat, so that a long chain does not count as deep nesting.
 const NESTED_ARMS: usize = 8;
-
-/// What an assignment writes, with its indices worked out.
-enum Place {
-    Variable(Variable),
-    Element(Value, Vec<Value>),
-}
-
-impl Place {
-    fn ty(&self) -> Scalar {
-        match self {
-            Place::Variable(variable) => variable.ty(),
-            Place::Element(array, _) => array.ty(),
-        }
-    }
-}
 
 impl<'s> Lowerer<'_, 's> {
     pub(super) fn block(&mut self, block: &Block<'s>) -> Result<()> {
@@ -31,17 +16,27 @@ impl<'s> Lowerer<'_, 's> {
     }
 
     pub(super) fn statement(&mut self, statement: &Statement<'s>) -> Result<()> {
+        let Some(origin) = &statement.origin else { return self.bare_statement(statement) };
+        let outer = self.origin.replace(origin.clone());
+        self.bare_statement(statement).map(|()| self.origin = outer)
+    }
+
+    fn bare_statement(&mut self, statement: &Statement<'s>) -> Result<()> {
         let span = statement.span;
         match &statement.kind {
             StatementKind::Bind { assignable, names, types, value } => {
                 let types = types.as_ref().map(|types| self.value_types(types)).transpose()?;
                 self.declare(*assignable, names, types.as_deref(), value)
             }
-            StatementKind::Array { shared, name, element, dims } => {
-                let dims = self.unhinted(dims)?;
-                let declare = if *shared { Builder::shared_array } else { Builder::private_array };
-                let array = declare(self.at(span), name.text, *element, &dims)?;
+            StatementKind::Array { kind, name, element, dims } => {
+                let (element, dims) = (self.named_type(*element)?, self.unhinted(dims)?);
+                let array = self.at(span).array(name.text, element, &dims, *kind)?;
                 self.bind(name.text, Binding::Fixed(array));
+                Ok(())
+            }
+            StatementKind::Const { name, ty, value } => {
+                let value = self.folded(ty, value)?.declare(self.at(span), name.text)?;
+                self.bind(name.text, Binding::Fixed(value));
                 Ok(())
             }
             StatementKind::Assign { place, op, value } => self.assign(place, *op, value),
@@ -109,16 +104,13 @@ impl<'s> Lowerer<'_, 's> {
     }
 
     fn assign(&mut self, target: &Expr<'s>, op: Option<Op>, expr: &Expr<'s>) -> Result<()> {
-        let places = target.members().iter().map(|place| self.place(place)).collect::<Result<Vec<_>>>()?;
-        let types: Vec<_> = places.iter().map(Place::ty).collect();
+        let places = target.members().iter().map(|place| self.target(place)).collect::<Result<Vec<_>>>()?;
+        let types: Vec<_> = places.iter().map(|place| place.ty().element()).collect();
         let values = match (op, &places[..]) {
             (None, _) => self.counted_values(expr, places.len(), &types)?,
             (Some(op), [place]) => {
-                let old = match place {
-                    Place::Variable(variable) => self.builder.get(*variable)?,
-                    Place::Element(array, indices) => self.at(target.span).load(*array, indices)?,
-                };
-                let operand = self.value(expr, Some(place.ty()).filter(|_| !matches!(op, Op::Shl | Op::Shr)))?;
+                let old = self.read(place, target.span)?;
+                let operand = self.value(expr, Some(types[0]).filter(|_| !matches!(op, Op::Shl | Op::Shr)))?;
                 vec![self.at(target.span.to(expr.span)).compute(op, &[old, operand], None)?]
             }
             (Some(_), _) => {
@@ -126,25 +118,9 @@ impl<'s> Lowerer<'_, 's> {
             }
         };
         for ((place, value), written) in places.iter().zip(values).zip(target.members()) {
-            match place {
-                Place::Variable(variable) => self.at(written.span).set(*variable, value)?,
-                Place::Element(array, indices) => self.at(written.span).store(*array, indices, value)?,
-            }
+            self.write(place, value, written.span)?;
         }
         Ok(())
-    }
-
-    fn place(&mut self, expr: &Expr<'s>) -> Result<Place> {
-        match &expr.kind {
-            ExprKind::Name(name) => match self.lookup(name, expr.span)? {
-                Binding::Variable(variable) => Ok(Place::Variable(variable)),
-                Binding::Fixed(_) => {
-                    let reason = "only a `var` or an array's element can be assigned";
-                    Err(self.error(expr.span, ErrorKind::NotWritable { name: (*name).into(), reason }))
-                }
-            },
-            _ => self.element(expr).map(|(array, indices)| Place::Element(array, indices)),
-        }
     }
 
     fn branches(&mut self, span: Span, arms: &[(Expr<'s>, Block<'s>)], otherwise: &Block<'s>) -> Result<()> {

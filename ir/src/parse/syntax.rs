@@ -6,31 +6,50 @@ use super::Span;
 use super::infer::Inferred;
 use super::lexer::Token;
 use super::literal::Literal;
-use crate::Scalar;
 use crate::op::Op;
+use crate::{ArrayKind, Effects, Location, Scalar};
 
 pub(super) struct Item<'s> {
     pub name: Token<'s>,
     pub kind: ItemKind<'s>,
-    /// The names that it uses, each with whether it is called.
+    pub origin: Option<Location>,
+    /// The names that it uses, each with whether it is called or is a type.
     pub mentions: Vec<(&'s str, bool)>,
 }
 
 pub(super) enum ItemKind<'s> {
-    Const { ty: Scalar, value: Expr<'s> },
-    Function { is_kernel: bool, params: Vec<(Token<'s>, Type<'s>)>, results: Vec<Type<'s>>, body: Block<'s> },
+    Const { ty: Type<'s>, value: Expr<'s> },
+    Struct(Vec<(Token<'s>, Type<'s>)>),
+    Function { is_kernel: bool, params: Vec<(Token<'s>, Type<'s>)>, results: Vec<Type<'s>>, body: Body<'s> },
+}
+
+pub(super) enum Body<'s> {
+    Block(Block<'s>),
+    /// Its symbol in the bitcode.
+    External(String, Effects),
 }
 
 pub(super) enum Type<'s> {
-    Scalar(Scalar),
-    Fragment { element: Scalar, sides: Vec<Expr<'s>>, span: Span },
-    Array { mutable: bool, element: Scalar, dims: Vec<Expr<'s>> },
+    /// A scalar, a vector or a struct.
+    Named(Token<'s>),
+    Fragment {
+        element: Scalar,
+        sides: Vec<Expr<'s>>,
+        span: Span,
+    },
+    Array {
+        mutable: bool,
+        element: Token<'s>,
+        dims: Vec<Expr<'s>>,
+    },
 }
 
 pub(super) type Block<'s> = Vec<Statement<'s>>;
 
 pub(super) struct Statement<'s> {
     pub span: Span,
+    /// The place in a DSL's own source that it stands for.
+    pub origin: Option<Location>,
     pub kind: StatementKind<'s>,
 }
 
@@ -43,10 +62,15 @@ pub(super) enum StatementKind<'s> {
         value: Expr<'s>,
     },
     Array {
-        shared: bool,
+        kind: ArrayKind,
         name: Token<'s>,
-        element: Scalar,
+        element: Token<'s>,
         dims: Vec<Expr<'s>>,
+    },
+    Const {
+        name: Token<'s>,
+        ty: Type<'s>,
+        value: Expr<'s>,
     },
     Assign {
         place: Expr<'s>,
@@ -98,7 +122,14 @@ pub(super) enum ExprKind<'s> {
     Bool(bool),
     Text(String),
     Name(&'s str),
-    Index(Token<'s>, Vec<Expr<'s>>),
+    Index(Box<Expr<'s>>, Vec<Expr<'s>>),
+    Member(Box<Expr<'s>>, Token<'s>),
+    /// `&place`.
+    Pointer(Box<Expr<'s>>),
+    /// `array as [type]`.
+    Reinterpret(Box<Expr<'s>>, Token<'s>),
+    /// The elements of a table.
+    List(Vec<Expr<'s>>),
     /// A range among indices, with its start and its end if they are written.
     Slice([Option<Box<Expr<'s>>>; 2]),
     Call(Token<'s>, Vec<Expr<'s>>),

@@ -5,6 +5,8 @@
 
 use std::ops::{BitAnd, BitOr, Range};
 
+use smallvec::SmallVec;
+
 use super::{ArrayUse, ROW_ALIGNMENT};
 use crate::Scalar;
 
@@ -28,6 +30,57 @@ pub struct Placement<'a> {
     pub is_coarse: bool,
 }
 
+/// The bytes that a task may access through an array.
+#[derive(Clone, Debug, Default)]
+pub struct Footprint {
+    /// The addresses from its lowest element to the end of its highest.
+    pub span: Range<u64>,
+    /// It is runs of this many bytes, which start at multiples of `period` after the lowest address.
+    run: u64,
+    period: u64,
+    /// A number that it shares only with other fields of one array.
+    pub siblings: Option<u64>,
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+impl Footprint {
+    /// That of an array that may be anywhere.
+    pub const ANYWHERE: Footprint = Footprint { span: 0..u64::MAX, run: u64::MAX, period: 0, siblings: None };
+
+    /// The array must lie within the address space.
+    pub fn of(array: &Placement<'_>) -> Footprint {
+        let size = array.ty.bytes() as u64;
+        let byte = |element: i128| (i128::from(array.address) + element * i128::from(size)) as u64;
+        let span = byte(array.reach.start)..byte(array.reach.end);
+        let axes = array.shape.iter().zip(array.strides).filter(|&(&length, _)| length > 1 && !span.is_empty());
+        let mut axes: SmallVec<[_; 4]> =
+            axes.map(|(&length, stride)| (stride.unsigned_abs() as u64 * size, length as u64)).collect();
+        axes.sort_unstable();
+        let (mut run, mut period) = (size, 0);
+        for (step, length) in axes {
+            if step <= run { run += step * (length - 1) } else { period = gcd(period, step) }
+        }
+        Footprint { span, run, period, siblings: None }
+    }
+
+    /// Whether no byte is in both. Columns of one matrix, and fields of one array of records, lie between each other.
+    fn is_apart_from(&self, other: &Footprint) -> bool {
+        let interleave = || {
+            let period = gcd(self.period, other.period);
+            let (first, second) = if self.span.start <= other.span.start { (self, other) } else { (other, self) };
+            let distance = (second.span.start - first.span.start).checked_rem(period);
+            distance.is_some_and(|distance| first.run <= distance && second.run <= period - distance)
+        };
+        self.span.end <= other.span.start
+            || other.span.end <= self.span.start
+            || (self.siblings.is_some() && self.siblings == other.siblings)
+            || interleave()
+    }
+}
+
 /// A row of the table.
 pub struct Fact {
     /// The set of it alone.
@@ -47,7 +100,7 @@ enum Test {
     /// It holds of those that the task writes.
     Written(fn(&Placement<'_>) -> bool),
     /// It holds of the bytes of every two arrays of which the task writes one.
-    WrittenPairs(fn(&Range<u64>, &Range<u64>) -> bool),
+    WrittenPairs(fn(&Footprint, &Footprint) -> bool),
 }
 
 /// A set of facts.
@@ -73,7 +126,7 @@ facts! {
         array.reach.start == 0 && array.reach.end < SMALL_BYTES / array.ty.bytes() as i128
     });
     /// No array that is written overlaps another.
-    NO_ALIAS "apart" Some("overlapping"), Test::WrittenPairs(|a, b| a.end <= b.start || b.end <= a.start);
+    NO_ALIAS "apart" Some("overlapping"), Test::WrittenPairs(Footprint::is_apart_from);
     /// All that is accessed atomically is coarse-grained device memory.
     COARSE "coarse" Some("fine-grained"), Test::Atomic(|array| array.is_coarse);
     /// Every row of every array starts at a multiple of [`ROW_ALIGNMENT`].
@@ -136,8 +189,8 @@ impl Facts {
         })
     }
 
-    /// Those that two arrays at these addresses leave a task that writes one of them.
-    pub fn of_written_pair(a: &Range<u64>, b: &Range<u64>) -> Facts {
+    /// Those that two arrays leave a task that writes one of them.
+    pub fn of_written_pair(a: &Footprint, b: &Footprint) -> Facts {
         Facts::of_rows(|test| if let Test::WrittenPairs(test) = test { test(a, b) } else { true })
     }
 }

@@ -6,9 +6,11 @@
 
 mod choice;
 mod facts;
+mod provided;
 
 pub use choice::{Choice, Mapping};
-pub use facts::{Fact, Facts, Placement};
+pub use facts::{Fact, Facts, Footprint, Placement};
+pub use provided::{Provided, Provider};
 
 use std::fmt;
 
@@ -50,10 +52,38 @@ pub struct Plan {
     pub tasks: Vec<Task>,
     /// What its [`Step::Choose`]s choose among.
     pub choices: Vec<Choice>,
+    /// The arrays that no caller passes. Their places follow those of the parameters.
+    pub provided: Vec<Provided>,
+    /// What its [`Step::Guess`]es need, if it has any.
+    pub guesses: Option<Guesses>,
     /// The 8-byte slots at the start of the state buffer, through which tasks hand scalars on.
     pub state_slots: usize,
     /// The size of the state buffer. After the slots it holds the arrays that are declared between tasks.
     pub state_bytes: u64,
+}
+
+impl Plan {
+    /// Whether a loop of the host's goes by what the device computes, so that its launches cannot be written down.
+    pub fn loops_on_device(&self) -> bool {
+        let waits = |step: &Step| matches!(step, Step::Fetch(_) | Step::Guess { .. });
+        let mut steps = self.steps.iter().enumerate();
+        steps.any(|(place, step)| matches!(*step, Step::Jump(head) if head < place && self.steps[head..place].iter().any(waits)))
+    }
+}
+
+/// How the host goes on in a loop before it knows whether the device has left it.
+///
+/// The host's guesses are numbered. The task that works a condition out checks the guess, and writes its number to the
+/// slot if it was wrong. Each task that [is gated](Task::is_gated) does nothing while the slot has a number that the
+/// host has not dealt with. Now and then the host reads the slot, and goes back to that guess.
+#[derive(Clone, Copy, Debug)]
+pub struct Guesses {
+    /// The state slot. It starts as zero.
+    pub slot: usize,
+    /// The number of the next guess.
+    pub next: Register,
+    /// That of the first whose outcome the host does not know.
+    pub first_open: Register,
 }
 
 /// A step of the host's program.
@@ -90,6 +120,15 @@ pub enum Step {
     },
     /// Takes one of the mappings of a choice, if any suits.
     Choose(usize),
+    /// Gives the [provided](Plan::provided) array of this number its memory, for the shape in these registers.
+    Provide(usize, Vec<Register>),
+    /// Takes a condition that the last task has checked to have a value, until the host [looks](Guesses).
+    Guess {
+        /// The register for the condition.
+        result: Register,
+        /// The value with which the loop goes on.
+        holds: bool,
+    },
     /// Waits for the device, and reads state slots into registers.
     Fetch(Vec<(usize, Register)>),
     /// Ends the kernel with these results.
@@ -109,6 +148,8 @@ pub struct Task {
     pub arrays: Vec<ArrayUse>,
     /// Its prints and asserts, numbered as the device reports them.
     pub reports: Vec<Report>,
+    /// Whether it does nothing after a wrong [guess](Guesses), and so may be launched while some are open.
+    pub is_gated: bool,
     /// The only variants that there are, in a plan from a bundle. A launch takes the best of them that is right.
     pub variants: Option<Vec<Variant>>,
     /// How it differs from the loop as it was written, in words, a step each.
@@ -162,7 +203,7 @@ pub struct Axis {
 /// How a task uses one of the kernel's arrays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArrayUse {
-    /// The array's place among the parameters.
+    /// The array's place among the parameters and then the provided arrays.
     pub parameter: usize,
     /// Whether the task may write it.
     pub written: bool,
@@ -246,6 +287,8 @@ pub struct Variant {
     pub layout: Layout,
     /// What else holds of the arrays.
     pub facts: Facts,
+    /// What holds of single arrays, where it does not of all.
+    pub exceptions: Exceptions,
     /// The iterations that a thread takes along x.
     pub width: u32,
     /// Whether the last thread of a row may have fewer than that.
@@ -260,7 +303,39 @@ pub struct Variant {
     pub conditions: u32,
 }
 
+/// The arrays of a task of which more holds than of the others. Each set has a bit for the first 32 of [`Task::arrays`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Exceptions {
+    /// Those that overlap no other, unless neither is written.
+    pub apart: u32,
+    /// Those that are row-major with no gaps.
+    pub dense: u32,
+}
+
+impl Exceptions {
+    /// The bit of the array at this position among a task's.
+    pub fn bit(position: usize) -> u32 {
+        1u32.unbounded_shl(position as u32)
+    }
+}
+
+impl Task {
+    fn bit(&self, array: usize) -> u32 {
+        self.arrays.iter().position(|usage| usage.parameter == array).map_or(0, Exceptions::bit)
+    }
+}
+
 impl Variant {
+    /// Whether it relies on nothing but its own accesses changing an array of its task, or seeing them.
+    pub fn is_apart(&self, task: &Task, array: usize) -> bool {
+        self.has(Facts::NO_ALIAS) || self.exceptions.apart & task.bit(array) != 0
+    }
+
+    /// What it relies on of that array's strides.
+    pub fn layout_of(&self, task: &Task, array: usize) -> Layout {
+        if self.exceptions.dense & task.bit(array) != 0 { Layout::Dense } else { self.layout }
+    }
+
     /// Whether it relies on these facts.
     pub fn has(&self, facts: Facts) -> bool {
         self.facts.contains(facts)
@@ -294,7 +369,7 @@ pub enum ArgumentSource {
     Multiplier(Register, Scalar),
     /// Its second part.
     Shift(Register, Scalar),
-    /// The address of the array at this place among the parameters.
+    /// The address of the array at this place among the parameters and then the provided arrays.
     Address(usize),
     /// The stride of that array along an axis, in elements.
     Stride(usize, usize),

@@ -1,7 +1,7 @@
 //! The type rules of the operations on fragments.
 
 use super::{Checked, constant_from, count, describe, place, scalar, typed, within};
-use crate::function::{Function, Space, ValueId};
+use crate::function::{Function, ValueId};
 use crate::op::Op;
 use crate::{ErrorKind, Fragment, Scalar, limits, matrix};
 
@@ -67,9 +67,8 @@ fn access(function: &Function, op: Op, operands: &[ValueId]) -> Checked<Option<F
         return Err(ErrorKind::bad_value(format_args!("the first operand of `{name}`"), "an array's element"));
     };
     place(function, array, indices, op.effect().writes())?;
-    if indices.len() < 2 || function.space(array) == Some(Space::Private) {
-        let expected = "a global or shared array with at least two axes";
-        return Err(ErrorKind::wrong_type(format_args!("what `{name}` accesses"), expected, describe(function, array)));
+    if indices.len() < 2 {
+        return Err(unfit_array(function, op, array));
     }
     if op == Op::FragmentLoad {
         return stated(function, function.ty(array), rest).map(Some);
@@ -109,4 +108,9 @@ pub(crate) fn broadcast(function: &Function, operands: &[ValueId]) -> Checked<[u
         common = [0, 1].map(|axis| common[axis].max(own[axis]));
     }
     shape(Fragment::new(Scalar::Bool, common[0], common[1])).map(|_| common)
+}
+
+pub(crate) fn unfit_array(function: &Function, op: Op, array: ValueId) -> ErrorKind {
+    let expected = "a global or shared array with at least two axes";
+    ErrorKind::wrong_type(format_args!("what `{}` accesses", op.spelling()), expected, describe(function, array))
 }

@@ -80,6 +80,8 @@ pub(crate) fn op(function: &Function, op: Op, operands: &[ValueId], given: Optio
         _ if op.is_on_fragments() => fragments::op(function, op, operands)?.map(Type::Fragment),
         // Its factors are words, and its addend comes last.
         Op::MatrixMultiply => last.map(Type::Scalar),
+        // Its arguments have the types that the function was declared with.
+        Op::CallPure | Op::CallExternal => given.map(Type::Scalar),
         Op::LoadMatrices => scalar_op(function, op, operands, given)?.and(Some(Scalar::U32.into())),
         _ => scalar_op(function, op, operands, given)?.map(Type::Scalar),
     })
@@ -164,6 +166,12 @@ fn conversion(op: Op, from: Scalar, to: Scalar) -> Checked {
         }
         _ => Ok(()),
     }
+}
+
+/// Checks a private or a shared array against the limit on its bytes.
+pub fn local_size(function: &Function, array: ValueId) -> Checked {
+    let bytes = usize::try_from(function.array_bytes(array)).unwrap_or(usize::MAX);
+    within(format_args!("the size of {} in bytes", Quoted(function, array)), bytes, limits::LOCAL_ARRAY_BYTES)
 }
 
 pub(crate) fn message(function: &Function, message: &Message, values: &[ValueId]) -> Checked {

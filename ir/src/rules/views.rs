@@ -44,10 +44,16 @@ pub(crate) fn view(function: &Function, whole: ValueId, axes: Axes, numbers: &[V
     count("numbers for a view", axes.numbers(), numbers.len())?;
     numbers.iter().try_for_each(|&number| typed(function, number, Scalar::I64, "an index"))?;
     let parts = axes.parts(whole.dims.len(), numbers);
-    match parts.iter().filter(|part| !matches!(part, Part::Index(_))).count() {
-        0 => Err(ErrorKind::bad_value(format_args!("a view of `{}`", whole.name), "left with an axis")),
-        rank => Ok(ViewType { rank, ..ViewType::of(whole) }),
+    Ok(ViewType { rank: parts.iter().filter(|part| !matches!(part, Part::Index(_))).count(), ..ViewType::of(whole) })
+}
+
+pub(crate) fn reinterpret(function: &Function, whole: ValueId, element: Scalar) -> Checked<ViewType> {
+    let whole = array(function, whole, "what is viewed as another type")?;
+    if whole.dims.is_empty() && whole.element.bytes() != element.bytes() {
+        let what = format_args!("a type for `{}`, which has no axis,", whole.name);
+        return Err(ErrorKind::bad_value(what, format_args!("as wide as `{}`", whole.element)));
     }
+    Ok(ViewType { element, ..ViewType::of(whole) })
 }
 
 /// It may be written if both sides may.

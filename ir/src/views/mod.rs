@@ -6,9 +6,11 @@
 
 pub(crate) mod variables;
 
-use crate::Location;
-use crate::function::{Function, RegionId, ValueId, Values};
+use hashbrown::HashMap;
+
+use crate::function::{Function, InstId, RegionId, ValueId, Values};
 use crate::op::Op;
+use crate::{ErrorKind, Location, Scalar};
 
 /// What a view has of one axis of an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -164,11 +166,6 @@ impl Site<'_> {
 pub struct Choice(pub Vec<(ValueId, Piece)>);
 
 impl Choice {
-    /// That of a parameter or of a local array.
-    pub fn whole(function: &mut Function, root: ValueId) -> Choice {
-        Choice(vec![(function.intern(true), Piece::whole(function, root))])
-    }
-
     /// A view of it, whose ranges have their starts and their lengths.
     pub fn view(&self, site: &mut Site<'_>, parts: &[Part<ValueId>]) -> Choice {
         let mut choice = Choice(Vec::new());
@@ -180,7 +177,7 @@ impl Choice {
     }
 
     /// The first of two if a condition holds, and else the second.
-    pub fn select(site: &mut Site<'_>, condition: ValueId, sides: [&Choice; 2]) -> Choice {
+    fn select(site: &mut Site<'_>, condition: ValueId, sides: [&Choice; 2]) -> Choice {
         let (mut choice, [yes, no]) = (Choice(Vec::new()), [true, false].map(|truth| site.function.intern(truth)));
         for (side, is_taken) in sides.into_iter().zip([condition, site.op(Op::Not, &[condition])]) {
             for (holds, piece) in &side.0 {
@@ -192,7 +189,8 @@ impl Choice {
         choice
     }
 
-    fn add(&mut self, site: &mut Site<'_>, holds: ValueId, piece: Piece) {
+    /// Adds a piece, which is the array if a condition holds.
+    pub fn add(&mut self, site: &mut Site<'_>, holds: ValueId, piece: Piece) {
         let Some((either, known)) = self.0.iter_mut().find(|(_, known)| known.form() == piece.form()) else {
             return self.0.push((holds, piece));
         };
@@ -212,4 +210,51 @@ impl Choice {
         }
         lengths
     }
+}
+
+/// What each view of a function may be.
+#[derive(Default)]
+pub struct Choices(pub HashMap<ValueId, Choice>);
+
+impl Choices {
+    /// That of any array.
+    pub fn of(&self, site: &mut Site<'_>, array: ValueId) -> Choice {
+        let whole = || Choice(vec![(site.function.intern(true), Piece::whole(site.function, array))]);
+        self.0.get(&array).cloned().unwrap_or_else(whole)
+    }
+
+    /// Adds the result of a `select`.
+    pub fn select(&mut self, site: &mut Site<'_>, inst: InstId) {
+        let (operands, result) = (Values::from(site.function.operands(inst)), site.function.results(inst)[0]);
+        let [a, b] = [1, 2].map(|place| self.of(site, operands[place]));
+        self.0.insert(result, Choice::select(site, operands[0], [&a, &b]));
+    }
+}
+
+/// The shape and the strides that an array's bytes have as another type. `address` is that of its first element.
+pub fn retyped(
+    name: &str,
+    (address, from): (u64, Scalar),
+    (shape, strides): (&[usize], &[isize]),
+    to: Scalar,
+) -> Result<(Vec<usize>, Vec<isize>), ErrorKind> {
+    let (mut shape, mut strides, [old, new]) = (shape.to_vec(), strides.to_vec(), [from, to].map(Scalar::bytes));
+    let refuse = |why: &str| Err(ErrorKind::failed(format!("`{name}` cannot be viewed as `{to}`: {why}")));
+    if old == new {
+        return Ok((shape, strides));
+    }
+    let Some((length, step)) = shape.pop().zip(strides.pop()) else { return refuse("it has no axis") };
+    let (is_empty, new_length) = (length == 0 || shape.contains(&0), length.saturating_mul(old) / new);
+    if !is_empty && length > 1 && step != 1 {
+        return refuse("its last axis has gaps");
+    }
+    strides.iter_mut().for_each(|stride| *stride = stride.saturating_mul(old as isize));
+    let is_aligned = |(&length, stride): (&usize, &isize)| length == 1 || stride.unsigned_abs().is_multiple_of(new);
+    if !is_empty && !(address.is_multiple_of(new as u64) && shape.iter().zip(&strides).all(is_aligned)) {
+        return refuse(&format!("its rows do not start at multiples of {new} bytes"));
+    }
+    strides.iter_mut().for_each(|stride| *stride /= new as isize);
+    shape.push(new_length);
+    strides.push(1);
+    Ok((shape, strides))
 }

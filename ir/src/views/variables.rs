@@ -6,7 +6,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::{Axes, Choice, Part, Piece, Site};
+use super::{Axes, Choice, Choices, Part, Piece, Site};
 use crate::function::{Array, Function, InstId, InstKind, RegionId, Space, ValueId, Values};
 use crate::op::Op;
 use crate::{ErrorKind, Result, Scalar};
@@ -18,17 +18,37 @@ pub(crate) fn lower(function: &mut Function, variables: HashSet<ValueId>) -> Res
     if variables.is_empty() {
         return Ok(());
     }
-    let (forms, body) = (forms(function, &variables)?, function.body);
-    Lowering { variables, forms, cells: HashMap::new(), choices: HashMap::new() }.region(function, body);
+    let roots = views_that_are_roots(function);
+    let (forms, body) = (forms(function, &variables, &roots)?, function.body);
+    Lowering { variables, roots, forms, cells: HashMap::new(), choices: Choices::default() }.region(function, body);
     Ok(())
 }
 
-fn forms(function: &Function, variables: &HashSet<ValueId>) -> Result<Forms> {
+/// Those that have another type than their array, and the fields that are cut from them. A variable names them whole,
+/// so that a field's place in its struct stays a constant.
+fn views_that_are_roots(function: &Function) -> HashSet<ValueId> {
+    let (mut retyped, mut fields) = (HashSet::new(), HashSet::new());
+    for inst in function.all_insts() {
+        match (function.kind(inst), function.operands(inst)) {
+            (InstKind::Reinterpret, _) => retyped.extend(function.results(inst)),
+            (InstKind::View(_), [whole, numbers @ ..])
+                if retyped.contains(whole) && numbers.iter().all(|&own| function.constant(own).is_some()) =>
+            {
+                fields.extend(function.results(inst).iter().copied())
+            }
+            _ => {}
+        }
+    }
+    &retyped | &fields
+}
+
+fn forms(function: &Function, variables: &HashSet<ValueId>, roots: &HashSet<ValueId>) -> Result<Forms> {
     let (mut forms, mut has_grown) = (Forms::new(), true);
     while std::mem::take(&mut has_grown) {
         for inst in function.all_insts() {
             let (operands, results) = (function.operands(inst), function.results(inst));
-            let of = |array: &ValueId| match function.space(*array) == Some(Space::View) || variables.contains(array) {
+            let is_derived = |array: &ValueId| function.space(*array) == Some(Space::View) && !roots.contains(array);
+            let of = |array: &ValueId| match is_derived(array) || variables.contains(array) {
                 true => forms.get(array).cloned().unwrap_or_default(),
                 false => vec![Piece::whole(function, *array)],
             };
@@ -66,10 +86,11 @@ fn forms(function: &Function, variables: &HashSet<ValueId>) -> Result<Forms> {
 
 struct Lowering {
     variables: HashSet<ValueId>,
+    roots: HashSet<ValueId>,
     forms: Forms,
     /// For each form of a variable, the variables of whether it has that form, and of that form's numbers.
     cells: HashMap<ValueId, Vec<Values>>,
-    choices: HashMap<ValueId, Choice>,
+    choices: Choices,
 }
 
 impl Lowering {
@@ -83,28 +104,21 @@ impl Lowering {
         }
     }
 
-    fn choice(&self, site: &mut Site<'_>, array: ValueId) -> Choice {
-        self.choices.get(&array).cloned().unwrap_or_else(|| Choice::whole(site.function, array))
-    }
-
     fn is_kept(&mut self, site: &mut Site<'_>, inst: InstId) -> bool {
         let [operands, results] = [site.function.operands(inst), site.function.results(inst)].map(Values::from);
         let is_variable = |values: &Values| self.variables.contains(&values[0]);
         match site.function.kind(inst) {
-            InstKind::View(axes) => {
+            InstKind::View(axes) if !self.roots.contains(&results[0]) => {
                 let parts = axes.parts(site.function.rank(operands[0]), operands[1..].iter().copied());
                 let with_length = |part| match part {
                     Part::Range(start, end) => Part::Range(start, site.length(start, end)),
                     other => other,
                 };
                 let parts = Vec::from_iter(parts.into_iter().map(with_length));
-                let choice = self.choice(site, operands[0]).view(site, &parts);
-                self.choices.insert(results[0], choice);
+                let choice = self.choices.of(site, operands[0]).view(site, &parts);
+                self.choices.0.insert(results[0], choice);
             }
-            InstKind::SelectArray => {
-                let [a, b] = [1, 2].map(|place| self.choice(site, operands[place]));
-                self.choices.insert(results[0], Choice::select(site, operands[0], [&a, &b]));
-            }
+            InstKind::SelectArray => self.choices.select(site, inst),
             InstKind::Local if is_variable(&results) => {
                 self.declare(site, results[0]);
                 return false;
@@ -125,7 +139,7 @@ impl Lowering {
     fn declare(&mut self, site: &mut Site<'_>, variable: ValueId) {
         let name = site.function.array(variable).map(|own| own.name.clone()).unwrap_or_default();
         let mut cell = |element: Scalar| {
-            let cell = Array { name: name.clone(), element, dims: Values::new(), space: Space::Private, mutable: true };
+            let cell = Array::new(&name, element, &[], Space::Private);
             let (cell, zero) = (site.function.new_array(cell), site.function.zero(element));
             push(site, InstKind::Local, &[], &[cell]);
             push(site, InstKind::Op(Op::Store), &[cell, zero], &[]);
@@ -138,7 +152,7 @@ impl Lowering {
     }
 
     fn assign(&mut self, site: &mut Site<'_>, variable: ValueId, array: ValueId) {
-        let (choice, no) = (self.choice(site, array), site.function.intern(false));
+        let (choice, no) = (self.choices.of(site, array), site.function.intern(false));
         for (form, cells) in self.forms[&variable].iter().zip(&self.cells[&variable]) {
             let given = choice.0.iter().find(|(_, piece)| piece.form() == *form);
             let values = given.map_or(vec![no], |(holds, piece)| [*holds].into_iter().chain(piece.numbers()).collect());
@@ -180,7 +194,7 @@ impl Lowering {
             let view = define(site, InstKind::View(axes), &[&[piece.root], &numbers[..]].concat());
             earlier = Some(earlier.map_or(view, |other| define(site, InstKind::SelectArray, &[*holds, view, other])));
         }
-        self.choices.insert(result, choice);
+        self.choices.0.insert(result, choice);
     }
 }
 

@@ -33,8 +33,8 @@ impl<T> Launcher<T> {
             self.reconsider(plan, choice, number, argument);
         }
         let chosen = &mut self.chosen[number];
-        // A capture times nothing, and one trial must not upset another.
-        if !chosen.is_settled && trial.is_none() && self.captured.is_none() {
+        // A capture times nothing, one trial must not upset another, and after a wrong guess a task does nothing.
+        if !chosen.is_settled && trial.is_none() && !self.open.any() && self.captured.is_none() {
             let inputs = chosen.inputs.as_deref().unwrap_or_default();
             let (place, started) = self.tunings.next(number, inputs, &chosen.candidates, session)?;
             match started {

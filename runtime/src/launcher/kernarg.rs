@@ -3,7 +3,7 @@
 use wavefit_ir::Constant;
 use wavefit_ir::plan::{self, ArgumentSource, KernelArgument};
 
-use super::{Arguments, Launcher, array};
+use super::{Arguments, Launcher};
 use crate::geometry::Geometry;
 
 /// Whether it follows from more than the arrays and the geometry.
@@ -46,8 +46,11 @@ impl<T> Launcher<T> {
             ArgumentSource::Register(register) => self.registers.get(register),
             ArgumentSource::Multiplier(register, ty) => reciprocal(register, ty).0.into(),
             ArgumentSource::Shift(register, ty) => reciprocal(register, ty).1.into(),
-            ArgumentSource::Address(parameter) => array(argument(parameter)).address(),
-            ArgumentSource::Stride(parameter, axis) => array(argument(parameter)).strides()[axis] as u64,
+            ArgumentSource::Address(parameter) => self.provisions.array(parameter, argument).address(),
+            // A task gives an array of rank 0 an axis.
+            ArgumentSource::Stride(parameter, axis) => {
+                self.provisions.array(parameter, argument).strides().get(axis).map_or(0, |&stride| stride as u64)
+            }
             ArgumentSource::State(offset) => self.state.as_ref().map_or(0, |state| state.address) + offset,
             ArgumentSource::Reports => self.reports.as_ref().map_or(0, |reports| reports.buffer.address),
             ArgumentSource::Extent(axis) => geometry.extents[axis],

@@ -4,7 +4,9 @@
 //! its bounds change too. So a repeated run checks little, allocates nothing and looks no name up.
 
 mod choices;
+mod guesses;
 mod kernarg;
+mod provided;
 mod rehearsal;
 mod state;
 mod streams;
@@ -16,6 +18,8 @@ use wavefit_ir::plan::{Facts, KernelArgument, Plan, Step, Variant};
 use wavefit_ir::{Constant, ErrorKind, Given};
 
 use self::choices::Chosen;
+use self::guesses::OpenGuesses;
+use self::provided::Provisions;
 pub use self::rehearsal::Rehearsal;
 use self::state::States;
 use self::tuning::{Trial, Tunings};
@@ -26,7 +30,7 @@ use crate::geometry::{Geometry, Policy};
 use crate::host::Registers;
 use crate::reports::ReportBuffer;
 use crate::streams::{Command, Recording};
-use crate::{Argument, Array, ArrayError, Code, Entry, Launched, RunError, Session, Stream, predict};
+use crate::{Argument, Array, ArrayError, Code, Entry, Launched, Pool, RunError, Session, Stream, predict};
 
 /// What a launch counts for against the limit on the host's steps, beside what the emulator executes for it.
 const STEPS_OF_A_LAUNCH: u64 = 64;
@@ -69,7 +73,13 @@ pub struct Launcher<T> {
     pub rehearses_on: Option<Arc<dyn Driver>>,
     /// Whether mappings are timed, and the fastest kept. The device must have a clock.
     pub tunes: bool,
+    /// Where its temporaries come from.
+    pub pool: Arc<Pool>,
     tunings: Tunings,
+    provisions: Provisions,
+    open: OpenGuesses,
+    /// The state slots, while no task has been launched since they were read.
+    fetched: Option<Vec<u64>>,
     chosen: Vec<Chosen>,
     print_bytes: u64,
     driver: Arc<dyn Driver>,
@@ -112,7 +122,11 @@ impl<T> Launcher<T> {
             short_blocks: true,
             rehearses_on: None,
             tunes: false,
+            pool: Arc::default(),
             tunings: Tunings::default(),
+            provisions: Provisions::new(driver, plan)?,
+            open: OpenGuesses::default(),
+            fetched: None,
             chosen: vec![Chosen::default(); plan.choices.len()],
             print_bytes: PRINT_BYTES,
             driver: Arc::clone(driver),
@@ -129,7 +143,7 @@ impl<T> Launcher<T> {
                 })
                 .collect(),
             module: None,
-            states: States::new(driver, plan.state_bytes, &Stream::default_of(driver))?,
+            states: States::new(driver, plan, &Stream::default_of(driver))?,
             state: None,
             prepared_for: None,
             captured: None,
@@ -159,10 +173,12 @@ impl<T> Launcher<T> {
         if self.prepared_for != Some((stream.identity(), capture)) || stream.is_per_thread() {
             self.prepare(plan, &argument, stream, capture).map_err(RunError::from)?;
         }
-        match capture {
+        let outcome = match capture {
             None => self.run_steps(plan, &argument, stream, session),
             Some(capture) => self.run_captured(plan, &argument, stream, capture, session),
-        }
+        };
+        self.provisions.end_run();
+        outcome
     }
 
     #[inline]
@@ -173,13 +189,37 @@ impl<T> Launcher<T> {
         stream: &Stream,
         session: &mut S,
     ) -> Result<Vec<Constant>, S::Error> {
-        let (mut next, mut steps, mut trial) = (0, 0, None::<Trial>);
-        while steps <= self.step_limit {
+        let (mut next, mut steps) = (0, 0);
+        self.fetched = None;
+        plan.guesses.into_iter().for_each(|guesses| self.begin_guessing(guesses));
+        loop {
+            match self.run_from(plan, (next, &mut steps), argument, stream, session) {
+                // It counts only if the device came that way too.
+                Err(error) if self.open.any() => next = self.look(plan, stream, session).ok().flatten().ok_or(error)?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    #[inline]
+    fn run_from<S: Session<T>>(
+        &mut self,
+        plan: &Plan,
+        (mut next, steps): (usize, &mut u64),
+        argument: Arguments<'_, '_>,
+        stream: &Stream,
+        session: &mut S,
+    ) -> Result<Vec<Constant>, S::Error> {
+        let mut trial = None::<Trial>;
+        while *steps <= self.step_limit {
             if let Some(trial) = trial.take_if(|trial| trial.end == next) {
                 self.tunings.end(trial, stream.record().map_err(RunError::from)?);
             }
+            if self.open.any() && self.must_look(plan, &plan.steps[next], *steps) {
+                next = self.look(plan, stream, session).map_err(RunError::from)?.unwrap_or(next);
+            }
             let step = &plan.steps[next];
-            (next, steps) = (next + 1, steps + 1);
+            (next, *steps) = (next + 1, *steps + 1);
             let mut launched: &[usize] = &[];
             match step {
                 Step::Compute { op, operands, result } => self.registers.compute(*op, operands, *result),
@@ -197,8 +237,10 @@ impl<T> Launcher<T> {
                         (launched, next) = (&choice.mappings[mapping].tasks, choice.end);
                     }
                 }
+                Step::Provide(number, shape) => self.provide(plan, (*number, shape), argument, stream)?,
+                &Step::Guess { result, holds } => self.guess(plan, (result, holds), next, *steps),
                 Step::Fetch(slots) => {
-                    let state = self.fetch(plan, stream).map_err(RunError::from)?;
+                    let state = self.fetch(plan, stream, session).map_err(RunError::from)?;
                     slots.iter().for_each(|&(slot, register)| self.registers.set(register, state[slot]));
                 }
                 Step::Return(registers) => {
@@ -209,8 +251,9 @@ impl<T> Launcher<T> {
                 }
             }
             for &task in launched {
+                self.fetched = None;
                 self.launch(plan, task, argument, stream, session)?;
-                steps += STEPS_OF_A_LAUNCH;
+                *steps += STEPS_OF_A_LAUNCH;
             }
         }
         let message = format!(
@@ -219,6 +262,12 @@ impl<T> Launcher<T> {
             plan.signature.kernel, self.step_limit
         );
         Err(RunError::from(ErrorKind::failed(message).at(None)).into())
+    }
+
+    /// The arrays are others.
+    fn forget_facts(&mut self) {
+        self.tasks.iter_mut().for_each(|task| (task.facts, task.launch) = (None, None));
+        self.chosen.iter_mut().for_each(|chosen| chosen.inputs = None);
     }
 
     fn bind<'a>(
@@ -236,8 +285,7 @@ impl<T> Launcher<T> {
             checked.clear();
             checked.extend(identities);
             (self.checked, self.prepared_for) = (Some(checked), None);
-            self.tasks.iter_mut().for_each(|task| (task.facts, task.launch) = (None, None));
-            self.chosen.iter_mut().for_each(|chosen| chosen.inputs = None);
+            self.forget_facts();
         }
         for (register, argument) in (0..).zip(arguments) {
             if let Argument::Scalar(value) = argument {
@@ -281,9 +329,8 @@ impl<T> Launcher<T> {
     fn facts(&mut self, plan: &Plan, task: usize, argument: Arguments<'_, '_>) -> TaskFacts {
         let sizes = &self.registers.0[plan.signature.parameters.len()..input_count(plan)];
         let find = || {
-            TaskFacts::of(&plan.tasks[task], plan.narrows && facts::are_small(sizes), |parameter| {
-                &array(argument(parameter)).facts
-            })
+            let may_be_small = plan.narrows && facts::are_small(sizes) && self.provisions.are_small();
+            TaskFacts::of(&plan.tasks[task], may_be_small, |place| &self.provisions.array(place, argument).facts)
         };
         *self.tasks[task].facts.get_or_insert_with(find)
     }
@@ -330,6 +377,7 @@ impl<T> Launcher<T> {
         // A failed assert ends its wave, which can upset the others. The assert is the cause, so it is read first.
         match self.reports.as_ref().filter(|_| !task.reports.is_empty()).map(|reports| reports.read(stream, task)) {
             Some(Ok(reported)) => {
+                session.waited();
                 session.printed(&reported.lines, reported.dropped);
                 reported.failure.map_or(Ok(()), |failure| Err(RunError::from(failure)))?;
             }

@@ -8,12 +8,12 @@ use wavefit_ir::Constant;
 use wavefit_ir::interpret::{Observed, View};
 use wavefit_ir::plan::{ArgumentSource, KernelArgument, Plan, Register, Task};
 
-use super::{Arguments, Launcher, TaskState, array};
+use super::{Arguments, Launcher, TaskState};
 use crate::buffer::Buffer;
 use crate::driver::{DeviceError, Dispatch, Driver};
 use crate::host::Registers;
 use crate::reports::ReportBuffer;
-use crate::{Entry, RunError, Session, Stream};
+use crate::{Array, Entry, RunError, Session, Stream};
 
 /// That of every allocation.
 const ALIGNMENT: u64 = 256;
@@ -68,8 +68,9 @@ impl<T> Launcher<T> {
             dispatch: Dispatch { arguments: kernarg, ..geometry.dispatch() },
             print_bytes: self.print_bytes,
         };
-        rehearsal.read_memory(self.state.as_ref().expect("the run was prepared"), argument)?;
-        rehearsal.add_idle_arrays(plan, argument);
+        let array = |place: usize| self.provisions.array(place, argument);
+        rehearsal.read_memory(self.state.as_ref().expect("the run was prepared"), &array)?;
+        rehearsal.add_idle_arrays(plan, &array);
         if session.verify(&rehearsal)? {
             self.tasks[number].loaded[place].unverified = None;
         }
@@ -81,15 +82,15 @@ impl<T> Rehearsal<'_, T> {
     /// The place of the state buffer among the buffers.
     pub const STATE: usize = 0;
 
-    fn read_memory(&mut self, state: &Buffer, argument: Arguments<'_, '_>) -> Result<(), RunError> {
+    fn read_memory<'a>(&mut self, state: &Buffer, array: &dyn Fn(usize) -> &'a Array) -> Result<(), RunError> {
         self.buffers.push(vec![0; state.bytes as usize]);
         state.read(0, &mut self.buffers[Self::STATE])?;
         let mut arrays: Vec<_> =
-            self.task.arrays.iter().map(|usage| (usage.parameter, array(argument(usage.parameter)))).collect();
-        arrays.sort_by_key(|(_, array)| array.facts.span.start);
+            self.task.arrays.iter().map(|usage| (usage.parameter, array(usage.parameter))).collect();
+        arrays.sort_by_key(|(_, array)| array.facts.footprint.span.start);
         let mut group = 0..0;
         for (parameter, array) in arrays {
-            let span = &array.facts.span;
+            let span = &array.facts.footprint.span;
             if span.start >= group.end {
                 group = span.start / ALIGNMENT * ALIGNMENT..span.start;
                 self.buffers.push(Vec::new());
@@ -106,10 +107,12 @@ impl<T> Rehearsal<'_, T> {
     }
 
     /// A task may have an array only for its shape, or for accesses that are never made. One element stands for all.
-    fn add_idle_arrays(&mut self, plan: &Plan, argument: Arguments<'_, '_>) {
-        for (parameter, _) in plan.signature.parameters.iter().enumerate().filter(|(_, own)| !own.dims.is_empty()) {
+    fn add_idle_arrays<'a>(&mut self, plan: &Plan, array: &dyn Fn(usize) -> &'a Array) {
+        let parameters = &plan.signature.parameters;
+        let is_array = |&place: &usize| parameters.get(place).is_none_or(|own| own.is_array());
+        for parameter in (0..parameters.len() + plan.provided.len()).filter(is_array) {
             if self.views.iter().all(|(own, _)| *own != parameter) {
-                let (array, buffer) = (array(argument(parameter)), self.buffers.len());
+                let (array, buffer) = (array(parameter), self.buffers.len());
                 let (element, shape) = (array.ty(), array.shape().to_vec());
                 self.buffers.push(vec![0; element.bytes()]);
                 self.views.push((parameter, View { buffer, element, offset: 0, strides: vec![0; shape.len()], shape }));

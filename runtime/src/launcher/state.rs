@@ -4,6 +4,8 @@
 
 use std::sync::{Arc, Weak};
 
+use wavefit_ir::plan::Plan;
+
 use crate::Stream;
 use crate::buffer::Buffer;
 use crate::driver::{DeviceError, Driver};
@@ -14,6 +16,8 @@ const MOST_STREAMS: usize = 32;
 
 pub(crate) struct States {
     bytes: u64,
+    /// The byte of the slot for wrong guesses.
+    zeroed: Option<u64>,
     /// The last used is the last.
     by_order: Vec<(Order, Arc<Buffer>)>,
     /// Those of the host's streams. None is given up, since it may be in a graph that the host has captured.
@@ -24,9 +28,10 @@ pub(crate) struct States {
 
 impl States {
     /// The buffer of the first stream is made now, so that a lack of memory shows early.
-    pub fn new(driver: &Arc<dyn Driver>, bytes: u64, first: &Stream) -> Result<States, DeviceError> {
-        let by_order = vec![(first.order(), Arc::new(Buffer::allocate(driver, bytes)?))];
-        Ok(States { bytes, by_order, borrowed: Vec::new(), captured: (0, Weak::new()) })
+    pub fn new(driver: &Arc<dyn Driver>, plan: &Plan, first: &Stream) -> Result<States, DeviceError> {
+        let (bytes, zeroed) = (plan.state_bytes, plan.guesses.map(|guesses| 8 * guesses.slot as u64));
+        let by_order = vec![(first.order(), allocate(driver, bytes, zeroed)?)];
+        Ok(States { bytes, zeroed, by_order, borrowed: Vec::new(), captured: (0, Weak::new()) })
     }
 
     pub fn of(
@@ -38,7 +43,7 @@ impl States {
         if self.bytes == 0 {
             return Ok(Arc::clone(&self.by_order[0].1));
         }
-        let allocate = || Buffer::allocate(driver, self.bytes).map(Arc::new);
+        let allocate = || allocate(driver, self.bytes, self.zeroed);
         if let Some(capture) = capture {
             let buffer = self.captured.1.upgrade().filter(|_| self.captured.0 == capture).map_or_else(allocate, Ok)?;
             self.captured = (capture, Arc::downgrade(&buffer));
@@ -61,4 +66,9 @@ impl States {
         self.by_order.push((order, Arc::clone(&buffer)));
         Ok(buffer)
     }
+}
+
+fn allocate(driver: &Arc<dyn Driver>, bytes: u64, zeroed: Option<u64>) -> Result<Arc<Buffer>, DeviceError> {
+    let buffer = Buffer::allocate(driver, bytes)?;
+    zeroed.map_or(Ok(()), |slot| buffer.write(slot, &[0; 8])).map(|()| Arc::new(buffer))
 }

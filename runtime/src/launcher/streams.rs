@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use wavefit_ir::Constant;
-use wavefit_ir::plan::Plan;
+use wavefit_ir::plan::{Plan, Provider};
 
 use super::{Arguments, Launcher};
 use crate::buffer::Buffer;
 use crate::driver::DeviceError;
-use crate::streams::Recording;
-use crate::{Argument, RunError, Session, Stream};
+use crate::streams::{Command, Recording};
+use crate::{Argument, Array, Replay, RunError, Session, Stream};
 
 fn buffers<'a>(plan: &Plan, argument: Arguments<'_, 'a>) -> impl Iterator<Item = &'a Arc<Buffer>> {
     (0..plan.signature.parameters.len()).filter_map(move |parameter| match argument(parameter) {
@@ -55,10 +55,34 @@ impl<T> Launcher<T> {
         let outcome = self.run_steps(plan, argument, stream, session);
         let (mut recording, state) = (self.captured.take().unwrap_or_default(), self.state.take());
         let results = outcome?;
-        recording.buffers.extend(buffers(plan, argument).cloned().chain(state));
-        recording.has_state = plan.state_bytes > 0;
+        let provided = self.provisions.all().iter().map(Array::buffer);
+        recording.buffers.extend(buffers(plan, argument).cloned().chain(provided.cloned()).chain(state));
+        recording.has_state =
+            plan.state_bytes > 0 || plan.provided.iter().any(|own| matches!(own.provider, Provider::Pool));
         stream.append(capture, recording).map_err(RunError::from)?;
         Ok(results)
+    }
+
+    /// Whether a graph holds a run whole, as its loop goes by the device. It can neither return nor report anything.
+    pub fn is_replayed_whole(plan: &Plan) -> bool {
+        plan.signature.results.is_empty()
+            && plan.tasks.iter().all(|task| task.reports.is_empty())
+            && plan.loops_on_device()
+    }
+
+    /// Checks the arguments of such a run, and adds it to the stream's capture.
+    pub fn capture_whole(
+        &mut self,
+        plan: &Plan,
+        arguments: &[Argument<'_>],
+        stream: &Stream,
+        replay: Replay,
+    ) -> Result<(), RunError> {
+        self.bind(plan, arguments.iter().copied())?;
+        stream.check_device(&self.driver)?;
+        let mut recording = Recording::default();
+        recording.commands.push(Command::Replay(replay));
+        Ok(stream.append(stream.capture().ok_or(DeviceError::NotCapturing)?, recording)?)
     }
 
     /// Refuses to wait for a stream that is being captured, by us or by the host.
@@ -70,8 +94,19 @@ impl<T> Launcher<T> {
         Err(DeviceError::Capturing { what })
     }
 
-    pub(super) fn fetch(&self, plan: &Plan, stream: &Stream) -> Result<Vec<u64>, DeviceError> {
+    /// The state slots, once the tasks so far have ended.
+    pub(super) fn fetch(
+        &mut self,
+        plan: &Plan,
+        stream: &Stream,
+        session: &mut impl Session<T>,
+    ) -> Result<Vec<u64>, DeviceError> {
+        if let Some(slots) = &self.fetched {
+            return Ok(slots.clone());
+        }
         self.check_wait(plan, stream, "for a result, a bound or a condition in device memory")?;
-        self.state.as_ref().expect("the run was prepared").read_words(stream, 0, plan.state_slots)
+        let slots = self.state.as_ref().expect("the run was prepared").read_words(stream, 0, plan.state_slots)?;
+        session.waited();
+        Ok(self.fetched.insert(slots).clone())
     }
 }

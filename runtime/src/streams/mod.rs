@@ -13,8 +13,8 @@ mod pinned;
 mod stream;
 
 pub use event::Event;
-pub use graph::Graph;
 pub(crate) use graph::{Command, Recording};
+pub use graph::{Graph, Replay};
 pub(crate) use loan::Loan;
 pub use loan::return_loans;
 pub use pinned::{PinnedArray, PinnedGuard};

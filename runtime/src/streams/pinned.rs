@@ -108,7 +108,7 @@ impl PinnedArray {
     pub(super) fn use_all(
         arrays: &[PinnedArray],
         stream: &Stream,
-        start: impl FnOnce() -> Result<(), DeviceError>,
+        start: impl FnOnce() -> Result<(), RunError>,
     ) -> Result<(), RunError> {
         arrays.iter().try_for_each(|array| array.check_stream(stream))?;
         let mut accesses: SmallVec<[_; 2]> = arrays.iter().map(|array| lock(&array.0.access)).collect();
@@ -120,9 +120,9 @@ impl PinnedArray {
         }
         let started = start();
         if arrays.is_empty() {
-            return Ok(started?);
+            return started;
         }
-        let (order, end) = (stream.order(), started.and_then(|()| stream.record()));
+        let (order, end) = (stream.order(), started.and_then(|()| Ok(stream.record()?)));
         for access in &mut accesses {
             match &end {
                 Ok(event) => {

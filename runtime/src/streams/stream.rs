@@ -8,7 +8,7 @@ use super::loan::Trail;
 use super::{Command, Event, Graph, PinnedArray, Recording, return_loans};
 use crate::driver::{DeviceError, Driver, is_same_device};
 use crate::queues::{Handle, Resource, Transfer};
-use crate::{Array, ArrayError, RunError, lock};
+use crate::{Array, ArrayError, Pool, RunError, lock};
 
 /// `cudaStreamLegacy`, which is another name of the default stream. Only the newer versions of HIP know it.
 const LEGACY: Handle = 1;
@@ -188,6 +188,11 @@ impl Stream {
         Ok(())
     }
 
+    /// Where the temporaries of the capture that is under way come from.
+    pub(crate) fn pool_of_capture(&self) -> Arc<Pool> {
+        Arc::clone(&lock(&self.0.recording).pool)
+    }
+
     #[inline]
     pub(crate) fn identity(&self) -> u64 {
         self.0.identity
@@ -264,7 +269,7 @@ impl Stream {
         } else if !array.facts.is_dense() {
             format!("shape {shape:?} with strides {:?} is not row-major without gaps", array.strides())
         } else {
-            return Ok((array.facts.span.end - array.facts.span.start) as usize);
+            return Ok((array.facts.footprint.span.end - array.facts.footprint.span.start) as usize);
         };
         Err(ArrayError::Copy { reason }.into())
     }
@@ -288,7 +293,7 @@ impl Stream {
         }
         arrays.iter().for_each(|array| array.buffer().note_use(self));
         // SAFETY: the transfer is within the arrays, whose memory outlives the work that uses it.
-        let start = || unsafe { start_transfer(&*self.0.driver, self.handle(), transfer) };
+        let start = || Ok(unsafe { start_transfer(&*self.0.driver, self.handle(), transfer) }?);
         PinnedArray::use_all(pinned.map_or(&[], std::slice::from_ref), self, start)
     }
 }

@@ -87,6 +87,15 @@ pub struct KernelChoice {
     /// Which kernel, where the file has several.
     #[arg(long)]
     pub kernel: Option<String>,
+    #[command(flatten)]
+    pub libraries: Libraries,
+}
+
+#[derive(Args, Clone)]
+pub struct Libraries {
+    /// LLVM bitcode that defines the file's `extern` functions. It may be given once for each kind of target.
+    #[arg(long, value_name = "FILE")]
+    pub link: Vec<PathBuf>,
 }
 
 #[derive(Args)]

@@ -104,7 +104,7 @@ impl Checker<'_> {
             self.reference(options)?;
         }
         let arrays = inputs::upload(device, self.given)?;
-        let mut listener = Listener(Recorder { tasks: Vec::new(), print: |_| {} }, Some(Vec::new()));
+        let mut listener = Listener(Recorder { tasks: Vec::new(), waits: 0, print: |_| {} }, Some(Vec::new()));
         let outcome = kernel.launch_observed(&inputs::arguments(&arrays), &mut listener);
         let outcome = outcome.and_then(|results| device.synchronize().map(|()| results));
         let mut buffers = Vec::new();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use wavefit::{Module, Signature};
 
-use crate::cli::KernelChoice;
+use crate::cli::{KernelChoice, Libraries};
 use crate::failure::{Failure, Outcome};
 
 /// A parsed file, and the kernel of it that was asked for.
@@ -20,10 +20,17 @@ pub struct Parsed {
 pub fn parse(choice: &KernelChoice) -> Outcome<Parsed> {
     let text = read_text(&choice.file).map_err(Failure::file("read", &choice.file))?;
     let (name, start) = (choice.file.display().to_string(), Instant::now());
-    let module = Module::parse(&name, &text)?;
+    let module = link(Module::parse(&name, &text)?, &choice.libraries)?;
     let time = start.elapsed();
     let signature = module.signature(choose(choice, &module.kernels().collect::<Vec<_>>())?)?;
     Ok(Parsed { signature, module, time })
+}
+
+pub fn link(mut module: Module, libraries: &Libraries) -> Outcome<Module> {
+    for path in &libraries.link {
+        module.link(&path.display().to_string(), &fs::read(path).map_err(Failure::file("read", path))?);
+    }
+    Ok(module)
 }
 
 /// The one of a file's kernels that the call asks for.
@@ -60,7 +67,12 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 /// Fails if writing `output` would replace one of the files that the call reads.
 pub fn refuse_to_replace_input(output: &Path, choice: &KernelChoice) -> Outcome {
     let Ok(real) = output.canonicalize() else { return Ok(()) };
-    let mut inputs = choice.bindings.iter().map(|(_, value)| Path::new(value)).chain([choice.file.as_path()]);
+    let mut inputs = choice
+        .bindings
+        .iter()
+        .map(|(_, value)| Path::new(value))
+        .chain([choice.file.as_path()])
+        .chain(choice.libraries.link.iter().map(|path| path.as_path()));
     if inputs.any(|input| input.canonicalize().is_ok_and(|input| input == real)) {
         return Err(Failure::Input(format!(
             "{} is an input, and would be overwritten; write to another place",

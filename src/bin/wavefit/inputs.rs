@@ -172,7 +172,8 @@ impl<'a> Reader<'a> {
             })?;
             return self.bind(parameter, &array.shape).map(|()| array);
         };
-        let lengths: Result<Vec<usize>, _> = shape.split('x').map(str::parse).collect();
+        let lengths: Result<Vec<usize>, _> =
+            if shape.is_empty() { Ok(Vec::new()) } else { shape.split('x').map(str::parse).collect() };
         let lengths = lengths.map_err(|_| {
             Failure::Input(format!("`{shape}` is no shape for `{name}`; write one such as 1000 or 64x48"))
         })?;

@@ -12,6 +12,9 @@ use crate::inputs::HostArray;
 /// NumPy's own limit.
 const HEADER_BYTES: u64 = 10_000;
 
+const RECORDS: &str =
+    "its elements are records, not numbers; save structs as their bytes, `x[..., None].view(numpy.uint8)`";
+
 /// The type that NumPy holds an array's elements in.
 fn carrier(ty: Scalar) -> Scalar {
     if ty == Scalar::BF16 || ty.is_storage_only() { ty.unsigned() } else { ty }
@@ -52,7 +55,7 @@ fn read_header(start: &[u8]) -> io::Result<(NpyHeader, usize)> {
     let text = start.get(offset..offset + length).ok_or_else(|| invalid("its header is cut short or too long"))?;
     // A plain header has the dictionary and the shape. The parser's time and stack grow fast with further nesting.
     if text.iter().filter(|byte| b"([{".contains(byte)).count() > 2 {
-        return Err(invalid("its elements are records, not numbers"));
+        return Err(invalid(RECORDS));
     }
     Ok((NpyHeader::from_reader(start)?, offset + length))
 }
@@ -62,7 +65,7 @@ pub fn read(path: &Path, ty: Scalar) -> io::Result<HostArray> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     (&mut file).take(HEADER_BYTES).read_to_end(&mut bytes)?;
     let (header, header_bytes) = read_header(&bytes)?;
-    let DType::Plain(stored) = header.dtype() else { return Err(invalid("its elements are records, not numbers")) };
+    let DType::Plain(stored) = header.dtype() else { return Err(invalid(RECORDS)) };
     let (wanted, size) = (kind(carrier(ty)), ty.bytes());
     if (stored.type_char(), stored.size_field()) != (wanted, size as u64) {
         let found = numpy_name(stored.type_char(), stored.size_field()).unwrap_or_else(|| stored.to_string());

@@ -20,6 +20,7 @@ pub struct Task {
 /// Gathers the tasks of a launch, and hands on what it prints.
 pub struct Recorder<F> {
     pub tasks: Vec<Task>,
+    pub waits: u64,
     pub print: F,
 }
 
@@ -41,6 +42,10 @@ impl<F: FnMut(&str)> Observer for Recorder<F> {
                 executed: launch.executed,
             }),
         }
+    }
+
+    fn waited(&mut self) {
+        self.waits += 1;
     }
 
     fn printed(&mut self, line: &str) {

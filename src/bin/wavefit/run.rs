@@ -61,7 +61,7 @@ pub fn run(call: &Run) -> Outcome {
     // A stream that takes no more shows when the report is written.
     let print =
         |line: &str| _ = if call.json { writeln!(io::stderr(), "{line}") } else { writeln!(io::stdout(), "{line}") };
-    let mut recorder = Recorder { tasks: Vec::new(), print };
+    let mut recorder = Recorder { tasks: Vec::new(), waits: 0, print };
     let results = kernel.launch_observed(&inputs::arguments(&arrays), &mut recorder)?;
     device.synchronize()?;
     for (path, array) in &outputs {
@@ -77,6 +77,7 @@ pub fn run(call: &Run) -> Outcome {
             report::json(&signature.kernel, info.target, &options, time, kernel.stages(), &recorder.tasks)?;
         object["warnings"] = warnings;
         object["device"] = json!(info.id);
+        object["host_waits"] = json!(recorder.waits);
         object["results"] = results.into_iter().map(report::json_number).collect();
         return report::emit(&format!("{object}\n"));
     }

@@ -19,6 +19,8 @@ pub enum Kind {
     Product,
     /// Rows, slices and choices of arrays, in variables and through calls.
     View,
+    /// Rounds that the device ends, over structs, vectors, temporaries, tables and views of bytes.
+    Solver,
 }
 
 /// A sequence of decisions. Zero is always the simplest one, and a replay that runs out goes on with zeros.

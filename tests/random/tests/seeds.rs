@@ -99,6 +99,11 @@ fn the_emulator_agrees_on_views() {
 }
 
 #[test]
+fn the_emulator_agrees_on_solvers() {
+    assert_all_pass(Kind::Solver, 60, None);
+}
+
+#[test]
 fn the_cpu_agrees_with_the_interpreter() {
     let cpu = Device::open("cpu").unwrap();
     let counts = [
@@ -108,6 +113,7 @@ fn the_cpu_agrees_with_the_interpreter() {
         (Kind::Nest, 150),
         (Kind::Fragment, 30),
         (Kind::View, 40),
+        (Kind::Solver, 30),
     ];
     for (kind, count) in counts {
         assert_all_pass(kind, count, Some(&cpu));

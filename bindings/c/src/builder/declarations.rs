@@ -1,6 +1,6 @@
 //! A function's parameters and results, its arrays, variables and constants, and what can be asked of a value.
 
-use wavefit::{Constant, Fragment, Scalar, Slice, Value};
+use wavefit::{ArrayKind, Constant, Fragment, Scalar, Slice, Value};
 
 use super::{BuilderHandle, Id, ask, make, step};
 use crate::pointers::{List, Text};
@@ -9,7 +9,7 @@ use crate::values::Type;
 
 #[unsafe(no_mangle)]
 extern "C" fn wavefit_builder_parameter(builder: Option<&mut BuilderHandle>, name: Text, ty: Type) -> Id {
-    make(builder, |open, _| Ok(open.parameter(name.get("name")?, ty.scalar()?)?))
+    make(builder, |open, items| Ok(open.typed_parameter(name.get("name")?, items.whole_type(ty)?)?))
 }
 
 #[unsafe(no_mangle)]
@@ -31,18 +31,47 @@ extern "C" fn wavefit_builder_size(builder: Option<&mut BuilderHandle>, name: Te
 }
 
 macro_rules! arrays {
-    ($($method:ident)*) => {$(
+    ($($method:ident $kind:ident,)*) => {$(
         #[unsafe(export_name = concat!("wavefit_builder_", stringify!($method)))]
         extern "C" fn $method(builder: Option<&mut BuilderHandle>, name: Text, ty: Type, dims: List<Id>, rank: usize) -> Id {
-            make(builder, |open, items| Ok(open.$method(name.get("name")?, ty.scalar()?, &items.values(&dims, rank, "dims")?)?))
+            make(builder, |open, items| {
+                Ok(open.array(name.get("name")?, items.whole_type(ty)?, &items.values(&dims, rank, "dims")?, ArrayKind::$kind)?)
+            })
         }
     )*};
 }
-arrays!(array_parameter mut_array_parameter private_array shared_array);
+arrays! {
+    array_parameter Parameter,
+    mut_array_parameter MutParameter,
+    private_array Private,
+    shared_array Shared,
+    temporary_array Temporary,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_builder_table(
+    builder: Option<&mut BuilderHandle>,
+    name: Text,
+    ty: Type,
+    dims: List<Id>,
+    rank: usize,
+    elements: List<Id>,
+    count: usize,
+) -> Id {
+    make(builder, |open, items| {
+        let (dims, elements) = (items.values(&dims, rank, "dims")?, items.values(&elements, count, "elements")?);
+        Ok(open.table(name.get("name")?, items.whole_type(ty)?, &dims, &elements)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_builder_reinterpret(builder: Option<&mut BuilderHandle>, array: Id, ty: Type) -> Id {
+    make(builder, |open, items| Ok(open.reinterpret(items.get(array, "array")?, items.whole_type(ty)?)?))
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn wavefit_builder_result(builder: Option<&mut BuilderHandle>, ty: Type) -> Status {
-    step(builder, |open, _| ty.scalar().map(|ty| open.add_result(ty.into())))
+    step(builder, |open, items| items.whole_type(ty).map(|ty| open.add_result(ty)))
 }
 
 #[unsafe(no_mangle)]
@@ -94,7 +123,7 @@ extern "C" fn wavefit_builder_set(builder: Option<&mut BuilderHandle>, variable:
 
 #[unsafe(no_mangle)]
 extern "C" fn wavefit_builder_type(builder: Option<&mut BuilderHandle>, value: Id) -> Type {
-    ask(builder, |own| Ok(Type::of(own.items.get::<Value>(value, "value")?.ty())))
+    ask(builder, |own| own.items.get::<Value>(value, "value").and_then(|value| own.items.number_of(value.whole_type())))
 }
 
 #[unsafe(no_mangle)]

@@ -1,13 +1,15 @@
 //! The builder, for a DSL in C or C++. Its calls give numbers in place of handles, and keep their first failure, so
 //! that they can be nested.
 
+mod aggregates;
 mod control;
 mod declarations;
 mod operations;
 
+use std::collections::HashMap;
 use std::ptr::NonNull;
 
-use wavefit::{Builder, Callee, KernelError, Loop, Module, Source, Value, Variable};
+use wavefit::{Builder, Callee, Effects, KernelError, Loop, Module, Source, Type as WholeType, Value, Variable};
 
 use crate::pointers::{List, NewHandle, Text, given};
 use crate::status::{Failure, Outcome, Status, caught, guard, left_out};
@@ -57,19 +59,24 @@ kinds! {
     Loop "a loop",
     Callee "a function",
     Source "a source",
+    WholeType "a type",
 }
 
 #[derive(Default)]
-struct Items(Vec<Item>);
+struct Items {
+    all: Vec<Item>,
+    /// The id of each vector's and struct's type.
+    types: HashMap<WholeType, Id>,
+}
 
 impl Items {
     fn add(&mut self, item: impl Kind) -> Outcome<Id> {
-        self.0.push(item.into_item());
-        u32::try_from(self.0.len()).map(Id).map_err(|_| Failure::call("the builder has run out of ids"))
+        self.all.push(item.into_item());
+        u32::try_from(self.all.len()).map(Id).map_err(|_| Failure::call("the builder has run out of ids"))
     }
 
     fn get<T: Kind>(&self, Id(id): Id, name: &str) -> Outcome<T> {
-        let item = id.checked_sub(1).and_then(|place| self.0.get(place as usize));
+        let item = id.checked_sub(1).and_then(|place| self.all.get(place as usize));
         let item =
             item.ok_or_else(|| Failure::call(format_args!("`{name}` is {id}, which is no id of this builder")))?;
         T::of(item).ok_or_else(|| Failure::call(format_args!("`{name}` must be {}, not {}", T::NAME, item.name())))
@@ -221,6 +228,15 @@ extern "C" fn wavefit_builder_end_function(builder: Option<&mut BuilderHandle>) 
     ask(builder, |own| {
         let open = own.open.take().ok_or_else(|| Failure::call("no kernel or function has been begun"))?;
         own.items.add(open.finish()?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_builder_end_external(builder: Option<&mut BuilderHandle>, symbol: Text, is_pure: i32) -> Id {
+    ask(builder, |own| {
+        let open = own.open.take().ok_or_else(|| Failure::call("no kernel or function has been begun"))?;
+        let effects = if is_pure != 0 { Effects::Pure } else { Effects::Memory };
+        own.items.add(open.finish_external(symbol.get("symbol")?, effects)?)
     })
 }
 

@@ -61,6 +61,11 @@ pub fn wave_barrier(emit: &Emitter<'_, '_>, scope: &str) {
     emit.fence(Ordering::LLVMAtomicOrderingAcquire, scope);
 }
 
+/// Only the user's own functions take such a pointer.
+fn is_flat(value: Val<'_>) -> bool {
+    value.is_pointer_value() && value.into_pointer_value().get_type().get_address_space() == Default::default()
+}
+
 impl Amdgpu {
     pub fn new(target: Target, wave_size: u32, options: &Options) -> Self {
         Amdgpu {
@@ -122,7 +127,9 @@ impl target::Target for Amdgpu {
 
     fn optimize(&self, machine: &Machine, module: &Module<'_>) -> Result<(), CompileError> {
         // Shared memory has wide reads too, where their alignment is known.
-        machine.optimize(module, &format!("{},function(infer-alignment)", target::PIPELINE))
+        let has_flat_pointers = module.get_functions().any(|own| own.get_param_iter().any(is_flat));
+        let spaces = if has_flat_pointers { "infer-address-spaces,instcombine<no-verify-fixpoint>," } else { "" };
+        machine.optimize(module, &format!("{},function({spaces}infer-alignment)", target::PIPELINE))
     }
 
     fn complete_kernel<'c>(

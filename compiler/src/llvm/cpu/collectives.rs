@@ -31,9 +31,13 @@ impl<'c> RangeLoop<'_, '_, 'c> {
             return self.add_once(batch, inst, input, result, is_active);
         }
         let wave_size = wavefit_targets::Target::CPU.wave_size().filter(|_| op.effect() == Effect::Wave);
-        let size = emit.int(32, wave_size.unwrap_or(batch.lanes()).into());
-        let groups = Counted::open(emit, emit.udiv(emit.int(32, batch.lanes().into()), size));
-        let lane = |member: Val<'c>| emit.mul_add_exactly(groups.counter(), size, member);
+        let (lanes, whole) = (batch.lanes(), wave_size.unwrap_or(batch.lanes()));
+        let (groups, most) =
+            (Counted::open(emit, emit.int(32, lanes.div_ceil(whole).into())), emit.int(32, whole.into()));
+        let lane = |member: Val<'c>| emit.mul_add_exactly(groups.counter(), most, member);
+        // The last wave may be short.
+        let left = || emit.sub(emit.int(32, lanes.into()), lane(emit.int(32, 0)));
+        let size = if lanes.is_multiple_of(whole) { most } else { emit.intrinsic("umin", &[most, left()]) };
         let operand = |member: Val<'c>| input.load(emit, lane(member));
         let give = |value: &dyn Fn(Val<'c>) -> Val<'c>| {
             self.rolled(size, |member| result.store(emit, lane(member), value(member)))
@@ -50,7 +54,7 @@ impl<'c> RangeLoop<'_, '_, 'c> {
             }),
             Op::WaveShuffle => give(&|member| {
                 let source = emit.resize(operands[1].1.load(emit, lane(member)), 32, false);
-                operand(emit.and(source, emit.sub(size, emit.int(32, 1))))
+                operand(emit.urem(emit.and(source, emit.sub(most, emit.int(32, 1))), size))
             }),
             Op::BlockScanAdd => {
                 self.fold(size, &[ROLLED.into()], self.identity(Op::Add, ty), |sum, member| {

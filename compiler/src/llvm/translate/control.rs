@@ -57,6 +57,8 @@ impl<'c> Translator<'_, 'c> {
         let (operands, results) = (function.operands(inst), function.results(inst));
         self.emit.mark(inst);
         match function.kind(inst) {
+            InstKind::Op(Op::Lend | Op::LendMut) => self.define(results, &[self.lend(inst)]),
+            InstKind::Op(Op::CallPure | Op::CallExternal) => self.define(results, &[self.call_external(inst)]),
             InstKind::Op(Op::LoadWide) => self.define(results, &self.load_wide(inst)),
             InstKind::Op(Op::MatrixMultiply) => {
                 let (instruction, operands) =
@@ -105,6 +107,7 @@ impl<'c> Translator<'_, 'c> {
             | InstKind::Map(_)
             | InstKind::View(_)
             | InstKind::SelectArray
+            | InstKind::Reinterpret
             | InstKind::Length(_)
             | InstKind::Print(_)
             | InstKind::Assert(_)) => {

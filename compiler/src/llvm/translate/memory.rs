@@ -101,7 +101,7 @@ impl<'c> Translator<'_, 'c> {
                 emit.store(pointer, self.accumulate(op.facts().combiner?, ty, old, values[0]));
                 return Some(old);
             }
-            (_, Space::View) => unreachable!("views are resolved"),
+            (_, Space::View | Space::Provided(_)) => unreachable!("a task has only parameters and its own arrays"),
             (_, Space::Shared) => return self.atomic_access(op, ty, pointer, &values, Scope::Block),
             (_, Space::Global | Space::Parameter) => {
                 return self.atomic_access(op, ty, pointer, &values, Scope::Device);

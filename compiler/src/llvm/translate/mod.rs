@@ -5,6 +5,7 @@
 
 mod control;
 mod convert;
+mod externals;
 mod isa;
 mod memory;
 mod scalar;

@@ -62,8 +62,7 @@ impl Copies for ThreadCopies<'_> {
             }
             let bytes = cursor.mul(length, element.bytes() as u64);
             let address = cursor.op(Op::ThreadMemory, &[bytes, updates]);
-            let array =
-                Array { name: "table".into(), element, dims: Values::new(), space: Space::Owned, mutable: true };
+            let array = Array::new("table", element, &[], Space::Owned);
             let table = Table { array: cursor.function.new_array(array), length, exists: cursor.ne(address, 0) };
             cursor.push(InstKind::Local, &[address], &[table.array]);
             let identity = cursor.identity(own.of.op, element);

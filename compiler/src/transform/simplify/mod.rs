@@ -209,7 +209,10 @@ impl Simplifier<'_> {
                 self.function.rewrite(inst, InstKind::Op(op), &operands);
                 0
             }
-            Effect::Id => 0,
+            Effect::Id | Effect::Opaque => 0,
+            Effect::Read if let Some(entry) = self.function.fold(op, &operands, ty) => {
+                return self.replace_results(inst, &[entry]);
+            }
             Effect::Read => self.epochs.of(self.function, operands[0]),
             _ => return self.other_operation(to, inst, op, operands),
         };

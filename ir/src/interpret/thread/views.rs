@@ -2,9 +2,10 @@
 
 use super::Slot;
 use crate::function::{Function, InstId, InstKind};
+use crate::interpret::Machine;
 use crate::interpret::memory::{Memory, View};
 use crate::rules::Checked;
-use crate::views::Part;
+use crate::views::{Part, retyped};
 use crate::{ErrorKind, Message};
 
 /// The result of an instruction on arrays as values.
@@ -36,4 +37,20 @@ pub(super) fn operate(memory: &mut Memory<'_>, function: &Function, inst: InstId
         view.strides.extend(length.map(|_| stride));
     }
     Ok(Slot::Array(memory.add_view(view)))
+}
+
+/// An array's bytes as the type of the instruction's result.
+pub(super) fn reinterpret(machine: &mut Machine<'_>, function: &Function, inst: InstId, whole: Slot) -> Checked<Slot> {
+    let (Slot::Array(whole), element) = (whole, function.ty(function.results(inst)[0])) else {
+        unreachable!("the verifier has seen an array")
+    };
+    let name = function.array(function.operands(inst)[0]).map_or("", |array| &array.name);
+    let whole = machine.memory.view(whole);
+    let (first, placed) = (whole.offset.wrapping_mul(whole.element.bytes()), (&whole.shape[..], &whole.strides[..]));
+    let (shape, strides) = retyped(name, (first as u64, whole.element), placed, element)?;
+    let view = View { buffer: whole.buffer, element, offset: first / element.bytes(), shape, strides };
+    if let Some(doubts) = machine.doubts.as_mut().filter(|_| element != whole.element) {
+        doubts.pun(view.buffer);
+    }
+    Ok(Slot::Array(machine.memory.add_view(view)))
 }

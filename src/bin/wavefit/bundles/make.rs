@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use wavefit::{Bundle, BundleBuilder, Known, Module, Signature, Target};
 
-use crate::cli::CodeChoice;
+use crate::cli::{CodeChoice, Libraries};
 use crate::failure::{Failure, Outcome};
 use crate::inputs::{self, Values};
 use crate::{files, report};
@@ -35,6 +35,8 @@ pub struct Make {
     output: PathBuf,
     #[command(flatten)]
     code: CodeChoice,
+    #[command(flatten)]
+    libraries: Libraries,
 }
 
 fn binding(text: &str) -> Option<(String, String)> {
@@ -84,7 +86,8 @@ impl Make {
         if sources.is_empty() {
             return Err(Failure::Usage("name a file in the kernel language".into()));
         }
-        let modules = sources.iter().map(|source| parse(source)).collect::<Outcome<Vec<_>>>()?;
+        let modules =
+            sources.iter().map(|source| files::link(parse(source)?, &self.libraries)).collect::<Outcome<Vec<_>>>()?;
         let kernels = self.kernels(&modules)?;
         let is_unknown =
             |(name, _): &&(String, String)| !kernels.iter().any(|(_, signature)| has_input(signature, name));

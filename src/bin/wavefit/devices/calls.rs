@@ -20,6 +20,8 @@ pub struct Calls {
     /// Which kernel of the file, or which of the sixteen, with commas between.
     #[arg(long)]
     kernel: Option<String>,
+    #[command(flatten)]
+    libraries: crate::cli::Libraries,
     /// Give each of the sixteen about 1/N of its full work [default: 1 on a GPU, 16 on the CPU].
     #[arg(long, value_name = "N", conflicts_with = "file", value_parser = clap::value_parser!(u32).range(1..))]
     shrink: Option<u32>,
@@ -42,7 +44,12 @@ pub struct Call {
 impl Calls {
     pub fn file(&self) -> Option<KernelChoice> {
         let file = self.file.clone()?;
-        Some(KernelChoice { file, bindings: self.bindings.clone(), kernel: self.kernel.clone() })
+        Some(KernelChoice {
+            file,
+            bindings: self.bindings.clone(),
+            kernel: self.kernel.clone(),
+            libraries: self.libraries.clone(),
+        })
     }
 
     /// Each call's arrays are freed before the next one's are made.

@@ -11,7 +11,7 @@ use crate::Feature;
 impl Generator<'_> {
     /// A type, and a way to combine values of it.
     pub(super) fn combination(&mut self) -> (Scalar, Combine) {
-        let ty = self.ty(Class::Word);
+        let ty = self.ty(Class::Atomic);
         let bitwise = when(ty.is_integer(), 2);
         let combine = self.choices.weighted(&[
             (10, Combine::Sum),
@@ -112,10 +112,10 @@ impl Generator<'_> {
 
     /// Any atomic on an element that only this thread touches, so that its result is defined too.
     pub(super) fn exclusive_atomic(&mut self) -> String {
-        let (ty, leaves) = (self.ty(Class::Word), self.scope.leaves);
+        let (ty, leaves) = (self.ty(Class::Atomic), self.scope.leaves);
         self.scope.leaves = Leaves::Streams;
         let place = if self.scope.in_task() {
-            self.own_element(ty, Access::Exclusive, |own| Class::Word.admits(own))
+            self.own_element(ty, Access::Exclusive, |own| Class::Atomic.admits(own))
         } else {
             let array = self.cells(ty, 0..2, Access::Exclusive);
             let index = self.index(&Dim::constant(2), false);

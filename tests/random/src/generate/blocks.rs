@@ -133,7 +133,7 @@ impl<'c> Generator<'c> {
         };
         let wait = self.barrier_between_trips();
         let mut text = format!("shared {}: {};\n{wait}{own} = {first};\n", array.name, array.type_text());
-        if (combination.is_none() || ty.is_integer()) && Class::Word.admits(ty) {
+        if (combination.is_none() || ty.is_integer()) && Class::Atomic.admits(ty) {
             text += &self.several(20, 1, |this| this.atomic_with_result(&own, ty)).concat();
         }
         text += "barrier();\n";

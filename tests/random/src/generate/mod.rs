@@ -24,6 +24,7 @@ mod reports;
 mod rounded;
 mod scope;
 mod slices;
+mod solvers;
 mod statements;
 mod tasks;
 mod values;
@@ -77,8 +78,9 @@ pub fn generate(choices: &mut Choices) -> Case {
         Kind::Nest => return nest(choices, configurations),
         Kind::Fragment => return fragment(choices, configurations),
         Kind::Product => return product(choices, configurations),
-        Kind::View => {
-            let (source, launch) = slices::view_kernel(choices);
+        kind @ (Kind::View | Kind::Solver) => {
+            let (source, launch) =
+                if kind == Kind::View { slices::view_kernel(choices) } else { solvers::solver_kernel(choices) };
             let features = [Feature::Views].into();
             return Case { source: indent(&source), launches: vec![launch], configurations, features };
         }
@@ -110,7 +112,9 @@ pub fn generate(choices: &mut Choices) -> Case {
         Kind::Program => generator.program(),
         Kind::Formula => alone(generator.formula_kernel()),
         Kind::Rounded => alone(generator.rounded_kernel()),
-        Kind::Nest | Kind::Fragment | Kind::Product | Kind::View => unreachable!("these have generators of their own"),
+        Kind::Nest | Kind::Fragment | Kind::Product | Kind::View | Kind::Solver => {
+            unreachable!("these have generators of their own")
+        }
     };
     // Items may come in any order.
     let place = generator.choices.within(0..=generator.items.len());

@@ -7,44 +7,73 @@
 //! The host's work may go ahead of the device's, since no pure operation can fail. But a loop may never end, so it waits
 //! for the asserts and prints before it.
 
+mod guesses;
+mod loops;
+
 use cranelift_entity::SecondaryMap;
-use hashbrown::HashMap;
-use wavefit_ir::function::{Function, InstId, InstKind, RegionId, ValueId};
+use hashbrown::{HashMap, HashSet};
+use wavefit_ir::function::{Function, InstId, InstKind, RegionId, ValueId, Values};
 use wavefit_ir::op::{Effect, Op};
-use wavefit_ir::plan::{Axis, Range, Register, Step};
+use wavefit_ir::plan::{Guesses, Range, Register, Step};
 use wavefit_ir::{Constant, Scalar};
 
-use super::placement::launches;
-use crate::analysis::{escapes, free_values};
+use super::placement::{carried_on_device, provides, steers};
+use crate::analysis::{flows, free_values, repeats};
+
+/// What a task does.
+#[derive(Clone, Debug)]
+pub enum Work {
+    Inst(InstId),
+    /// Checks the host's guess at the condition of this branch, and ends the task if it is wrong.
+    Check(InstId, bool),
+    /// Hands values on to those that the host's control flow keeps on the device, as this instruction does.
+    Carry(InstId, Vec<(ValueId, ValueId)>),
+}
+
+impl Work {
+    pub fn inst(&self) -> InstId {
+        match *self {
+            Work::Inst(inst) | Work::Check(inst, _) | Work::Carry(inst, _) => inst,
+        }
+    }
+}
+
+pub struct Piece {
+    pub work: Vec<Work>,
+    pub range: Option<Range>,
+    pub is_gated: bool,
+}
 
 /// The host's program, and the instructions of each task.
 #[derive(Default)]
 pub struct Split {
     pub registers: Vec<u64>,
     pub steps: Vec<Step>,
-    pub tasks: Vec<(Vec<InstId>, Option<Range>)>,
+    pub tasks: Vec<Piece>,
     /// The register of each value that the host computes.
     pub host: HashMap<ValueId, Register>,
     /// The state slot of each value that leaves the task that computes it.
     pub slots: HashMap<ValueId, usize>,
+    pub slot_count: usize,
+    /// The declarations of the arrays that the launch provides, each with the registers of its shape.
+    pub provided: Vec<(InstId, Vec<Register>)>,
+    pub guesses: Option<Guesses>,
 }
 
 impl Split {
     pub fn slot(&mut self, value: ValueId) -> usize {
-        let next = self.slots.len();
-        *self.slots.entry(value).or_insert(next)
+        let slot = *self.slots.entry(value).or_insert(self.slot_count);
+        self.slot_count = self.slot_count.max(slot + 1);
+        slot
     }
 }
-
-/// The instructions that every thread of a loop may repeat, to save a serial task.
-const MOST_REPEATED: usize = 16;
 
 /// With `merges`, a few reads before a parallel loop may be done by its own threads.
 pub fn split(kernel: &Function, merges: bool) -> Split {
     let mut uses = SecondaryMap::new();
     kernel.all_insts().flat_map(|inst| kernel.operands(inst)).for_each(|&value| uses[value] += 1);
-    let mut splitter =
-        Splitter { kernel, merges, uses, split: Split::default(), constants: HashMap::new(), loops: HashMap::new() };
+    let (carried, flows, (split, constants, loops)) = (carried_on_device(kernel), flows(kernel), Default::default());
+    let mut splitter = Splitter { kernel, merges, uses, carried, flows, split, constants, loops };
     kernel.inputs().for_each(|input| _ = splitter.define(&[input.value]));
     splitter.region(kernel.body, &mut Exit::default());
     splitter.split
@@ -61,10 +90,21 @@ struct Splitter<'a> {
     kernel: &'a Function,
     merges: bool,
     uses: SecondaryMap<ValueId, usize>,
+    carried: HashSet<ValueId>,
+    flows: HashMap<InstId, Values>,
     split: Split,
     constants: HashMap<u64, Register>,
-    /// Where `continue` and `break` lead in each open loop.
-    loops: HashMap<RegionId, [Exit; 2]>,
+    /// The outermost first.
+    loops: Vec<OpenLoop>,
+}
+
+struct OpenLoop {
+    body: RegionId,
+    /// Where `continue` and `break` lead.
+    exits: [Exit; 2],
+    /// Whether its body can run twice, and whether the host guesses that it does.
+    repeats: bool,
+    has_guess: bool,
 }
 
 impl Splitter<'_> {
@@ -80,7 +120,9 @@ impl Splitter<'_> {
         register
     }
 
+    /// Registers for those that do not stay on the device.
     fn define(&mut self, values: &[ValueId]) -> Vec<Register> {
+        let values = Values::from_iter(values.iter().copied().filter(|own| !self.carried.contains(own)));
         let registers: Vec<_> = values.iter().map(|_| self.new_register(0)).collect();
         self.split.host.extend(values.iter().copied().zip(registers.iter().copied()));
         registers
@@ -130,51 +172,22 @@ impl Splitter<'_> {
         }
     }
 
-    fn launch(&mut self, insts: Vec<InstId>, range: Option<Range>) {
-        if !insts.is_empty() {
-            self.push(Step::Launch(self.split.tasks.len()));
-            self.split.tasks.push((insts, range));
-        }
+    fn add_task(&mut self, work: Vec<Work>, range: Option<Range>) -> usize {
+        self.split.tasks.push(Piece { work, range, is_gated: false });
+        self.split.tasks.len() - 1
     }
 
-    /// Whether the loop's threads would all read what the serial task does, and nothing else needs that.
-    fn can_merge(&self, serial: &[InstId], parallel: InstId, body: RegionId) -> bool {
-        let kernel = self.kernel;
-        let operands = kernel.parallel(parallel, body);
-        let host_knows_range = self.stays_on_device(parallel, body)
-            || operands.bounds.as_flattened().iter().all(|&bound| self.is_on_host(bound));
-        if !self.merges
-            || !(1..=MOST_REPEATED).contains(&serial.len())
-            || !host_knows_range
-            || !self.is_on_host(operands.cap)
-        {
-            return false;
+    /// Launches the serial work so far. The host then guesses at each condition that it checks.
+    fn flush(&mut self, serial: &mut Vec<Work>) {
+        if !serial.is_empty() {
+            let task = self.add_task(serial.clone(), None);
+            self.push(Step::Launch(task));
         }
-        let both: Vec<_> = kernel.walk(&[serial, &[parallel]].concat()).collect();
-        let is_written = |array: ValueId| {
-            both.iter().any(|&inst| {
-                kernel.kind(inst).effect().is_some_and(Effect::writes) && kernel.operands(inst)[0] == array
-            })
-        };
-        let is_own = |value: ValueId| {
-            both.iter().flat_map(|&inst| kernel.operands(inst)).filter(|&&operand| operand == value).count()
-                == self.uses[value]
-        };
-        serial.iter().all(|&inst| match kernel.kind(inst).effect() {
-            Some(Effect::Pure) => is_own(kernel.results(inst)[0]),
-            Some(Effect::Read) => is_own(kernel.results(inst)[0]) && !is_written(kernel.operands(inst)[0]),
-            _ => false,
-        })
-    }
-
-    fn launch_merged(&mut self, serial: Vec<InstId>, parallel: InstId, body: RegionId) {
-        let (range, merged) = (self.range(parallel, body), self.split.tasks.len());
-        self.push(Step::LaunchMerged { merged, otherwise: [merged + 1, merged + 2] });
-        self.split.tasks.extend([
-            ([&serial[..], &[parallel]].concat(), Some(range.clone())),
-            (serial, None),
-            (vec![parallel], Some(range)),
-        ]);
+        for work in std::mem::take(serial) {
+            if let Work::Check(branch, holds) = work {
+                self.guess(branch, holds);
+            }
+        }
     }
 
     /// Whether the host can run an instruction, with all that is in it, without the device.
@@ -191,37 +204,71 @@ impl Splitter<'_> {
 
     fn region(&mut self, region: RegionId, yields_to: &mut Exit) {
         let kernel = self.kernel;
-        let (mut serial, mut reports) = (Vec::new(), false);
+        let (mut serial, mut may_stop) = (Vec::new(), false);
         for &inst in &kernel.regions[region].insts {
-            let steers =
-                kernel.kind(inst).is_terminator() || launches(kernel, inst) || !escapes(kernel, inst).is_empty();
+            let (steers, inside) = (steers(kernel, inst), || kernel.walk(&[inst]).map(|inst| kernel.kind(inst)));
             if let InstKind::Parallel(body) = kernel.kind(inst)
                 && self.can_merge(&serial, inst, body)
             {
                 self.launch_merged(std::mem::take(&mut serial), inst, body);
-                continue;
+            } else if let Some(holds) = self.guess_at(inst).filter(|_| steers) {
+                serial.push(Work::Check(inst, holds));
+                may_stop = true;
+                if !self.only_leaves(inst, holds) {
+                    self.flush(&mut serial);
+                }
+            } else if provides(kernel, inst) {
+                if may_stop || !kernel.dims(kernel.results(inst)[0]).iter().all(|&dim| self.is_on_host(dim)) {
+                    self.flush(&mut serial);
+                }
+                self.provide(inst);
+            } else if !steers && !self.follows_from_host(inst) {
+                may_stop |= inside().any(|kind| matches!(kind, InstKind::Assert(_) | InstKind::Print(_)));
+                serial.push(Work::Inst(inst));
+            } else {
+                if steers || (may_stop && inside().any(|kind| matches!(kind, InstKind::Continue(_)))) {
+                    serial.extend(self.carry(inst));
+                    self.flush(&mut serial);
+                }
+                self.on_host(inst, yields_to);
             }
-            let inside = || kernel.walk(&[inst]).map(|inst| kernel.kind(inst));
-            if !steers && !self.follows_from_host(inst) {
-                reports |= inside().any(|kind| matches!(kind, InstKind::Assert(_) | InstKind::Print(_)));
-                serial.push(inst);
-                continue;
-            }
-            if steers || (reports && inside().any(|kind| matches!(kind, InstKind::Continue(_)))) {
-                self.launch(std::mem::take(&mut serial), None);
-                reports = false;
-            }
-            self.on_host(inst, yields_to);
+            may_stop &= !serial.is_empty();
         }
+    }
+
+    fn provide(&mut self, local: InstId) {
+        let shape = self.read(self.kernel.dims(self.kernel.results(local)[0]));
+        self.push(Step::Provide(self.split.provided.len(), shape.clone()));
+        self.split.provided.push((local, shape));
+    }
+
+    /// An instruction's last operands, each with the value that takes it, if any does.
+    fn handed(&self, inst: InstId) -> impl Iterator<Item = (ValueId, Option<ValueId>)> {
+        let (operands, receivers) = (self.kernel.operands(inst), self.flows.get(&inst).map_or(&[][..], |own| own));
+        let receivers =
+            std::iter::repeat_n(None, operands.len() - receivers.len()).chain(receivers.iter().copied().map(Some));
+        operands.iter().copied().zip(receivers)
+    }
+
+    /// What the device does at a jump, or before a loop.
+    fn carry(&self, inst: InstId) -> Option<Work> {
+        let kept = |(from, to): (ValueId, Option<ValueId>)| {
+            Some((from, to.filter(|to| self.carried.contains(to) && *to != from)?))
+        };
+        let moves = Vec::from_iter(self.handed(inst).filter_map(kept));
+        (!moves.is_empty()).then_some(Work::Carry(inst, moves))
     }
 
     fn on_host(&mut self, inst: InstId, yields_to: &mut Exit) {
         let kernel = self.kernel;
         if let InstKind::Parallel(body) = kernel.kind(inst) {
             let range = self.range(inst, body);
-            return self.launch(vec![inst], Some(range));
+            let task = self.add_task(vec![Work::Inst(inst)], Some(range));
+            self.push(Step::Launch(task));
+            return;
         }
-        let operands = self.read(kernel.operands(inst));
+        let needed = self.handed(inst).filter(|(_, to)| to.is_none_or(|to| !self.carried.contains(&to)));
+        let operands = self.read(&Values::from_iter(needed.map(|(value, _)| value)));
         let results = self.define(kernel.results(inst));
         match kernel.kind(inst) {
             InstKind::Op(op) => {
@@ -229,21 +276,15 @@ impl Splitter<'_> {
                     operands.into_iter().zip(kernel.operands(inst).iter().map(|&value| kernel.ty(value))).collect();
                 self.push(Step::Compute { op, operands, result: (results[0], kernel.ty(kernel.results(inst)[0])) });
             }
-            InstKind::If(then, otherwise) => {
-                let mut merge = Exit { registers: results, jumps: Vec::new() };
-                let skip = self.push(Step::JumpUnless(operands[0], 0));
-                self.region(then, &mut merge);
-                self.land(&[skip]);
-                self.region(otherwise, &mut merge);
-                self.land(&merge.jumps);
-            }
-            InstKind::For(body) => self.repeat(body, &operands[2..], results, Some([operands[0], operands[1]])),
-            InstKind::Loop(body) => self.repeat(body, &operands, results, None),
+            InstKind::If(..) => self.branch(inst, operands[0], results),
+            InstKind::For(body) => self.repeat(inst, body, &operands[2..], results, Some([operands[0], operands[1]])),
+            InstKind::Loop(body) => self.repeat(inst, body, &operands, results, None),
             InstKind::Yield => self.jump(&operands, yields_to),
             kind @ (InstKind::Continue(body) | InstKind::Break(body)) => {
-                let mut exits = self.loops.remove(&body).unwrap_or_default();
+                let depth = self.loops.iter().rposition(|own| own.body == body).expect("a jump is in its loop");
+                let mut exits = std::mem::take(&mut self.loops[depth].exits);
                 self.jump(&operands, &mut exits[usize::from(kind == InstKind::Break(body))]);
-                self.loops.insert(body, exits);
+                self.loops[depth].exits = exits;
             }
             InstKind::Return | InstKind::Unreachable => _ = self.push(Step::Return(operands)),
             InstKind::Parallel(_)
@@ -254,8 +295,19 @@ impl Splitter<'_> {
             | InstKind::Assert(_) => {
                 unreachable!("only the device runs {:?}", kernel.kind(inst))
             }
-            InstKind::View(_) | InstKind::SelectArray | InstKind::Length(_) => unreachable!("views are resolved"),
+            InstKind::View(_) | InstKind::SelectArray | InstKind::Reinterpret | InstKind::Length(_) => {
+                unreachable!("views are resolved")
+            }
         }
+    }
+
+    fn branch(&mut self, inst: InstId, condition: Register, results: Vec<Register>) {
+        let (mut merge, mut arms) = (Exit { registers: results, jumps: Vec::new() }, self.kernel.kind(inst).regions());
+        let skip = self.push(Step::JumpUnless(condition, 0));
+        arms.next().into_iter().for_each(|then| self.region(then, &mut merge));
+        self.land(&[skip]);
+        arms.for_each(|otherwise| self.region(otherwise, &mut merge));
+        self.land(&merge.jumps);
     }
 
     fn jump(&mut self, values: &[Register], exit: &mut Exit) {
@@ -264,9 +316,23 @@ impl Splitter<'_> {
     }
 
     /// A `for` if it has bounds, else a `loop`.
-    fn repeat(&mut self, body: RegionId, initial: &[Register], results: Vec<Register>, bounds: Option<[Register; 2]>) {
+    fn repeat(
+        &mut self,
+        inst: InstId,
+        body: RegionId,
+        initial: &[Register],
+        results: Vec<Register>,
+        bounds: Option<[Register; 2]>,
+    ) {
         let params = &self.kernel.regions[body].params;
         let registers = self.define(params);
+        // A `for` that runs out gives what it carries.
+        for (&param, &result) in params.iter().skip(1).zip(self.kernel.results(inst)).filter(|_| bounds.is_some()) {
+            if self.carried.contains(&param) {
+                let slot = self.split.slot(param);
+                self.split.slots.insert(result, slot);
+            }
+        }
         let carried = registers[registers.len() - initial.len()..].to_vec();
         self.copy(initial, &carried);
         let counter = bounds.map(|[start, end]| {
@@ -284,9 +350,12 @@ impl Splitter<'_> {
             });
             self.push(Step::JumpUnless(more, 0))
         });
-        self.loops.insert(body, [carried, results].map(|registers| Exit { registers, jumps: Vec::new() }));
+        let (exits, first_task) =
+            ([carried, results].map(|registers| Exit { registers, jumps: Vec::new() }), self.split.tasks.len());
+        self.loops.push(OpenLoop { body, exits, repeats: repeats(self.kernel, body), has_guess: false });
         self.region(body, &mut Exit::default());
-        let [next, left] = self.loops.remove(&body).unwrap_or_default();
+        let OpenLoop { exits: [next, left], has_guess, .. } = self.loops.pop().expect("it was opened above");
+        self.split.tasks[first_task..].iter_mut().for_each(|task| task.is_gated |= has_guess);
 
         self.land(&next.jumps);
         if let Some((index, _)) = counter {
@@ -299,34 +368,5 @@ impl Splitter<'_> {
             self.copy(&next.registers, &left.registers);
         }
         self.land(&left.jumps);
-    }
-
-    fn needs_whole_blocks(&self, parallel: InstId) -> bool {
-        self.kernel.walk(&[parallel]).any(|inst| self.kernel.kind(inst).effect().is_some_and(Effect::is_cooperative))
-    }
-
-    /// A grid-stride loop over one axis suits any extent, so the host need not wait to learn it.
-    fn stays_on_device(&self, parallel: InstId, body: RegionId) -> bool {
-        let is_on_device = |bounds: &[ValueId; 2]| !bounds.iter().all(|&bound| self.is_on_host(bound));
-        matches!(self.kernel.parallel(parallel, body).bounds, [bounds] if is_on_device(bounds) && !self.needs_whole_blocks(parallel))
-    }
-
-    fn range(&mut self, inst: InstId, body: RegionId) -> Range {
-        let (kernel, needs_whole_blocks) = (self.kernel, self.needs_whole_blocks(inst));
-        let operands = kernel.parallel(inst, body);
-        let bounds = if self.stays_on_device(inst, body) { &[] } else { operands.bounds };
-        let registers = self.read(&[bounds.as_flattened(), &[operands.cap]].concat());
-        let axes = bounds.iter().zip(registers.as_chunks().0).map(|(&bounds, &[start, end])| Axis {
-            start,
-            end,
-            is_constant: kernel.constant_extent(bounds).is_some(),
-        });
-        Range {
-            axes: axes.collect(),
-            block: kernel.block(operands),
-            cap: registers[registers.len() - 1],
-            needs_whole_blocks,
-            ..Range::default()
-        }
     }
 }

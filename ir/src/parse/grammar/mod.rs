@@ -1,29 +1,15 @@
 //! Tokens to a syntax tree, by recursive descent.
 
-use std::cell::Cell;
+mod expressions;
+mod items;
+
+use hashbrown::HashMap;
 
 use super::Span;
 use super::lexer::{self, Kind, Token};
-use super::literal::Literal;
-use super::syntax::{Block, Expr, ExprKind, Item, ItemKind, Link, LoopHead, Operator, Statement, StatementKind, Type};
+use super::syntax::{Block, Expr, ExprKind, Item, LoopHead, Statement, StatementKind};
 use crate::op::{Op, Syntax};
-use crate::{Error, ErrorKind, Result, Scalar, Source, limits};
-
-/// The binary operators, loosest first.
-const PRECEDENCE: &[&[&str]] = &[
-    &[".."],
-    &["||"],
-    &["&&"],
-    &["==", "!=", "<", "<=", ">", ">="],
-    &["|"],
-    &["^"],
-    &["&"],
-    &["<<", ">>"],
-    &["+", "-"],
-    &["*", "/", "%"],
-];
-const RANGE: usize = 0;
-const COMPARISON: usize = 3;
+use crate::{ArrayKind, Error, ErrorKind, Location, Result, Source, limits};
 
 pub(super) fn parse<'s>(source: &'s Source, tokens: Vec<Token<'s>>) -> Result<Vec<Item<'s>>> {
     let mut parser = Parser {
@@ -34,6 +20,7 @@ pub(super) fn parse<'s>(source: &'s Source, tokens: Vec<Token<'s>>) -> Result<Ve
         expr_depth: 0,
         is_in_closure: false,
         mentions: Vec::new(),
+        origins: HashMap::new(),
     };
     let mut items = Vec::new();
     while parser.peek(0).kind != Kind::End {
@@ -54,6 +41,8 @@ struct Parser<'s> {
     expr_depth: usize,
     is_in_closure: bool,
     mentions: Vec<(&'s str, bool)>,
+    /// The files that places name.
+    origins: HashMap<String, Source>,
 }
 
 impl<'s> Parser<'s> {
@@ -123,59 +112,27 @@ impl<'s> Parser<'s> {
         crate::rules::within(what, depth, limits::NESTING).map_err(|kind| self.peek(0).span.error(self.source, kind))
     }
 
-    fn item(&mut self) -> Result<Item<'s>> {
-        if !matches!(self.peek(0).text, "const" | "fn" | "kernel") {
-            return Err(self.unexpected("`kernel`, `fn` or `const`"));
-        }
-        let (keyword, name) = (self.advance().text, self.name()?);
-        let kind = if keyword == "const" {
-            self.expect(":")?;
-            let ty = self.scalar()?;
-            self.expect("=")?;
-            let value = self.expr()?;
-            self.end_statement()?;
-            ItemKind::Const { ty, value }
-        } else {
-            self.expect("(")?;
-            let params = self.list(")", |this| Ok((this.name()?, this.expect(":").and_then(|()| this.ty())?)))?;
-            let results = if self.eat("->") { self.one_or_several(Self::value_type)? } else { Vec::new() };
-            ItemKind::Function { is_kernel: keyword == "kernel", params, results, body: self.block()? }
-        };
-        Ok(Item { name, kind, mentions: std::mem::take(&mut self.mentions) })
-    }
-
-    fn scalar(&mut self) -> Result<Scalar> {
-        if self.peek(0).kind != Kind::Word {
-            return Err(self.unexpected("a scalar type"));
+    fn text(&mut self, what: &str) -> Result<String> {
+        if self.peek(0).kind != Kind::Text {
+            return Err(self.unexpected(what));
         }
         let token = self.advance();
-        let unknown = || ErrorKind::unknown("type", token.text, Scalar::ALL.iter().map(|ty| ty.name()));
-        Scalar::named(token.text).ok_or_else(|| token.span.error(self.source, unknown()))
+        lexer::unescape(token.text).map_err(|kind| token.span.error(self.source, kind))
     }
 
-    fn ty(&mut self) -> Result<Type<'s>> {
-        let mutable = self.eat("mut");
-        if !mutable && self.peek(0).text != "[" {
-            return self.value_type();
+    /// `@"file":line:column`, if it stands here.
+    fn origin(&mut self) -> Result<Option<Location>> {
+        if !self.eat("@") {
+            return Ok(None);
         }
-        let (element, dims) = self.array_type()?;
-        Ok(Type::Array { mutable, element, dims })
-    }
-
-    fn value_type(&mut self) -> Result<Type<'s>> {
-        let start = self.peek(0).span;
-        if !self.eat("fragment") {
-            return Ok(Type::Scalar(self.scalar()?));
+        let (file, mut numbers) = (self.text("a file's name in quotes")?, [0; 2]);
+        for (number, what) in numbers.iter_mut().zip(["a line's number", "a column's number"]) {
+            self.expect(":")?;
+            *number = self.peek(0).text.parse().map_err(|_| self.unexpected(what))?;
+            self.advance();
         }
-        let (element, sides) = self.array_type()?;
-        Ok(Type::Fragment { element, sides, span: self.since(start) })
-    }
-
-    fn array_type(&mut self) -> Result<(Scalar, Vec<Expr<'s>>)> {
-        self.expect("[")?;
-        let element = self.scalar()?;
-        self.expect(";")?;
-        Ok((element, self.list("]", Self::expr)?))
+        let source = self.origins.entry(file).or_insert_with_key(|file| Source::new(file, ""));
+        Ok(Some(source.location(numbers[0], numbers[1], 1)))
     }
 
     fn block(&mut self) -> Result<Block<'s>> {
@@ -191,13 +148,13 @@ impl<'s> Parser<'s> {
         self.block_depth += 1;
         let mut statements = Vec::new();
         while !is_end(self) {
-            let span = self.peek(0).span;
+            let (origin, span) = (self.origin()?, self.peek(0).span);
             if self.peek(0).kind == Kind::End {
                 return Err(open.error(self.source, ErrorKind::Unclosed { what: "`{`" }));
             }
             if !self.eat(";") {
                 let kind = self.statement()?;
-                statements.push(Statement { span: self.since(span), kind });
+                statements.push(Statement { span: self.since(span), origin, kind });
             }
         }
         self.block_depth -= 1;
@@ -237,7 +194,14 @@ impl<'s> Parser<'s> {
                 return self.repetition(Some(label));
             }
             ("let", _) | ("var", "(") => self.declaration()?,
-            ("var" | "shared", _) if second.kind == Kind::Word || second.kind == Kind::Number => self.declaration()?,
+            ("var" | "shared" | "temporary", _) if second.kind == Kind::Word || second.kind == Kind::Number => {
+                self.declaration()?
+            }
+            ("const", _) if second.kind == Kind::Word && self.peek(2).text == ":" => {
+                self.advance();
+                let (name, (ty, value)) = (self.name()?, self.constant()?);
+                StatementKind::Const { name, ty, value }
+            }
             ("break" | "continue", _) => {
                 let is_break = self.advance().text == "break";
                 StatementKind::Jump { is_break, label: (second.kind == Kind::Label).then(|| self.advance()) }
@@ -259,14 +223,17 @@ impl<'s> Parser<'s> {
         }
         let names = self.one_or_several(Self::name)?;
         let is_typed = self.eat(":");
-        if let ([name], true) =
-            (&names[..], keyword == "shared" || (keyword == "var" && is_typed && self.peek(0).text == "["))
-        {
+        let array_kind = match keyword {
+            "shared" => Some(ArrayKind::Shared),
+            "temporary" => Some(ArrayKind::Temporary),
+            _ => (keyword == "var" && is_typed && self.peek(0).text == "[").then_some(ArrayKind::Private),
+        };
+        if let (&[name], Some(kind)) = (&names[..], array_kind) {
             if !is_typed {
                 return Err(self.unexpected("`:`"));
             }
             let (element, dims) = self.array_type()?;
-            return Ok(StatementKind::Array { shared: keyword == "shared", name: *name, element, dims });
+            return Ok(StatementKind::Array { kind, name, element, dims });
         }
         let types = is_typed.then(|| self.one_or_several(Self::value_type)).transpose()?;
         self.expect("=")?;
@@ -329,130 +296,6 @@ impl<'s> Parser<'s> {
                 self.expect(")")?;
             } else {
                 return Ok(LoopHead::Parallel { indices, ranges, block, grid });
-            }
-        }
-    }
-
-    fn node(&self, start: Span, kind: ExprKind<'s>) -> Result<Expr<'s>> {
-        let tallest = |list: &[Expr<'_>]| list.iter().map(|expr| expr.height + 1).max().unwrap_or(0);
-        let height = match &kind {
-            ExprKind::Number(_) | ExprKind::Bool(_) | ExprKind::Text(_) | ExprKind::Name(_) => 0,
-            ExprKind::Index(_, list) | ExprKind::Call(_, list) | ExprKind::Tuple(list) => tallest(list),
-            ExprKind::Unary(_, operand) | ExprKind::Cast(operand, _) | ExprKind::Closure(_, _, operand) => {
-                operand.height + 1
-            }
-            ExprKind::Slice(ends) => ends.iter().flatten().map(|end| end.height + 1).max().unwrap_or(0),
-            ExprKind::Chain(first, links) => {
-                links.iter().map(|link| link.operand.height).fold(first.height, usize::max) + 1
-            }
-        };
-        self.check_depth(height, "the nesting of an expression")?;
-        Ok(Expr { kind, span: self.since(start), height, inferred: Cell::new(None) })
-    }
-
-    fn expr(&mut self) -> Result<Expr<'s>> {
-        self.binary(RANGE)
-    }
-
-    fn precedence(&self) -> Option<usize> {
-        let token = self.peek(0);
-        PRECEDENCE.iter().position(|symbols| token.kind == Kind::Symbol && symbols.contains(&token.text))
-    }
-
-    fn binary(&mut self, loosest: usize) -> Result<Expr<'s>> {
-        let start = self.peek(0).span;
-        let mut left = self.unary()?;
-        while self.eat("as") {
-            let ty = self.scalar()?;
-            left = self.node(start, ExprKind::Cast(Box::new(left), ty))?;
-        }
-        while let Some(level) = self.precedence().filter(|&level| level >= loosest) {
-            let mut links = Vec::new();
-            while self.precedence() == Some(level) {
-                if !links.is_empty() && matches!(level, RANGE | COMPARISON) {
-                    return Err(self.unexpected("the end of the expression (comparisons and ranges do not chain)"));
-                }
-                let Token { text, span, .. } = self.advance();
-                let operator = match text {
-                    "&&" => Operator::AndAlso,
-                    "||" => Operator::OrElse,
-                    _ => infix(text).map_or(Operator::Range, Operator::Op),
-                };
-                links.push(Link { operator, span, operand: self.binary(level + 1)? });
-            }
-            left = self.node(start, ExprKind::Chain(Box::new(left), links))?;
-        }
-        Ok(left)
-    }
-
-    fn unary(&mut self) -> Result<Expr<'s>> {
-        self.check_depth(self.expr_depth, "the nesting of an expression")?;
-        self.expr_depth += 1;
-        let start = self.peek(0).span;
-        let kind = if self.eat("-") {
-            let operand = self.unary()?;
-            match operand.kind {
-                // The sign belongs to the literal, or `-128` could be no `i8`.
-                ExprKind::Number(literal) if !literal.negative => ExprKind::Number(literal.negated()),
-                _ => ExprKind::Unary(Op::Neg, Box::new(operand)),
-            }
-        } else if self.eat("!") {
-            ExprKind::Unary(Op::Not, Box::new(self.unary()?))
-        } else {
-            self.primary()?
-        };
-        self.expr_depth -= 1;
-        self.node(start, kind)
-    }
-
-    fn primary(&mut self) -> Result<ExprKind<'s>> {
-        let token = self.peek(0);
-        let located = |kind: ErrorKind| token.span.error(self.source, kind);
-        let kind = match (token.kind, token.text) {
-            (Kind::Number, text) => ExprKind::Number(Literal::parse(text).map_err(located)?),
-            (Kind::Text, text) => ExprKind::Text(lexer::unescape(text).map_err(located)?),
-            (_, "true" | "false") => ExprKind::Bool(token.text == "true"),
-            (_, "(") => {
-                self.advance();
-                let mut members = self.list(")", Self::expr)?;
-                return Ok(if members.len() == 1 { members.remove(0).kind } else { ExprKind::Tuple(members) });
-            }
-            (Kind::Symbol, "|") => return self.closure(),
-            (_, name) if lexer::is_name(name) => return self.mention(),
-            _ => return Err(self.unexpected("an expression")),
-        };
-        self.advance();
-        Ok(kind)
-    }
-
-    fn mention(&mut self) -> Result<ExprKind<'s>> {
-        let name = self.advance();
-        self.mentions.push((name.text, self.peek(0).text == "("));
-        if self.eat("(") {
-            return Ok(ExprKind::Call(name, self.list(")", Self::expr)?));
-        }
-        if !self.eat("[") {
-            return Ok(ExprKind::Name(name.text));
-        }
-        let mut indices = self.list("]", Self::index)?;
-        while self.peek(0).text == "[" {
-            if indices.iter().any(Expr::is_slice) {
-                return Err(self.unexpected("no more brackets after a range (name the slice with `let` first)"));
-            }
-            self.advance();
-            indices.extend(self.list("]", Self::index)?);
-        }
-        Ok(ExprKind::Index(name, indices))
-    }
-
-    fn index(&mut self) -> Result<Expr<'s>> {
-        let span = self.peek(0).span;
-        let start = (self.peek(0).text != "..").then(|| self.binary(RANGE + 1)).transpose()?;
-        match (self.eat(".."), start) {
-            (false, Some(index)) => Ok(index),
-            (_, start) => {
-                let end = (!matches!(self.peek(0).text, "," | "]")).then(|| self.binary(RANGE + 1)).transpose()?;
-                self.node(span, ExprKind::Slice([start, end].map(|own| own.map(Box::new))))
             }
         }
     }
