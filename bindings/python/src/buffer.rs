@@ -72,6 +72,21 @@ impl Buffer {
     }
 
     #[staticmethod]
+    fn _from_address(
+        home: Py<Stream>,
+        address: u64,
+        ty: &str,
+        layout: (Vec<usize>, Vec<isize>),
+        writable: bool,
+        owner: Py<PyAny>,
+    ) -> PyResult<Buffer> {
+        let (device, ty, (shape, strides)) = (&home.get().device, scalar_type(ty)?, layout);
+        // SAFETY: that the memory is there while its owner lives is the caller's word, as for `ctypes`.
+        let array = unsafe { device.borrow_owned(address, ty, &shape, &strides, device.grain_of(address), owner) };
+        Ok(Buffer { array: array.or_raise()?, home, writable, element_rank: 0 })
+    }
+
+    #[staticmethod]
     fn _from_capsule(home: Py<Stream>, capsule: &Bound<'_, PyAny>) -> PyResult<Buffer> {
         let (array, writable) = dlpack::import(&home.get().device, capsule)?;
         Ok(Buffer { array, home, writable, element_rank: 0 })
@@ -86,8 +101,9 @@ impl Buffer {
         self.array.ty().name()
     }
 
+    /// The address, in its device's memory, of the element whose indices are all zero.
     #[getter]
-    fn _address(&self) -> u64 {
+    fn address(&self) -> u64 {
         self.array.address()
     }
 
@@ -112,23 +128,8 @@ impl Buffer {
         Ok(self.with(py, self.array.view(offset, &shape, &strides).or_raise()?))
     }
 
-    /// A view of another type, of an array of bytes. `offset` counts bytes, and the strides elements.
-    fn _view_as(
-        &self,
-        py: Python<'_>,
-        ty: &str,
-        offset: usize,
-        shape: Vec<usize>,
-        strides: Vec<isize>,
-    ) -> PyResult<Buffer> {
-        let (ty, array) = (scalar_type(ty)?, &self.array);
-        let in_bytes = strides.iter().map(|stride| stride.saturating_mul(ty.bytes() as isize));
-        let in_bytes: Vec<_> = in_bytes.chain([1]).collect();
-        let bytes = array.view(offset as isize, &[&shape[..], &[ty.bytes()]].concat(), &in_bytes).or_raise()?;
-        let device = &self.home.get().device;
-        // SAFETY: the view above has shown that every element is within the array, which becomes the owner.
-        let view = unsafe { device.borrow_owned(bytes.address(), ty, &shape, &strides, array.grain(), array.clone()) };
-        Ok(self.with(py, view.or_raise()?))
+    fn _reinterpret(&self, py: Python<'_>, ty: &str) -> PyResult<Buffer> {
+        Ok(self.with(py, self.array.reinterpret(scalar_type(ty)?).or_raise()?))
     }
 
     fn _read_into(&self, py: Python<'_>, host: &Bound<'_, PyAny>) -> PyResult<()> {

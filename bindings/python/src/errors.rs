@@ -12,12 +12,13 @@ pub trait OrRaise<T> {
 
 impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
     fn or_raise(self) -> PyResult<T> {
-        self.map_err(|error| {
-            let error = error.into();
-            let (text, prefix) = (error.to_string(), error.location().map(|at| format!("{at}: ")).unwrap_or_default());
-            exception(class_of(&error), text.strip_prefix(&prefix).unwrap_or(&text), error.location())
-        })
+        self.map_err(|error| raise(error.into()))
     }
+}
+
+pub fn raise(error: Error) -> PyErr {
+    let (text, prefix) = (error.to_string(), error.location().map(|at| format!("{at}: ")).unwrap_or_default());
+    exception(class_of(&error), text.strip_prefix(&prefix).unwrap_or(&text), error.location())
 }
 
 fn class_of(error: &Error) -> &'static str {
@@ -29,7 +30,7 @@ fn class_of(error: &Error) -> &'static str {
             _ => "CompileError",
         },
         Error::Compile(_) | Error::Miscompiled { .. } | Error::NotKnown { .. } => "CompileError",
-        Error::Array(_) | Error::Target(_) => "ArgumentError",
+        Error::Array(_) | Error::Bundle { .. } | Error::Target(_) => "ArgumentError",
         _ => "DeviceError",
     }
 }

@@ -3,13 +3,15 @@
 //! It only translates, apart from the path of a repeated call, which must run no Python code. Whatever may compile or
 //! wait lets go of the interpreter meanwhile.
 
+mod algorithms;
 mod buffer;
-mod building;
+mod builder;
 mod code;
 mod dispatch;
 mod dlpack;
 mod errors;
 mod forking;
+mod module;
 mod ndarray;
 mod numbers;
 mod options;
@@ -21,11 +23,13 @@ mod stream;
 mod _native {
     #[pymodule_export]
     use crate::{
+        algorithms::Algorithms,
         buffer::Buffer,
-        building::Module,
+        builder::{Builder, Handle, replay},
         code::Code,
         dispatch::{Dispatcher, Specialization, set_default_stream},
         forking::{after_fork_in_child, after_fork_in_parent, before_fork},
+        module::Module,
         options::check_options,
         overlap::overlap,
         program::Program,

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::slice;
 
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 use pyo3::{ffi, intern};
@@ -28,7 +29,7 @@ struct Interface {
     data: *mut c_void,
 }
 
-/// A NumPy array of at least one axis, whose type a kernel can have.
+/// A NumPy array whose type a kernel can have.
 pub struct NdArray<'py> {
     pub object: Bound<'py, PyAny>,
     pub ty: Scalar,
@@ -47,17 +48,20 @@ impl<'py> NdArray<'py> {
         // SAFETY: NumPy documents this nameless capsule as holding such a structure, which lives as long as it does.
         let interface =
             unsafe { ffi::PyCapsule_GetPointer(capsule.as_ptr(), std::ptr::null()).cast::<Interface>().as_ref() };
-        let Some(interface) = interface.filter(|interface| interface.two == 2 && interface.rank > 0) else {
+        let Some(interface) = interface.filter(|interface| interface.two == 2) else {
             PyErr::take(py);
             return None;
         };
-        let rank = interface.rank as usize;
-        // SAFETY: an array with axes has a length and a stride for each.
-        let (shape, strides) =
-            unsafe { (slice::from_raw_parts(interface.shape, rank), slice::from_raw_parts(interface.strides, rank)) };
+        let (shape, strides) = match interface.rank as usize {
+            0 => (&[][..], &[][..]),
+            // SAFETY: an array with axes has a length and a stride for each.
+            rank => unsafe {
+                (slice::from_raw_parts(interface.shape, rank), slice::from_raw_parts(interface.strides, rank))
+            },
+        };
         Some(NdArray {
             object: object.clone(),
-            ty: element_type(interface.kind as u8, interface.item_bytes)?,
+            ty: element_type(interface.kind as u8, interface.item_bytes).or_else(|| extension_type(object))?,
             address: interface.data as u64,
             shape: shape.into(),
             byte_strides: strides.into(),
@@ -92,4 +96,18 @@ fn element_type(kind: u8, bytes: c_int) -> Option<Scalar> {
         _ => return None,
     };
     by_size.into_iter().flatten().find(|ty| ty.bytes() == bytes as usize)
+}
+
+/// The floats of the `ml_dtypes` package, which only their names tell.
+fn extension_type(array: &Bound<'_, PyAny>) -> Option<Scalar> {
+    let name: PyBackedStr =
+        array.getattr("dtype").and_then(|ty| ty.getattr("type")?.getattr("__name__")?.extract()).ok()?;
+    match &*name {
+        "bfloat16" => Some(Scalar::BF16),
+        "float8_e4m3fn" => Some(Scalar::F8E4M3),
+        "float8_e5m2" => Some(Scalar::F8E5M2),
+        "float8_e4m3fnuz" => Some(Scalar::F8E4M3Fnuz),
+        "float8_e5m2fnuz" => Some(Scalar::F8E5M2Fnuz),
+        _ => None,
+    }
 }

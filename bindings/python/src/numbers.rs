@@ -2,7 +2,8 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use wavefit::{Constant, Scalar};
+use pyo3::types::PyDict;
+use wavefit::{Constant, Scalar, Signature};
 
 use crate::errors::bad_argument;
 
@@ -36,4 +37,17 @@ pub fn to_python(py: Python<'_>, constant: Constant) -> PyResult<Bound<'_, PyAny
         ty if ty.is_signed() => constant.to_i64().into_bound_py_any(py),
         _ => constant.bits().into_bound_py_any(py),
     }
+}
+
+/// Numbers by name, as constants of the types that a kernel's sizes and scalar parameters have.
+pub fn named_inputs(signature: &Signature, numbers: &Bound<'_, PyDict>) -> PyResult<Vec<(String, Constant)>> {
+    let input = |(name, number): (Bound<'_, PyAny>, Bound<'_, PyAny>)| {
+        let name: String = name.extract()?;
+        let scalar = signature.parameters.iter().find(|own| own.name == name && !own.is_array()).map(|own| own.ty);
+        let ty = scalar.or(signature.sizes.contains(&name).then_some(Scalar::I64));
+        let ty = ty.ok_or_else(|| bad_argument(format!("`{}` has no size or number `{name}`", signature.kernel)))?;
+        let unfit = || bad_argument(format!("`{name}` must be a number that fits {ty}, not {number:?}"));
+        to_constant(&number, ty).ok_or_else(unfit).map(|value| (name, value))
+    };
+    numbers.iter().map(input).collect()
 }

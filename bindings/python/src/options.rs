@@ -2,10 +2,11 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use wavefit::Options;
 use wavefit::settings::{Kind, Setting};
+use wavefit::{Options, Signature};
 
 use crate::errors::bad_argument;
+use crate::numbers::named_inputs;
 
 /// A value as the texts that the table takes.
 fn texts(setting: &Setting, value: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
@@ -17,7 +18,13 @@ fn texts(setting: &Setting, value: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
     })
 }
 
-pub fn from_python(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
+pub fn with_pins(settings: &Bound<'_, PyDict>, signature: &Signature, pins: &Bound<'_, PyDict>) -> PyResult<Options> {
+    let mut options = from_python(settings)?;
+    options.pinned = named_inputs(signature, pins)?;
+    Ok(options)
+}
+
+fn from_python(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
     let mut options = Options::default();
     for (name, value) in settings {
         let unknown = || {

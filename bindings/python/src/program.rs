@@ -8,17 +8,17 @@ use pyo3::types::PyDict;
 use smallvec::SmallVec;
 use wavefit::{Argument, Array, Constant, Device, Kernel, Known, Observer, Options, Signature, Warning};
 
-use crate::building::Module;
 use crate::code::Code;
 use crate::errors::{OrRaise, bad_argument, detached};
 use crate::forking::{self, Busy};
+use crate::module::{Kernels, Module};
 use crate::numbers::to_constant;
 use crate::options;
 use crate::stream::Stream;
 
 #[pyclass(frozen, module = "wavefit._native")]
 pub struct Program {
-    module: Arc<wavefit::Module>,
+    module: Kernels,
     pub signature: Signature,
     options: Options,
     /// How many of the last parameters are arrays of constant shape that the caller does not pass.
@@ -91,7 +91,7 @@ impl Program {
         let kernel = match on_device().next() {
             Some(other) => Arc::clone(&other.kernel),
             None => {
-                let kernel = Kernel::new(&on.device, &self.module, &self.signature.kernel, &self.options)?;
+                let kernel = self.module.prepare(&on.device, &self.signature.kernel, &self.options)?;
                 *warnings = kernel.warnings();
                 Arc::new(kernel)
             }
@@ -111,10 +111,16 @@ impl Program {
 #[pymethods]
 impl Program {
     #[new]
-    fn new(module: &Module, kernel: &str, scratch_count: usize, settings: &Bound<'_, PyDict>) -> PyResult<Program> {
-        let options = options::from_python(settings)?;
-        let signature = module.0.signature(kernel).or_raise()?;
-        Ok(Program { module: Arc::clone(&module.0), signature, options, scratch_count, loaded: Mutex::default() })
+    fn new(
+        module: &Module,
+        kernel: &str,
+        scratch_count: usize,
+        settings: &Bound<'_, PyDict>,
+        pins: &Bound<'_, PyDict>,
+    ) -> PyResult<Program> {
+        let signature = module.0.signature(kernel)?;
+        let options = options::with_pins(settings, &signature, pins)?;
+        Ok(Program { module: module.0.clone(), signature, options, scratch_count, loaded: Mutex::default() })
     }
 
     /// The code that a launch would pick. `given` has a number, a shape or `None` for each of the first parameters.
@@ -133,7 +139,8 @@ impl Program {
                 }
             }
         }
-        let compile = || wavefit::compile(&self.module, &self.signature.kernel, target.parse()?, &self.options, &known);
+        let module = self.module.source()?;
+        let compile = || wavefit::compile(module, &self.signature.kernel, target.parse()?, &self.options, &known);
         detached(py, compile).map(Code)
     }
 }

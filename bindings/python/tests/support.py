@@ -1,5 +1,6 @@
 import copy
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -26,6 +27,11 @@ def like_python(function, *arguments, rtol=1e-12):
 def is_emulated(device):
     """Directly, or below the real HIP. Either is too slow for long work."""
     return "emulat" in device.name.lower()
+
+
+def clang():
+    prefix = os.environ.get("LLVM_SYS_221_PREFIX") or subprocess.check_output(["llvm-config-22", "--prefix"], text=True)
+    return f"{prefix.strip()}/bin/clang"
 
 
 def run_python(*arguments, **options):

@@ -1,5 +1,6 @@
 """The examples' physics, in short runs. `standard_problems.py` itself is the long test."""
 
+import re
 from pathlib import Path
 
 import fluid
@@ -11,7 +12,7 @@ import quadrature
 import standard_problems
 from magnet import GAMMA, PICOSECOND, Magnet
 from PIL import Image
-from support import run_python
+from support import clang, run_python
 
 import wavefit as wf
 
@@ -88,3 +89,13 @@ def test_the_fluid_spreads_within_its_box_and_keeps_its_mass():
 def test_the_fluids_command_writes_an_animation(tmp_path):
     run_python(Path(fluid.__file__), "--frames", "2", cwd=tmp_path)
     assert Image.open(tmp_path / "fluid.gif").n_frames == 3
+
+
+def test_tinygrad_trains_on_the_matrix_instructions_of_the_emulator(monkeypatch):
+    pytest.importorskip("tinygrad", reason="tinygrad is not installed; it needs Python 3.11")
+    monkeypatch.setenv("CC", clang())
+    monkeypatch.setenv("DEBUG", "4")
+    monkeypatch.setenv("CACHELEVEL", "0")
+    shown = run_python(Path(fluid.__file__).parent / "tinygrad_device/train.py", "--device", "emu:gfx942", "--steps", 4)
+    first, *_, last = map(float, re.findall(r"(?m)^ +\d +(\d\.\d+) +\d\.\d+$", shown))
+    assert last < 0.9 * first and "fragment_mma" in shown

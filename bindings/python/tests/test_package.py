@@ -110,8 +110,12 @@ def test_a_notebook_shows_results_and_errors(tmp_path, monkeypatch):
     assert "waves/SIMD" in shown and "----> 4     assert a > 0" in shown
 
 
-def test_the_manual_runs_and_prints_what_it_says(tmp_path):
-    manual = (ROOT / "docs/python.md").read_text()
+PAGES = sorted((ROOT / "docs").glob("python*.md"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manual_runs_and_prints_what_it_says(page, tmp_path):
+    manual = page.read_text()
     code = "".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
     (tmp_path / "manual.py").write_text(code)
     said = re.findall(r"print\(.*\)  # (.*)", code)
@@ -120,5 +124,5 @@ def test_the_manual_runs_and_prints_what_it_says(tmp_path):
 
 
 def test_the_manual_names_all_that_is_public():
-    words = set(re.findall(r"\w+", (ROOT / "docs/python.md").read_text()))
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
     assert not set(wf.__all__) - words

@@ -105,7 +105,9 @@ from ._front.functions import rint as round
 from ._front.loops import parallel
 from ._front.matrix import Matrix, Vector
 from ._front.randomness import random, random_below, random_bits, random_normal
-from ._host.arrays import Array, array, empty, from_dlpack, full, ones, zeros
+from ._host.algorithms import argsort, compact, cumsum, reduce, scan, sort, sort_in_place
+from ._host.arrays import Array, array, empty, from_address, from_dlpack, full, ones, zeros
+from ._host.builder import Branch, Builder, Function, Loop, Value, Variable
 from ._host.devices import (
     Device,
     Graph,
@@ -119,7 +121,7 @@ from ._host.devices import (
     synchronize,
 )
 from ._host.kernels import Kernel, func, kernel
-from ._host.text import Module, compile
+from ._host.text import Module, compile, load
 from ._native import Event
 
 if TYPE_CHECKING:
@@ -195,6 +197,8 @@ __version__ = _native.VERSION
 __all__ = [
     "ArgumentError",
     "Array",
+    "Branch",
+    "Builder",
     "CompileError",
     "Const",
     "DType",
@@ -203,16 +207,21 @@ __all__ = [
     "Error",
     "Event",
     "Fragment",
+    "Function",
     "Graph",
     "Kernel",
     "KernelAssertionError",
+    "Loop",
     "Matrix",
     "Module",
     "Profile",
     "Stream",
+    "Value",
+    "Variable",
     "Vector",
     "abs",
     "acos",
+    "argsort",
     "array",
     "asin",
     "atan",
@@ -243,12 +252,14 @@ __all__ = [
     "cbrt",
     "ceil",
     "clamp",
+    "compact",
     "compile",
     "copysign",
     "cos",
     "cosh",
     "count_ones",
     "cross",
+    "cumsum",
     "device",
     "device_fence",
     "devices",
@@ -279,6 +290,7 @@ __all__ = [
     "fragment_mma",
     "fragment_splat",
     "fragment_store",
+    "from_address",
     "from_dlpack",
     "full",
     "func",
@@ -296,6 +308,7 @@ __all__ = [
     "kernel",
     "lane_id",
     "leading_zeros",
+    "load",
     "local",
     "log",
     "log1p",
@@ -317,14 +330,18 @@ __all__ = [
     "random_below",
     "random_bits",
     "random_normal",
+    "reduce",
     "round",
     "rsqrt",
+    "scan",
     "select",
     "set_default_device",
     "shared",
     "sign",
     "sin",
     "sinh",
+    "sort",
+    "sort_in_place",
     "sqrt",
     "static",
     "synchronize",

@@ -383,7 +383,7 @@ def _read_parallel_body(
     counters = [_index(trace.number(), i64, *numbers[1 + 2 * axis : 3 + 2 * axis]) for axis in range(rank)]
     for axis, counter in enumerate(counters):
         counter.affine = (axis,)
-    trace.emit("parallel", [own.number for own in numbers], (again.label, *(own.number for own in counters)))
+    trace.emit("parallel", [own.number for own in numbers], (again.label, *(own.number for own in counters)), rank)
     trace.exits.append(again)
     with trace.into(trace.block, deeper=True):
         indices = [item(counter) for item, counter in zip(items, counters, strict=True)]

@@ -124,7 +124,7 @@ def _array(name: str, annotation: ArrayType, value: Any) -> tuple[Any, Matcher]:
         if not is_array(value):
             raise ArgumentError(f"the argument `{name}` must be an array, not {describe(value)}")
         own, shape = layout_of(value)
-        dims = dims or (None,) * max(len(shape) - len(inner), 1)
+        dims = (None,) * max(len(shape) - len(inner), 0) if dims is None else dims
         fits_type = dtype is None or own is dtype or (element is float and own.is_float)
         lengths = zip(dims + inner, shape, strict=False)
         if not fits_type or len(dims + inner) != len(shape) or any(isinstance(a, int) and a != b for a, b in lengths):

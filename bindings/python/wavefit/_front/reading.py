@@ -118,7 +118,7 @@ def _read(trace: Trace, frame: Frame, notes: dict[str, Any], arguments: dict[str
     name = valid_name(definition.name)
     arrays = [own.storage if isinstance(own, View) else None for own in declared] + [own for _, own in inputs.captured]
     return Reading(
-        _native.Module.build(name, trace.files, every),
+        _native.replay(name, trace.files, every),
         name,
         matchers,
         [own is not None and own.is_written for own in arrays],
@@ -171,6 +171,9 @@ def _return(trace: Trace, returning: Exit) -> Layout:
         raise CompileError("a kernel cannot return an array; it writes the arrays that it is given")
     layout = lay_out(results, 0, varies=True)
     _require_numbers(layout)
+    with trace.into(trace.start):
+        for dtype in dtypes(layout):
+            trace.emit("result", detail=getattr(dtype, "name", None) or (dtype.dtype.name, *dtype.shape))  # type: ignore[union-attr]
     for edge in returning.edges:
         with trace.into(edge.gap):
             trace.emit("return", [number.number for number in spread(layout, edge.names[RESULT])])

@@ -47,6 +47,7 @@ class Trace:
         self.files: dict[str, str] = {}
         self.callers: list[Place] = []
         self.block: Block = []
+        self.start = self.gap()
         self.count = 0
         # How many branches and loops of the running kernel are open.
         self.depth = 0

@@ -162,7 +162,9 @@ class Array(_Base[Element, Rank]):
                 offset += int(item) % length * stride
             else:
                 raise IndexError("a device array takes integers, slices, `None` and `...` as indices")
-        return self._viewed(offset, shape or [1], strides or [1]), not shape
+        return self._viewed(offset, shape, strides), not shape and place == len(
+            index if isinstance(index, tuple) else [index]
+        )
 
     def transpose(self, *order: Any) -> "Array":
         """The view whose axis `i` is this one's axis `order[i]`. Without an order, the axes are reversed."""
@@ -182,6 +184,10 @@ class Array(_Base[Element, Rank]):
         if not self._is_dense():
             raise ArgumentError("only a row-major array without gaps can be reshaped; `.copy()` it first")
         return self._viewed(0, lengths, _row_major(lengths))
+
+    def view(self, dtype: Any) -> "Array":
+        """Its bytes as another type, as in NumPy: the last axis must have no gaps, and changes its length."""
+        return Array(self._reinterpret(as_dtype(dtype).name))
 
     def _is_dense(self) -> bool:
         steps = zip(self.shape, self.strides, _row_major(self.shape), strict=True)
@@ -250,7 +256,7 @@ def span(address: int, shape: Sequence[int], byte_strides: Sequence[int], itemsi
 
 def _overlap(*pair: Array) -> bool:
     a, b = (
-        span(own._address, own.shape, [s * own.dtype.itemsize for s in own.strides], own.dtype.itemsize) for own in pair
+        span(own.address, own.shape, [s * own.dtype.itemsize for s in own.strides], own.dtype.itemsize) for own in pair
     )
     return a.start < b.stop and b.start < a.stop
 
@@ -258,8 +264,8 @@ def _overlap(*pair: Array) -> bool:
 def _allocate(shape: Shape, dtype: Any, device: str | Device | None, zeroed: bool) -> Array:
     inner = dtype.shape if isinstance(dtype, MatrixType) else ()
     lengths = _lengths((shape,)) + inner
-    if not lengths or not all(0 <= length < 2**63 for length in lengths):
-        raise ArgumentError(f"an array needs at least one axis, and lengths from 0 to below 2**63, not {lengths}")
+    if not all(0 <= length < 2**63 for length in lengths):
+        raise ArgumentError(f"an array needs lengths from 0 to below 2**63, not {lengths}")
     name = as_dtype(dtype.dtype if inner else dtype).name
     return Array(Buffer._allocate(devices.device(device)._native, name, lengths, zeroed), len(inner))
 
@@ -312,3 +318,23 @@ def from_dlpack(tensor: Any) -> Array:
         raise ArgumentError(f"an object of type `{type(tensor).__name__}` does not offer DLPack")
     own = Buffer._borrow_host(devices.device("cpu")._native, tensor) if isinstance(tensor, np.ndarray) else None
     return Array(own or dlpack.take(tensor))
+
+
+def from_address(
+    address: int,
+    shape: Shape,
+    dtype: Any = f32,
+    strides: Sequence[int] | None = None,
+    device: str | Device | None = None,
+    owner: Any = None,
+    writable: bool = True,
+) -> Array:
+    """An array in memory of the device's that you have allocated. Nothing can check that it is there.
+
+    The strides count elements, and are row-major by default. `owner` is kept alive while anything uses the memory.
+    """
+    lengths = _lengths((shape,))
+    layout = lengths, _row_major(lengths) if strides is None else strides
+    return Array(
+        Buffer._from_address(devices.device(device)._native, address, as_dtype(dtype).name, layout, writable, owner)
+    )

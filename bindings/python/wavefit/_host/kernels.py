@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, overload
 
@@ -29,6 +29,8 @@ class Options(NamedTuple):
     default_float: Any
     # The compiler's options, by name.
     settings: dict[str, Any]
+    # The values that `Kernel.pin` has built in, by name.
+    pins: dict[str, Any]
 
 
 def settle_options(given: dict[str, Any]) -> Options:
@@ -39,7 +41,7 @@ def settle_options(given: dict[str, Any]) -> Options:
         raise ArgumentError(f"`default_float` must be f32 or f64, not {default_float}")
     if os.environ.get("WAVEFIT_CHECKED", "0") not in ("", "0"):
         settings["checked"] = True
-    return Options(default_float, settings)
+    return Options(default_float, settings, {})
 
 
 class Kernel(_native.Dispatcher):
@@ -66,6 +68,13 @@ class Kernel(_native.Dispatcher):
     def _read(self, arguments: dict[str, Any]) -> Reading:
         raise NotImplementedError
 
+    def _with(self, options: Options) -> "Kernel":
+        raise NotImplementedError
+
+    def pin(self, **values: Any) -> "Kernel":
+        """The same kernel with some sizes or numbers built into its code. A call must still give just those."""
+        return self._with(self._options._replace(pins=self._options.pins | values))
+
     def _bind(self, arguments: tuple[Any, ...], named: dict[str, Any] | None) -> tuple[Any, ...]:
         if not named and len(arguments) == len(self.__signature__.parameters):
             return arguments
@@ -81,7 +90,7 @@ class Kernel(_native.Dispatcher):
             if found := self._find(arguments):
                 return found
             reading = self._read(dict(zip(self.__signature__.parameters, arguments, strict=True)))
-            program = _native.Program(reading.module, reading.name, reading.scratch_count, self._options.settings)
+            program = _native.Program(reading.module, reading.name, reading.scratch_count, *self._options[1:])
             new = _native.Specialization(program, reading)
             if not any(own is parameters.ABSENT for own in arguments):
                 self._add(new, _MOST_SPECIALIZATIONS)
@@ -126,7 +135,15 @@ class Kernel(_native.Dispatcher):
 
     def ir(self, *arguments: Any, **named: Any) -> Listing:
         """Its text in the kernel language."""
-        return Listing(self._looked_at(arguments, named)[0].reading.module)
+        return Listing(self._looked_at(arguments, named)[0].reading.module.text(False))
+
+    def to_bytes(self, targets: str | Sequence[str], *arguments: Any, **named: Any) -> bytes:
+        """Its code for some GPUs, as a bundle that `wf.load` and the other languages can run with no compiler.
+
+        The bundle's kernel takes what the kernel of `ir` does. Arguments tell the kinds where annotations do not.
+        """
+        reading = self._looked_at(arguments, named)[0].reading
+        return reading.module.to_bytes(listed(targets), [(reading.name, *self._options[1:])], [])
 
     def llvm_ir(self, target: str | None = None, *arguments: Any, **named: Any) -> Listing:
         """The LLVM IR that goes into code generation."""
@@ -145,6 +162,10 @@ class Kernel(_native.Dispatcher):
         return Resources(self._code(target, arguments, named).tasks())
 
 
+def listed(targets: str | Sequence[str]) -> list[str]:
+    return [targets] if isinstance(targets, str) else list(targets)
+
+
 def _known(matcher: parameters.Matcher, value: Any) -> Iterator[Any]:
     if matcher[0] == "items":
         for pair in zip(matcher[1], value, strict=True):
@@ -158,6 +179,9 @@ class _PythonKernel(Kernel):
         functools.update_wrapper(self, function)
         super().__init__(inspect.signature(function, follow_wrapped=False), options)
         self._python_function = function
+
+    def _with(self, options: Options) -> Kernel:
+        return _PythonKernel(self._python_function, options)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)

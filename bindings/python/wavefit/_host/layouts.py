@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import DType, as_dtype
-from .._errors import ArgumentError
 from .._native import Buffer
 
 
@@ -29,6 +28,4 @@ def native_array(array: Any) -> Any:
 
 def layout_of(array: Any) -> tuple[DType, tuple[int, ...]]:
     array = native_array(array)
-    if not array.shape:
-        raise ArgumentError("an array needs at least one axis; use the shape (1,)")
     return as_dtype(array.dtype), array.shape

@@ -39,7 +39,7 @@ class _HostMemory:
             "version": 3,
             "shape": owner.shape,
             "typestr": np.dtype(owner.dtype.numpy).str,
-            "data": (owner._address or _ALIGNMENT, not owner.writable),
+            "data": (owner.address or _ALIGNMENT, not owner.writable),
             "strides": tuple(stride * size for stride in owner.strides),
         }
 
@@ -103,23 +103,24 @@ class Staged:
         for host, (_, place) in zip(hosts, group, strict=True):
             strides = [stride // host.itemsize for stride in host.strides]
             offset = lead + host.ctypes.data - start
-            self.values[place] = Array(whole._view_as(as_dtype(host.dtype).name, offset, host.shape, strides))
+            typed = whole[: len(whole) - len(whole) % host.itemsize].view(host.dtype)
+            self.values[place] = Array(typed._view(offset // host.itemsize, host.shape, strides))
 
     def copy_back(self) -> None:
         for host, place in self._results:
             host[_once(host)] = self.values[place][_once(host)].numpy()
 
 
-def _once(host: Any) -> tuple[slice, ...]:
+def _once(host: Any) -> tuple[Any, ...]:
     """The index that takes each broadcast axis once."""
-    return tuple(slice(None if stride else 1) for stride in host.strides)
+    return *(slice(None if stride else 1) for stride in host.strides), ...
 
 
 def _uploaded(host: Any, device: Device) -> Array:
     """A copy without gaps, in which a broadcast axis is still one."""
     once = host[_once(host)]
     own = empty(once.shape, as_dtype(host.dtype), device)
-    own._write(np.ascontiguousarray(once, host.dtype.newbyteorder("=")))
+    own._write(np.asarray(once, host.dtype.newbyteorder("="), order="C"))
     strides = [dense if stride else 0 for dense, stride in zip(own.strides, host.strides, strict=True)]
     return own if once.shape == host.shape else Array(own._view(0, host.shape, strides))
 
