@@ -65,6 +65,8 @@ pub use wavefit_ir::{ArrayKind, Builder, Callee, Effects, Loop, Module, Parallel
 pub use wavefit_ir::{
     Constant, Dim, Field, Fragment, Location, Parameter, Scalar, Signature, Source, Struct, Type, Vector, Warning,
 };
+#[doc(hidden)]
+pub use wavefit_runtime::interruption::interruptible;
 pub use wavefit_targets::{Target, TargetError};
 
 #[cfg(doctest)]

@@ -20,7 +20,7 @@ pub struct Target {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say what the fields are")]
 pub enum TargetError {
-    #[error("unknown target `{name}`; the nearest are {}", nearest.join(", "))]
+    #[error("unknown target `{name}`; the nearest {} {}", if nearest.len() == 1 { "is" } else { "are" }, nearest.join(", "))]
     Unknown { name: String, nearest: Vec<&'static str> },
     #[error(
         "`{name}` is not supported: LLVM dropped this early MI300 revision, and code for the nearest target, \
@@ -103,7 +103,21 @@ impl FromStr for Target {
     }
 }
 
+/// How the names of the Instinct products start, which people give in place of a processor's.
+const PRODUCTS: [(&str, &str); 7] = [
+    ("mi35", "gfx950"),
+    ("mi3", "gfx942"),
+    ("mi20", "gfx90a"),
+    ("mi21", "gfx90a"),
+    ("mi250", "gfx90a"),
+    ("mi100", "gfx908"),
+    ("mi50", "gfx906"),
+];
+
 fn nearest_names(name: &str) -> Vec<&'static str> {
+    if let Some(&(_, processor)) = PRODUCTS.iter().find(|(start, _)| name.to_lowercase().starts_with(start)) {
+        return vec![processor];
+    }
     let name = name.to_lowercase();
     let mut names: Vec<_> = Processor::all().iter().map(|processor| processor.name).collect();
     // Among equally near names, one from the same series is the better guess.

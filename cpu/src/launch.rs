@@ -1,10 +1,11 @@
 //! One launch of a task, and the functions through which its code asks for work and for memory.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use wavefit_runtime::driver::DeviceError;
+use wavefit_runtime::interruption;
 
 use crate::float_mode::DefaultMode;
 use crate::memory::Allocation;
@@ -18,6 +19,10 @@ const MEMORY: f64 = 0.75;
 /// The updates for each four bytes from which on a thread's own copy of an array is worth filling and adding up.
 const UPDATES_OF_A_WORD: u64 = 2;
 const MOST_TABLE_BYTES: u64 = 64 << 20;
+/// A thread that can be interrupted first takes a sample of its share. If it has run for long, it takes small pieces.
+const SAMPLES_OF_A_SHARE: u64 = 256;
+const PIECES_OF_A_SHARE: u64 = 1024;
+const LONG: Duration = Duration::from_millis(1);
 
 /// A kernel, which takes its packed arguments.
 pub type Entry = unsafe extern "C" fn(*const u8);
@@ -33,6 +38,8 @@ struct Job {
     entry: Entry,
     arguments: *const u8,
     shares: Shares,
+    is_watched: bool,
+    is_interrupted: AtomicBool,
 }
 
 /// A thread's part in a launch.
@@ -42,6 +49,9 @@ struct Part<'a> {
     units: Cell<Option<u64>>,
     claimed: Cell<u64>,
     emptied_shares: Cell<usize>,
+    /// Where it can be interrupted: when it first claimed, and what is left of its last span.
+    start: Cell<Option<Instant>>,
+    rest: Cell<Option<Span>>,
     /// Whether the kernel has been told that nothing is left. If it returns before, an assert has failed.
     is_drained: Cell<bool>,
     borrowed: RefCell<Vec<Allocation>>,
@@ -60,6 +70,7 @@ struct Leader<'a> {
     arguments: &'a [u8],
     most_threads: usize,
     start: Cell<Option<Instant>>,
+    is_interrupted: Cell<bool>,
     helpers: OnceCell<Helpers>,
     job: OnceCell<Job>,
 }
@@ -76,14 +87,18 @@ impl Task {
     /// # Safety
     /// The code is loaded, and these are its arguments, whose memory is live.
     pub unsafe fn launch(&self, arguments: &[u8], most_threads: usize) -> Result<(), DeviceError> {
-        let (start, helpers, job) = Default::default();
-        let leader = Leader { task: self, arguments, most_threads, start, helpers, job };
+        let (start, is_interrupted, helpers, job) = Default::default();
+        let leader = Leader { task: self, arguments, most_threads, start, is_interrupted, helpers, job };
         let part = Part::new(Role::Leader(&leader));
         // SAFETY: the caller makes the same promise.
         unsafe { part.run(self.entry, arguments.as_ptr()) };
         if let Some(start) = leader.start.get().filter(|_| part.claimed.get() > 0) {
             let cost = (start.elapsed().as_secs_f64() / part.claimed.get() as f64).max(MEMORY * self.unit_cost());
             self.unit_cost.store(cost.to_bits(), Relaxed);
+        }
+        leader.helpers.get().inspect(|helpers| helpers.wait(|| _ = part.is_interrupted()));
+        if leader.is_interrupted.get() {
+            return Err(DeviceError::Interrupted);
         }
         part.lacking.get().map_or(Ok(()), |bytes| Err(DeviceError::OutOfMemory { bytes }))
     }
@@ -104,7 +119,9 @@ impl Leader<'_> {
         let threads = worth.min(units).min(self.most_threads as u64) as usize;
         if let Some(helpers) = (threads > 1).then(|| Helpers::hold(threads - 1)).flatten() {
             let (entry, arguments) = (self.task.entry, self.arguments.as_ptr());
-            let job = self.job.get_or_init(|| Job { entry, arguments, shares: Shares::new(units, threads) });
+            let (shares, is_watched) = (Shares::new(units, threads), interruption::is_watched());
+            let job =
+                self.job.get_or_init(|| Job { entry, arguments, shares, is_watched, is_interrupted: false.into() });
             // SAFETY: the job stays where it is until the helpers are dropped, and they only read it or use its atomics.
             unsafe { self.helpers.get_or_init(|| helpers).offer(Work(help, std::ptr::from_ref(job).cast())) };
         }
@@ -124,8 +141,8 @@ unsafe fn help(job: *const (), number: usize) {
 
 impl<'a> Part<'a> {
     fn new(role: Role<'a>) -> Self {
-        let (units, claimed, emptied_shares, is_drained, borrowed, lacking) = Default::default();
-        Part { role, units, claimed, emptied_shares, is_drained, borrowed, lacking }
+        let (units, claimed, emptied_shares, start, rest, is_drained, borrowed, lacking) = Default::default();
+        Part { role, units, claimed, emptied_shares, start, rest, is_drained, borrowed, lacking }
     }
 
     /// # Safety
@@ -156,15 +173,48 @@ impl<'a> Part<'a> {
             leader.begin(units);
         }
         let mut emptied = self.emptied_shares.get();
-        let span = match self.shares() {
+        let span = self.rest.take().unwrap_or_else(|| match self.shares() {
             Some((shares, number)) => shares.claim(number, &mut emptied),
             None if is_first => Span { first: 0, end: units },
             None => Span::NONE,
-        };
+        });
+        let span = if span != Span::NONE && self.is_watched() { self.piece_of(span, units) } else { span };
         self.emptied_shares.set(emptied);
         self.claimed.set(self.claimed.get() + (span.end - span.first));
         self.is_drained.set(span == Span::NONE);
         span
+    }
+
+    fn is_watched(&self) -> bool {
+        if let Role::Helper(job, _) = self.role { job.is_watched } else { interruption::is_watched() }
+    }
+
+    /// Only the launching thread can ask, so it tells the others.
+    fn is_interrupted(&self) -> bool {
+        match self.role {
+            Role::Leader(leader) if interruption::is_requested() => {
+                leader.job.get().inspect(|job| job.is_interrupted.store(true, Relaxed));
+                leader.is_interrupted.set(true);
+                true
+            }
+            Role::Leader(_) => false,
+            Role::Helper(job, _) => job.is_interrupted.load(Relaxed),
+        }
+    }
+
+    /// As much of a span as is likely to end soon.
+    fn piece_of(&self, span: Span, units: u64) -> Span {
+        let pieces = match self.start.get() {
+            None => SAMPLES_OF_A_SHARE,
+            Some(start) if start.elapsed() < LONG => return span,
+            Some(_) if self.is_interrupted() => return Span::NONE,
+            Some(_) => PIECES_OF_A_SHARE,
+        };
+        self.start.set(self.start.get().or_else(|| Some(Instant::now())));
+        let threads = self.shares().map_or(1, |(shares, _)| shares.threads()) as u64;
+        let (piece, rest) = span.split(units / threads / pieces);
+        self.rest.set(Some(rest).filter(|&rest| rest != Span::NONE));
+        piece
     }
 
     /// Memory until the kernel returns.
@@ -187,6 +237,12 @@ unsafe fn part<'a>() -> &'a Part<'a> {
 pub unsafe extern "C" fn claim(units: u64) -> Span {
     // SAFETY: only kernels call this.
     unsafe { part() }.claim(units)
+}
+
+/// Whether the kernel is to return at once.
+pub unsafe extern "C" fn poll() -> u32 {
+    // SAFETY: only kernels call this.
+    unsafe { part() }.is_interrupted().into()
 }
 
 /// Memory for arrays that are too large for the stack. If it is null the kernel returns, and the launch fails.

@@ -102,18 +102,24 @@ impl Helpers {
             seat.helper.get_or_init(start).iter().for_each(Thread::unpark);
         }
     }
-}
 
-impl Drop for Helpers {
-    fn drop(&mut self) {
+    /// Withdraws the offers that are still open, and waits for the helpers that work.
+    pub fn wait(&self, meanwhile: impl Fn()) {
         for seat in &self.pool.seats[..self.count] {
             let is_idle = || seat.state.load(Acquire) == IDLE;
             if seat.state.compare_exchange(OFFERED, IDLE, Acquire, Acquire) == Err(WORKING) && !poll(is_idle) {
                 while !is_idle() {
+                    meanwhile();
                     thread::sleep(NAP);
                 }
             }
         }
+    }
+}
+
+impl Drop for Helpers {
+    fn drop(&mut self) {
+        self.wait(|| ());
         self.pool.is_held.store(false, Release);
     }
 }

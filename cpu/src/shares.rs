@@ -20,6 +20,16 @@ pub struct Span {
 
 impl Span {
     pub const NONE: Span = Span { first: 0, end: 0 };
+
+    /// Its first units, about this many, and the rest.
+    pub fn split(self, units: u64) -> (Span, Span) {
+        let middle = self.first.saturating_add(rounded(units.max(1))).min(self.end);
+        (Span { end: middle, ..self }, if middle < self.end { Span { first: middle, ..self } } else { Span::NONE })
+    }
+}
+
+fn rounded(units: u64) -> u64 {
+    units.next_multiple_of(if units >= 4 * GRAIN { GRAIN } else { 1 })
 }
 
 /// How many of a share's spans are taken.
@@ -34,8 +44,7 @@ pub struct Shares {
 
 impl Shares {
     pub fn new(units: u64, threads: usize) -> Shares {
-        let span_units = units.div_ceil(threads as u64 * SPANS);
-        let span_units = span_units.next_multiple_of(if span_units >= 4 * GRAIN { GRAIN } else { 1 });
+        let span_units = rounded(units.div_ceil(threads as u64 * SPANS));
         Shares { units, span_units, taken: (0..threads).map(|_| Taken(AtomicU64::new(0))).collect() }
     }
 

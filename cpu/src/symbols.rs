@@ -25,7 +25,8 @@ macro_rules! from_c {
 }
 
 pub fn all() -> Vec<Symbol> {
-    let own: [Symbol; 19] = [
+    let own: [Symbol; 20] = [
+        (c"wavefit_poll", launch::poll as _),
         (c"wavefit_claim", launch::claim as _),
         (c"wavefit_scratch", launch::scratch as _),
         (c"wavefit_table", launch::table as _),

@@ -57,6 +57,8 @@ pub enum DeviceError {
     NoRawStreams { device: String },
     #[error("the emulator has no clock: how long it takes says nothing of a GPU")]
     Untimed,
+    #[error("the launch was interrupted")]
+    Interrupted,
     /// Another error, with lines that explain it. It never reaches a program: `wavefit::Error` takes the two apart.
     #[doc(hidden)]
     #[error("{error}{notes}")]

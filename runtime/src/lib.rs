@@ -15,6 +15,7 @@ mod geometry;
 mod gpu;
 pub mod hip;
 mod host;
+pub mod interruption;
 mod launcher;
 mod pool;
 mod predict;

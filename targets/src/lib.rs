@@ -166,6 +166,10 @@ mod tests {
         }
         let error = "sm_90a".parse::<Target>().unwrap_err().to_string();
         assert_eq!(error, "unknown target `sm_90a`; the nearest are sm_90, sm_89, sm_87");
+        assert_eq!(
+            "MI300X".parse::<Target>().unwrap_err().to_string(),
+            "unknown target `MI300X`; the nearest is gfx942"
+        );
     }
 
     #[test]

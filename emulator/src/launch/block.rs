@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 use wavefit_runtime::driver::{DeviceError, FaultKind};
+use wavefit_runtime::interruption;
 
 use crate::fault::{Cause, Fault};
 use crate::isa::{Flow, Machine};
@@ -86,6 +87,9 @@ impl BlockRunner<'_> {
 
     fn take_turn(&mut self, index: usize, turn: u64, budget: &mut u64) -> Result<Position, Stop> {
         let (wave, mut pipeline) = (&mut self.waves[index], self.pipelines.get_mut(index));
+        if interruption::is_requested() {
+            return Err(Stop { wave: index, address: wave.pc, fault: DeviceError::Interrupted.into() });
+        }
         if *budget == 0 {
             let problem = format!(
                 "the block has executed {} instructions and not ended; if it is meant to run for longer, raise \

@@ -30,7 +30,9 @@ use crate::geometry::{Geometry, Policy};
 use crate::host::Registers;
 use crate::reports::ReportBuffer;
 use crate::streams::{Command, Recording};
-use crate::{Argument, Array, ArrayError, Code, Entry, Launched, Pool, RunError, Session, Stream, predict};
+use crate::{
+    Argument, Array, ArrayError, Code, Entry, Launched, Pool, RunError, Session, Stream, interruption, predict,
+};
 
 /// What a launch counts for against the limit on the host's steps, beside what the emulator executes for it.
 const STEPS_OF_A_LAUNCH: u64 = 64;
@@ -225,6 +227,9 @@ impl<T> Launcher<T> {
                 Step::Compute { op, operands, result } => self.registers.compute(*op, operands, *result),
                 Step::Move { from, to } => self.registers.copy(from, to),
                 Step::JumpUnless(condition, _) if self.registers.get(*condition) != 0 => {}
+                Step::Jump(target) if *target < next && interruption::is_requested() => {
+                    return Err(RunError::from(DeviceError::Interrupted).into());
+                }
                 Step::Jump(target) | Step::JumpUnless(_, target) => next = *target,
                 Step::Launch(task) => launched = std::slice::from_ref(task),
                 Step::LaunchMerged { merged, .. } if self.facts(plan, *merged, argument).has(Facts::NO_ALIAS) => {

@@ -137,6 +137,10 @@ impl Isa for Host {
         }
     }
 
+    fn polls(&self) -> bool {
+        true
+    }
+
     fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, _: &Thread) {
         let nounwind = context.create_enum_attribute(Attribute::get_named_enum_kind_id("nounwind"), 0);
         function.add_attribute(AttributeLoc::Function, nounwind);

@@ -12,10 +12,8 @@
 //! segment is masked: it skips the lanes that are not at its label. Elsewhere nothing reads the state, and LLVM drops it.
 
 use hashbrown::{HashMap, HashSet};
-use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::{BasicValue, PhiValue};
-use wavefit_ir::Scalar;
 use wavefit_ir::function::{InstId, InstKind, RegionId, ValueId};
 
 use super::lanes::{Batch, ROLLED};
@@ -137,13 +135,13 @@ impl<'c> RangeLoop<'_, '_, 'c> {
     fn uniform_loop(&mut self, run: &mut Lockstep<'_, 'c>, joint: Joint, body: RegionId, is_masked: bool) {
         let (function, emit) = (self.function, self.emit);
         let (index, bounds) = (function.regions[body].params[0], &function.operands(joint.inst)[..2]);
-        let (ty, start, end) = (function.ty(index), self.value(bounds[0]), self.value(bounds[1]));
+        let (start, end) = (self.value(bounds[0]), self.value(bounds[1]));
         let [head, inside, after] = [(); 3].map(|()| emit.new_block());
         let counter = emit.phi(head, start.get_type());
         counter.add_incoming(&[(&start, emit.block())]);
         emit.jump(head);
         emit.enter(head);
-        let mut goes_on = self.is_below(ty, counter.as_basic_value(), end);
+        let mut goes_on = self.is_below(index, counter.as_basic_value(), end);
         if is_masked {
             goes_on = emit.and(goes_on, self.any_at(run, joint.inner[0]));
         }
@@ -160,16 +158,14 @@ impl<'c> RangeLoop<'_, '_, 'c> {
 
     fn varying_loop(&mut self, run: &mut Lockstep<'_, 'c>, joint: Joint, body: RegionId) {
         let [inside, after] = [(); 2].map(|()| self.emit.new_block());
+        let counter = self.poll_counter();
         self.emit.jump(inside);
         self.emit.enter(inside);
+        self.poll(counter);
         run.loops.insert(body, joint);
         self.segments(run, &self.function.regions[body].insts, Entry { label: joint.inner[0], is_masked: true }, None);
         self.emit.branch(self.any_at(run, joint.inner[0]), inside, after);
         self.emit.enter(after);
-    }
-
-    fn is_below(&self, ty: Scalar, a: Val<'c>, b: Val<'c>) -> Val<'c> {
-        self.emit.icmp(if ty.is_signed() { IntPredicate::SLT } else { IntPredicate::ULT }, a, b)
     }
 
     fn is_at(&self, run: &Lockstep<'_, 'c>, lane: Val<'c>, label: Label) -> Val<'c> {
@@ -384,7 +380,7 @@ impl<'c> RangeLoop<'_, '_, 'c> {
         if function.kind(joint.inst) == InstKind::For(body) && !self.counts_uniformly(run, joint.inst) {
             let end = self.value(function.operands(joint.inst)[1]);
             let index = start.unwrap_or_else(|| emit.add(self.value(params[0]), emit.int_like(end, 1)));
-            let goes_on = self.is_below(function.ty(params[0]), index, end);
+            let goes_on = self.is_below(params[0], index, end);
             state = emit.select(goes_on, state, emit.int(32, joint.after.into()));
             writes.push((self.slot(run, params[0]), index));
         }

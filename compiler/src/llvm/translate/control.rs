@@ -8,7 +8,11 @@ use wavefit_ir::matrix::INSTRUCTIONS;
 use wavefit_ir::op::Op;
 
 use super::{Translator, immediate};
+use crate::analysis::repeats;
 use crate::llvm::Val;
+
+/// The iterations of a serial task's innermost loop that count as one for polling, so that it can be vectorised.
+const STRIP: u64 = 1 << 12;
 
 /// A block that terminators lead to, with a phi for each of their operands.
 #[derive(Clone)]
@@ -88,12 +92,17 @@ impl<'c> Translator<'_, 'c> {
                 }
                 self.arrive(&merge, results);
             }
-            InstKind::For(body) => self.counted_loop(body, operands, results),
+            InstKind::For(body) if self.isa.polls() && function.parallel_loop().is_none() => {
+                self.serial_loop(body, operands, results)
+            }
+            InstKind::For(body) => self.counted_loop(body, &self.all(operands), results, None),
             InstKind::Loop(body) => {
                 let params = &function.regions[body].params;
                 let (head, after) = (self.new_exit(params), self.new_exit(results));
+                let counter = repeats(function, body).then(|| self.poll_counter()).flatten();
                 self.leave(&head, &self.all(operands));
                 self.arrive(&head, params);
+                self.poll(counter);
                 self.loop_body(body, &head, &after);
                 self.arrive(&after, results);
             }
@@ -121,18 +130,51 @@ impl<'c> Translator<'_, 'c> {
         self.region(body, None);
     }
 
-    fn counted_loop(&mut self, body: RegionId, operands: &[ValueId], results: &[ValueId]) {
+    /// A `for` of a serial task, which polls in each iteration if it holds a loop, and else after each strip.
+    fn serial_loop(&mut self, body: RegionId, operands: &[ValueId], results: &[ValueId]) {
+        let (emit, function, counter) = (self.emit, self.function, self.poll_counter());
+        let (params, values) = (&function.regions[body].params, self.all(operands));
+        let is_loop = |inst| matches!(function.kind(inst), InstKind::For(_) | InstKind::Loop(_));
+        let leaves = |inst| function.kind(inst) == InstKind::Break(body);
+        let is_short = function.constant(operands[1]).zip(function.constant(operands[0]));
+        let is_short = is_short.is_some_and(|(end, start)| end.bits().wrapping_sub(start.bits()) <= STRIP);
+        if function.walk(&function.regions[body].insts).any(|inst| is_loop(inst) || leaves(inst)) {
+            return self.counted_loop(body, &values, results, counter);
+        }
+        if is_short || function.ty(params[0]).bits() < 32 {
+            return self.counted_loop(body, &values, results, None);
+        }
+        let (strip, after, end) = (self.new_exit(params), self.new_exit(results), values[1]);
+        self.leave(&strip, &[&values[..1], &values[2..]].concat());
+        emit.enter(strip.block);
+        let (first, length) = (strip.values()[0], emit.int_like(end, STRIP));
+        let has_more =
+            emit.and(self.is_below(params[0], first, end), emit.icmp(IntPredicate::UGT, emit.sub(end, first), length));
+        let stop = emit.select(has_more, emit.add(first, length), end);
+        self.counted_loop(body, &[&[first, stop], &strip.values()[1..]].concat(), results, None);
+        self.poll(counter);
+        self.feed(&strip, &[vec![stop], self.all(results)].concat());
+        self.feed(&after, &self.all(results));
+        emit.branch(has_more, strip.block, after.block);
+        self.arrive(&after, results);
+    }
+
+    pub fn is_below(&self, index: ValueId, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+        self.emit.icmp(if self.function.ty(index).is_signed() { IntPredicate::SLT } else { IntPredicate::ULT }, a, b)
+    }
+
+    fn counted_loop(&mut self, body: RegionId, operands: &[Val<'c>], results: &[ValueId], counter: Option<Val<'c>>) {
         let (emit, params) = (self.emit, &self.function.regions[body].params);
         let [head, latch, after] = [params, results, results].map(|like: &[ValueId]| self.new_exit(like));
-        self.leave(&head, &self.all(&[&operands[..1], &operands[2..]].concat()));
+        self.leave(&head, &[&operands[..1], &operands[2..]].concat());
         self.arrive(&head, params);
         let (index, inside) = (self.value(params[0]), emit.new_block());
-        let below = if self.function.ty(params[0]).is_signed() { IntPredicate::SLT } else { IntPredicate::ULT };
         self.feed(&after, &head.values()[1..]);
-        emit.branch(emit.icmp(below, index, self.value(operands[1])), inside, after.block);
+        emit.branch(self.is_below(params[0], index, operands[1]), inside, after.block);
         emit.enter(inside);
         self.loop_body(body, &latch, &after);
         emit.enter(latch.block);
+        self.poll(counter);
         self.leave(&head, &[vec![emit.add(index, emit.int_like(index, 1))], latch.values()].concat());
         self.arrive(&after, results);
     }

@@ -39,6 +39,10 @@ pub trait Isa {
     fn is_portable(&self) -> bool {
         false
     }
+    /// Whether its loops let the host interrupt them.
+    fn polls(&self) -> bool {
+        false
+    }
 
     /// Makes a function the entry point of a variant.
     fn declare_kernel<'c>(&self, context: &'c Context, function: FunctionValue<'c>, thread: &Thread);

@@ -8,6 +8,7 @@ mod convert;
 mod externals;
 mod isa;
 mod memory;
+mod polls;
 mod scalar;
 
 pub use control::Exit;
