@@ -4,16 +4,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
-use pyo3::types::{PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 use smallvec::SmallVec;
-use wavefit::{Argument, Array, Constant, Scalar};
+use wavefit::{Argument, Array, Constant};
 
-use crate::buffer::{Buffer, borrow_host};
+use crate::buffer::borrow_host;
 use crate::errors::bad_argument;
-use crate::ndarray::NdArray;
-use crate::numbers::{scalar_type, to_constant, to_python};
+use crate::matching::{Flat, Flats, Found, Guard, Matcher};
+use crate::numbers::to_python;
 use crate::overlap::Footprint;
 use crate::program::Program;
 use crate::stream::Stream;
@@ -31,134 +30,29 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A value that was built into the code.
+/// Two guards whose values are arrays, and how they overlapped when the kernel was read, which its code relies on.
 #[derive(FromPyObject)]
-struct Expected(Py<PyAny>, bool);
-
-impl Expected {
-    fn is_met_by(&self, value: &Bound<'_, PyAny>) -> bool {
-        let Expected(own, equal_will_do) = self;
-        value.is(own) || (*equal_will_do && is_alike(own.bind(value.py()), value))
-    }
-}
-
-/// Equality that tells `(1,)` from `(1.0,)`, and `0.0` from `-0.0`.
-fn is_alike(a: &Bound<'_, PyAny>, b: &Bound<'_, PyAny>) -> bool {
-    if !a.get_type().is(b.get_type()) {
-        return false;
-    }
-    match (a.cast::<PyTuple>(), b.cast::<PyTuple>(), a.cast::<pyo3::types::PyFloat>()) {
-        (Ok(a), Ok(b), _) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_alike(&a, &b)),
-        (.., Ok(a)) => b.extract::<f64>().is_ok_and(|b| a.value().to_bits() == b.to_bits()),
-        _ => a.is(b) || a.eq(b).unwrap_or(false),
-    }
-}
-
-/// What one argument must be.
-enum Matcher {
-    /// With a class, if the type was inferred from that.
-    Number(Scalar, Option<Py<PyType>>),
-    /// A sequence, likewise.
-    Items(Vec<Matcher>, Option<Py<PyType>>),
-    /// A type and a rank, and the shape of an element unless an annotation has settled that.
-    Array(Scalar, usize, Option<Vec<usize>>),
-    Constant(Expected),
-}
-
-/// An argument as the IR's kernel takes it.
-enum Flat<'py> {
-    Number(Constant),
-    Device(Bound<'py, Buffer>),
-    Host(NdArray<'py>),
-}
-
-type Flats<'py> = SmallVec<[Flat<'py>; 6]>;
-
-fn flat_array<'py>(value: &Bound<'py, PyAny>) -> Option<(Flat<'py>, Scalar, usize)> {
-    if let Ok(buffer) = value.cast::<Buffer>() {
-        let array = &buffer.get().array;
-        return Some((Flat::Device(buffer.clone()), array.ty(), array.shape().len()));
-    }
-    let host = NdArray::of(value)?;
-    let (ty, rank) = (host.ty, host.shape.len());
-    Some((Flat::Host(host), ty, rank))
-}
-
-impl Matcher {
-    fn new(description: &Bound<'_, PyAny>) -> PyResult<Matcher> {
-        let (kind, first, second): (PyBackedStr, Bound<'_, PyAny>, Bound<'_, PyAny>) = description.extract()?;
-        let ty = || scalar_type(&first.extract::<PyBackedStr>()?);
-        Ok(match &*kind {
-            "number" => Matcher::Number(ty()?, second.extract()?),
-            "array" => {
-                let (rank, element_shape) = second.extract()?;
-                Matcher::Array(ty()?, rank, element_shape)
-            }
-            "items" => Matcher::Items(
-                first.try_iter()?.map(|item| Matcher::new(&item?)).collect::<PyResult<_>>()?,
-                second.extract()?,
-            ),
-            _ => Matcher::Constant(Expected(first.unbind(), second.extract()?)),
-        })
-    }
-
-    fn take<'py>(&self, value: &Bound<'py, PyAny>, flats: &mut Flats<'py>) -> Option<()> {
-        match self {
-            Matcher::Number(_, Some(class)) | Matcher::Items(_, Some(class)) if !value.get_type().is(class) => {
-                return None;
-            }
-            Matcher::Number(ty, _) => flats.push(Flat::Number(to_constant(value, *ty)?)),
-            Matcher::Array(ty, rank, element_shape) => {
-                let (flat, ..) = flat_array(value).filter(|own| (own.1, own.2) == (*ty, *rank))?;
-                let found = if let Flat::Device(buffer) = &flat { buffer.get().element_shape() } else { &[] };
-                element_shape.as_ref().is_none_or(|wanted| wanted == found).then_some(())?;
-                flats.push(flat);
-            }
-            Matcher::Constant(expected) => expected.is_met_by(value).then_some(())?,
-            Matcher::Items(items, _) => {
-                (value.len().ok()? == items.len()).then_some(())?;
-                items.iter().zip(value.try_iter().ok()?).try_for_each(|(own, item)| own.take(&item.ok()?, flats))?;
-            }
-        }
-        Some(())
-    }
-}
-
-/// An array that an [`Overlap`] is about.
-#[derive(FromPyObject)]
-enum Operand {
-    Argument(usize),
-    Captured(Py<PyAny>),
-}
-
-/// How two arrays overlapped when the kernel was read, which its code relies on.
-#[derive(FromPyObject)]
-struct Overlap(Operand, Operand, String);
+struct Overlap(usize, usize, String);
 
 impl Overlap {
-    fn holds(&self, arguments: &Bound<'_, PyTuple>) -> bool {
-        let footprint = |operand: &Operand| match operand {
-            Operand::Argument(place) => Footprint::of(&arguments.get_item(*place).ok()?),
-            Operand::Captured(array) => Footprint::of(array.bind(arguments.py())),
-        };
-        footprint(&self.0).zip(footprint(&self.1)).is_some_and(|(a, b)| a.overlap(&b) == self.2)
+    fn holds(&self, found: &Found<'_>) -> bool {
+        let footprint = |guard: usize| Footprint::of(found.get(guard)?);
+        footprint(self.0).zip(footprint(self.1)).is_some_and(|(a, b)| a.overlap(&b) == self.2)
     }
 }
 
-/// A kernel as it was read for some kinds of arguments, and for the values that the names outside it had.
+/// A kernel as it was read for some kinds of arguments, and for what it found on the host.
 #[pyclass(frozen, module = "wavefit._native")]
 pub struct Specialization {
     #[pyo3(get)]
     program: Py<Program>,
     matchers: Vec<Matcher>,
-    entries: Vec<(Py<PyDict>, Py<PyString>, Expected)>,
-    attributes: Vec<(Py<PyAny>, Py<PyString>, Expected)>,
+    guards: Vec<Guard>,
     checks: Vec<Py<PyAny>>,
     overlaps: Vec<Overlap>,
-    /// The places of some integer arguments, and whether each was negative.
-    signs: Vec<(usize, bool)>,
-    /// The arrays that it names, which follow the arguments.
-    captured: Py<PyTuple>,
+    /// The guards whose values follow the arguments, and how each is passed.
+    passed: Vec<usize>,
+    passed_matchers: Vec<Matcher>,
     /// Makes the result from its numbers, unless it is `None` or a single number.
     finish: Option<Py<PyAny>>,
     /// What Python knows of it.
@@ -177,28 +71,28 @@ impl Specialization {
         Some(flats)
     }
 
-    fn is_current(&self, arguments: &Bound<'_, PyTuple>) -> bool {
-        let py = arguments.py();
-        let is_negative = |place: usize| arguments.get_item(place)?.lt(0);
-        let is_met = |found: Option<Bound<'_, PyAny>>, own: &Expected| found.is_some_and(|value| own.is_met_by(&value));
-        self.entries.iter().all(|(names, name, own)| is_met(names.bind(py).get_item(name).ok().flatten(), own))
-            && self.attributes.iter().all(|(holder, name, own)| is_met(holder.bind(py).getattr(name).ok(), own))
-            && self.overlaps.iter().all(|overlap| overlap.holds(arguments))
-            && self.signs.iter().all(|&(place, was)| is_negative(place).is_ok_and(|is| is == was))
-            && self.checks.iter().all(|check| check.call0(py).and_then(|holds| holds.is_truthy(py)).unwrap_or(false))
+    /// The values of its guards, if they and all else that it has built in still hold.
+    fn follow<'py>(&self, arguments: &Bound<'py, PyTuple>) -> Option<Found<'py>> {
+        let (py, found) = (arguments.py(), Guard::follow(&self.guards, arguments)?);
+        let holds = |check: &Py<PyAny>| check.call0(py).and_then(|holds| holds.is_truthy(py)).unwrap_or(false);
+        (self.overlaps.iter().all(|overlap| overlap.holds(&found)) && self.checks.iter().all(holds)).then_some(found)
+    }
+
+    fn passed_of<'a, 'py>(&'a self, found: &'a Found<'py>) -> impl Iterator<Item = &'a Bound<'py, PyAny>> {
+        self.passed.iter().filter_map(|&guard| found.get(guard))
     }
 
     /// Launches, unless an array has to be copied or wrapped first, or the device has yet to be settled.
-    fn run<'py>(
+    fn run<'a, 'py: 'a>(
         &self,
+        py: Python<'py>,
         mut flats: Flats<'py>,
-        captured: &Bound<'py, PyTuple>,
+        passed: impl Iterator<Item = &'a Bound<'py, PyAny>>,
         chosen: Option<&Stream>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let (py, program) = (captured.py(), self.program.get());
-        for array in captured.iter_borrowed() {
-            let Some((flat, ..)) = flat_array(&array) else { return Ok(None) };
-            flats.push(flat);
+        let program = self.program.get();
+        if self.passed_matchers.iter().zip(passed).any(|(own, value)| own.take(value, &mut flats).is_none()) {
+            return Ok(None);
         }
         let mut homes = flats
             .iter()
@@ -230,6 +124,11 @@ impl Specialization {
                 return Err(bad_argument(format!("the kernel writes `{}`, which is read-only", parameter.name)));
             }
         }
+        program.warn_of_serial_loops(py, stream, &|place, axis| match flats.get(place)? {
+            Flat::Number(number) => Some(number.to_i64()),
+            Flat::Device(buffer) => buffer.get().array.shape().get(axis).map(|&length| length as i64),
+            Flat::Host(_) => None,
+        })?;
         let mut borrowed = borrowed.iter();
         let arguments = flats.iter().filter_map(|flat| match flat {
             Flat::Number(number) => Some(Argument::from(*number)),
@@ -255,16 +154,14 @@ impl Specialization {
 impl Specialization {
     #[new]
     fn new(program: Py<Program>, reading: &Bound<'_, PyAny>) -> PyResult<Specialization> {
-        let matchers = reading.getattr("matchers")?.try_iter()?.map(|own| Matcher::new(&own?));
         Ok(Specialization {
             program,
-            matchers: matchers.collect::<PyResult<_>>()?,
-            entries: reading.getattr("entries")?.extract()?,
-            attributes: reading.getattr("attributes")?.extract()?,
+            matchers: Matcher::all(&reading.getattr("matchers")?)?,
+            guards: reading.getattr("guards")?.try_iter()?.map(|own| Guard::new(&own?)).collect::<PyResult<_>>()?,
             checks: reading.getattr("checks")?.extract()?,
             overlaps: reading.getattr("overlaps")?.extract()?,
-            signs: reading.getattr("signs")?.extract()?,
-            captured: reading.getattr("captured")?.extract()?,
+            passed: reading.getattr("passed")?.extract()?,
+            passed_matchers: Matcher::all(&reading.getattr("passed_matchers")?)?,
             finish: reading.getattr("finish")?.extract()?,
             reading: reading.clone().unbind(),
         })
@@ -275,31 +172,20 @@ impl Specialization {
         &self,
         stream: &Stream,
         arguments: &Bound<'py, PyTuple>,
-        captured: &Bound<'py, PyTuple>,
+        passed: Vec<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let result = self.flatten(arguments).map(|flats| self.run(flats, captured, Some(stream))).transpose()?;
-        result.flatten().ok_or_else(|| bad_argument("the arguments do not suit the kernel"))
+        let run = |flats| self.run(arguments.py(), flats, passed.iter(), Some(stream));
+        self.flatten(arguments)
+            .map(run)
+            .transpose()?
+            .flatten()
+            .ok_or_else(|| bad_argument("the arguments do not suit the kernel"))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        fn constants<'a>(matcher: &'a Matcher, all: &mut Vec<&'a Py<PyAny>>) {
-            match matcher {
-                Matcher::Constant(expected) => all.push(&expected.0),
-                Matcher::Items(items, _) => items.iter().for_each(|item| constants(item, all)),
-                Matcher::Number(..) | Matcher::Array(..) => {}
-            }
-        }
-        let mut all = vec![&self.reading, self.captured.as_any()];
-        all.extend(self.checks.iter().chain(&self.finish));
-        all.extend(self.entries.iter().flat_map(|(names, _, expected)| [names.as_any(), &expected.0]));
-        all.extend(self.attributes.iter().flat_map(|(holder, _, expected)| [holder, &expected.0]));
-        for operand in self.overlaps.iter().flat_map(|Overlap(a, b, _)| [a, b]) {
-            if let Operand::Captured(array) = operand {
-                all.push(array);
-            }
-        }
-        self.matchers.iter().for_each(|matcher| constants(matcher, &mut all));
-        all.into_iter().try_for_each(|object| visit.call(object))
+        let mut all =
+            self.guards.iter().flat_map(Guard::objects).chain(&self.checks).chain(&self.finish).chain([&self.reading]);
+        all.try_for_each(|object| visit.call(object))
     }
 }
 
@@ -315,11 +201,17 @@ impl Dispatcher {
     fn find<'py, T>(
         &self,
         arguments: &Bound<'py, PyTuple>,
-        then: impl FnOnce(&Py<Specialization>, Flats<'py>) -> T,
+        then: impl FnOnce(&Py<Specialization>, Flats<'py>, Found<'py>) -> T,
     ) -> Option<T> {
         let all = Arc::clone(&lock(&self.specializations));
-        let suits = |own: &Specialization| own.flatten(arguments).filter(|_| own.is_current(arguments));
-        all.iter().find_map(|own| suits(own.get()).map(|flats| (own, flats))).map(|(own, flats)| then(own, flats))
+        for own in all.iter() {
+            if let Some(flats) = own.get().flatten(arguments)
+                && let Some(found) = own.get().follow(arguments)
+            {
+                return Some(then(own, flats, found));
+            }
+        }
+        None
     }
 }
 
@@ -340,7 +232,8 @@ impl Dispatcher {
         if named.is_none_or(|named| named.is_empty()) {
             let chosen = this.get().chosen_stream.bind(py).call0()?;
             let chosen = chosen.cast_exact::<Stream>().ok().map(Bound::get);
-            let run = |own: &Py<Specialization>, flats| own.get().run(flats, own.get().captured.bind(py), chosen);
+            let run =
+                |own: &Py<Specialization>, flats, found| own.get().run(py, flats, own.get().passed_of(&found), chosen);
             if let Some(result) = this.get().find(arguments, run).transpose()?.flatten() {
                 return Ok(result);
             }
@@ -348,8 +241,11 @@ impl Dispatcher {
         this.call_method1(intern!(py, "_call_slowly"), (arguments, named))
     }
 
-    fn _find(&self, arguments: &Bound<'_, PyTuple>) -> Option<Py<Specialization>> {
-        self.find(arguments, |own, _| own.clone_ref(arguments.py()))
+    /// The specialization that suits, and the values that it passes after the arguments.
+    fn _find<'py>(&self, arguments: &Bound<'py, PyTuple>) -> Option<(Py<Specialization>, Vec<Bound<'py, PyAny>>)> {
+        self.find(arguments, |own, _, found| {
+            (own.clone_ref(arguments.py()), own.get().passed_of(&found).cloned().collect())
+        })
     }
 
     /// Puts a specialization first, and keeps at most `most`.

@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 use wavefit::{Error, KernelErrorKind, Location};
 
 use crate::forking::Busy;
+use crate::interrupts;
 
 /// Converts the error of a call of the `wavefit` crate.
 pub trait OrRaise<T> {
@@ -54,9 +55,14 @@ fn exception(class: &str, message: &str, location: Option<&Location>) -> PyErr {
 
 /// Runs what may compile or wait, while other Python threads go on.
 pub fn detached<T: Send>(py: Python<'_>, work: impl Send + FnOnce() -> wavefit::Result<T>) -> PyResult<T> {
-    py.detach(|| {
+    let outcome = py.detach(|| {
         let _busy = Busy::begin();
-        work()
-    })
-    .or_raise()
+        wavefit::interruptible(interrupts::is_pending, work)
+    });
+    or_interrupted(py, outcome)
+}
+
+/// An error that Ctrl-C has caused gives way to the `KeyboardInterrupt`.
+pub fn or_interrupted<T>(py: Python<'_>, outcome: wavefit::Result<T>) -> PyResult<T> {
+    outcome.map_err(|error| py.check_signals().err().unwrap_or_else(|| raise(error)))
 }

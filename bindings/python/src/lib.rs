@@ -11,6 +11,8 @@ mod dispatch;
 mod dlpack;
 mod errors;
 mod forking;
+mod interrupts;
+mod matching;
 mod module;
 mod ndarray;
 mod numbers;
@@ -36,6 +38,8 @@ mod _native {
         stream::{Event, Graph, Stream, device_names},
     };
 
+    #[pymodule_export]
+    const LONG_SERIAL_LOOP: i64 = crate::program::LONG_SERIAL_LOOP;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -5,35 +5,43 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use smallvec::SmallVec;
-use wavefit::{Argument, Array, Constant, Device, Kernel, Known, Observer, Options, Signature, Warning};
+use wavefit::{Argument, Constant, Device, Kernel, Known, Observer, Options, Signature, Warning};
 
 use crate::code::Code;
-use crate::errors::{OrRaise, bad_argument, detached};
+use crate::errors::{bad_argument, detached, or_interrupted};
 use crate::forking::{self, Busy};
 use crate::module::{Kernels, Module};
 use crate::numbers::to_constant;
-use crate::options;
 use crate::stream::Stream;
+use crate::{interrupts, options};
+
+/// The iterations from which on one thread of a GPU is far slower than the host would be.
+pub const LONG_SERIAL_LOOP: i64 = 10_000;
 
 #[pyclass(frozen, module = "wavefit._native")]
 pub struct Program {
     module: Kernels,
     pub signature: Signature,
     options: Options,
-    /// How many of the last parameters are arrays of constant shape that the caller does not pass.
-    scratch_count: usize,
+    serial_loops: Vec<SerialLoop>,
     loaded: Mutex<Vec<Loaded>>,
 }
 
-#[derive(Clone)]
 struct Loaded {
     device: Arc<Device>,
     kernel: Arc<Kernel>,
-    /// Launches on different streams may overlap, so each stream has scratch arrays of its own.
-    stream: usize,
-    scratch: Arc<[Array]>,
     generation: usize,
+}
+
+/// A loop that one thread runs. Its length is about that of an argument's axis, or an argument itself, or else is long.
+/// The function warns of it, once.
+#[derive(FromPyObject)]
+struct SerialLoop(Option<usize>, usize, Py<PyAny>);
+
+impl SerialLoop {
+    fn is_long(&self, lengths: &dyn Fn(usize, usize) -> Option<i64>) -> bool {
+        self.0.is_none_or(|place| lengths(place, self.1).is_some_and(|length| length >= LONG_SERIAL_LOOP))
+    }
 }
 
 #[derive(Default)]
@@ -62,49 +70,48 @@ fn warn(py: Python<'_>, warnings: &[Warning]) -> PyResult<()> {
 }
 
 impl Program {
+    /// `lengths` gives a number that is passed, or the length of an array's axis.
+    pub fn warn_of_serial_loops(
+        &self,
+        py: Python<'_>,
+        on: &Stream,
+        lengths: &dyn Fn(usize, usize) -> Option<i64>,
+    ) -> PyResult<()> {
+        let is_slow = |own: &&SerialLoop| !on.device.info().host_memory && own.is_long(lengths);
+        self.serial_loops.iter().filter(is_slow).try_for_each(|own| own.2.call0(py).map(drop))
+    }
+
     pub fn launch(&self, py: Python<'_>, on: &Stream, arguments: &[Argument<'_>]) -> PyResult<Vec<Constant>> {
         let (mut printed, mut warnings) = (Printed::default(), Vec::new());
         let results = py.detach(|| {
             let busy = Busy::begin();
-            let Loaded { kernel, scratch, .. } = self.loaded_on(on, &mut warnings)?;
+            let kernel = self.loaded_on(on, &mut warnings)?;
             let _busy = if on.device.info().host_memory { busy.into_cpu_launch() } else { busy };
-            let all: SmallVec<[_; 12]> = arguments.iter().copied().chain(scratch.iter().map(Into::into)).collect();
-            kernel.launch_observed_on(&on.stream, &all, &mut printed)
+            wavefit::interruptible(interrupts::is_pending, || {
+                kernel.launch_observed_on(&on.stream, arguments, &mut printed)
+            })
         });
+        let results = or_interrupted(py, results);
         warn(py, &warnings)?;
         if !printed.lines.is_empty() || printed.dropped > 0 {
-            py.import("wavefit._host.printing")?.call_method1("show", (printed.lines, printed.dropped))?;
+            py.import("wavefit._printing")?.call_method1("show", (printed.lines, printed.dropped))?;
         }
-        results.or_raise()
+        results
     }
 
     /// `warnings` are those of a kernel that is new on its device.
-    fn loaded_on(&self, on: &Stream, warnings: &mut Vec<Warning>) -> wavefit::Result<Loaded> {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let stream = if self.scratch_count == 0 { 0 } else { on.stream.raw() };
-        let generation = forking::generation();
-        let on_device =
-            || loaded.iter().filter(|own| Arc::ptr_eq(&own.device, &on.device) && own.generation == generation);
-        if let Some(found) = on_device().find(|own| own.stream == stream) {
-            return Ok(found.clone());
+    fn loaded_on(&self, on: &Stream, warnings: &mut Vec<Warning>) -> wavefit::Result<Arc<Kernel>> {
+        let (mut loaded, generation) =
+            (self.loaded.lock().unwrap_or_else(PoisonError::into_inner), forking::generation());
+        if let Some(found) =
+            loaded.iter().find(|own| Arc::ptr_eq(&own.device, &on.device) && own.generation == generation)
+        {
+            return Ok(Arc::clone(&found.kernel));
         }
-        let kernel = match on_device().next() {
-            Some(other) => Arc::clone(&other.kernel),
-            None => {
-                let kernel = self.module.prepare(&on.device, &self.signature.kernel, &self.options)?;
-                *warnings = kernel.warnings();
-                Arc::new(kernel)
-            }
-        };
-        let scratch = self.signature.parameters.iter().rev().take(self.scratch_count).rev().map(|parameter| {
-            let length =
-                |dim: &wavefit::Dim| if let wavefit::Dim::Constant(length) = dim { *length as usize } else { 0 };
-            on.device.allocate(parameter.ty, &parameter.dims.iter().map(length).collect::<Vec<_>>())
-        });
-        let scratch = scratch.collect::<Result<_, _>>()?;
-        let new = Loaded { device: Arc::clone(&on.device), kernel, stream, scratch, generation };
-        loaded.push(new.clone());
-        Ok(new)
+        let kernel = Arc::new(self.module.prepare(&on.device, &self.signature.kernel, &self.options)?);
+        *warnings = kernel.warnings();
+        loaded.push(Loaded { device: Arc::clone(&on.device), kernel: Arc::clone(&kernel), generation });
+        Ok(kernel)
     }
 }
 
@@ -114,13 +121,13 @@ impl Program {
     fn new(
         module: &Module,
         kernel: &str,
-        scratch_count: usize,
+        serial_loops: Vec<SerialLoop>,
         settings: &Bound<'_, PyDict>,
         pins: &Bound<'_, PyDict>,
     ) -> PyResult<Program> {
         let signature = module.0.signature(kernel)?;
         let options = options::with_pins(settings, &signature, pins)?;
-        Ok(Program { module: module.0.clone(), signature, options, scratch_count, loaded: Mutex::default() })
+        Ok(Program { module: module.0.clone(), signature, options, serial_loops, loaded: Mutex::default() })
     }
 
     /// The code that a launch would pick. `given` has a number, a shape or `None` for each of the first parameters.

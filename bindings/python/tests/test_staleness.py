@@ -153,8 +153,8 @@ def test_static_code_runs_again_only_after_a_change_and_compiles_only_for_a_new_
     for own.time in range(3):
         assert kernel(own) == 2
     assert own.runs == 1
-    first, own.size = kernel._find((own,)), 5
-    assert kernel(own) == 2 and kernel._find((own,)) is first and own.runs == 2
+    first, own.size = kernel._find((own,))[0], 5
+    assert kernel(own) == 2 and kernel._find((own,))[0] is first and own.runs == 2
 
 
 @pytest.fixture

@@ -49,10 +49,34 @@ from ._front.cooperation import (
     wave_size,
     wave_sum,
 )
-from ._front.fragment import Fragment, fragment_mma
 from ._front.fragment_functions import fragment_load, fragment_map, fragment_splat, fragment_store
-from ._front.functions import absolute as abs
-from ._front.functions import (
+from ._front.randomness import random, random_below, random_bits, random_normal
+from ._front.ranges import parallel
+from ._host.algorithms import argsort, compact, cumsum, reduce, scan, sort, sort_in_place
+from ._host.arrays import Array, from_address, from_dlpack
+from ._host.builder import Branch, Builder, Function, Loop, Value, Variable
+from ._host.kernels import Kernel, func, kernel
+from ._host.struct_arrays import StructArray, array, empty, full, ones, zeros
+from ._host.text import Module, compile, load
+from ._library.hash_grid import HashGrid
+from ._library.rotations import Quaternion, Transform
+from ._memory.devices import (
+    Device,
+    Graph,
+    Profile,
+    Stream,
+    capture,
+    device,
+    devices,
+    profile,
+    set_default_device,
+    synchronize,
+)
+from ._native import Event
+from ._values.decompositions import polar, signed_svd
+from ._values.fragment import Fragment, fragment_mma
+from ._values.functions import absolute as abs
+from ._values.functions import (
     acos,
     asin,
     atan,
@@ -98,31 +122,11 @@ from ._front.functions import (
     trailing_zeros,
     trunc,
 )
-from ._front.functions import greatest as max
-from ._front.functions import least as min
-from ._front.functions import power as pow
-from ._front.functions import rint as round
-from ._front.loops import parallel
-from ._front.matrix import Matrix, Vector
-from ._front.randomness import random, random_below, random_bits, random_normal
-from ._host.algorithms import argsort, compact, cumsum, reduce, scan, sort, sort_in_place
-from ._host.arrays import Array, array, empty, from_address, from_dlpack, full, ones, zeros
-from ._host.builder import Branch, Builder, Function, Loop, Value, Variable
-from ._host.devices import (
-    Device,
-    Graph,
-    Profile,
-    Stream,
-    capture,
-    device,
-    devices,
-    profile,
-    set_default_device,
-    synchronize,
-)
-from ._host.kernels import Kernel, func, kernel
-from ._host.text import Module, compile, load
-from ._native import Event
+from ._values.functions import greatest as max
+from ._values.functions import least as min
+from ._values.functions import power as pow
+from ._values.functions import rint as round
+from ._values.matrix import Matrix, Vector
 
 if TYPE_CHECKING:
     from typing import Annotated, Any
@@ -209,13 +213,17 @@ __all__ = [
     "Fragment",
     "Function",
     "Graph",
+    "HashGrid",
     "Kernel",
     "KernelAssertionError",
     "Loop",
     "Matrix",
     "Module",
     "Profile",
+    "Quaternion",
     "Stream",
+    "StructArray",
+    "Transform",
     "Value",
     "Variable",
     "Vector",
@@ -324,6 +332,7 @@ __all__ = [
     "ones",
     "outer",
     "parallel",
+    "polar",
     "pow",
     "profile",
     "random",
@@ -338,6 +347,7 @@ __all__ = [
     "set_default_device",
     "shared",
     "sign",
+    "signed_svd",
     "sin",
     "sinh",
     "sort",

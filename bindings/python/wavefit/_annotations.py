@@ -4,7 +4,8 @@ from typing import Any, NamedTuple, get_args
 
 from ._dtypes import is_scalar_type
 from ._errors import ArgumentError
-from ._front.matrix import MatrixType
+from ._records import has_fields
+from ._values.matrix import MatrixType
 
 
 class ArrayType(NamedTuple):
@@ -16,17 +17,20 @@ class ArrayType(NamedTuple):
     @classmethod
     def subscripted(cls, item: Any) -> "ArrayType":
         element, *rest = item if isinstance(item, tuple) else (item,)
-        if not (element is Any or is_scalar_type(element) or isinstance(element, MatrixType)) or len(rest) > 1:
+        if (
+            not (element is Any or is_scalar_type(element) or isinstance(element, MatrixType) or has_fields(element))
+            or len(rest) > 1
+        ):
             raise ArgumentError("an array's type is written as `wf.Array[wf.f32, 2]` or `wf.Array[wf.f32, ('n', 3)]`")
         element = None if element is Any else element
         if not rest:
             return cls(element)
         # A type checker wants `Literal[2]` for 2.
         (shape,) = get_args(rest[0]) or rest
-        dims = (None,) * shape if isinstance(shape, int) else tuple(shape) if isinstance(shape, (tuple, list)) else ()
-        if not dims or not all(dim is None or isinstance(dim, (int, str)) for dim in dims):
-            raise ArgumentError(f"{shape!r} is neither a rank of at least 1 nor a tuple of lengths, names and `None`s")
-        return cls(element, dims)
+        dims = (None,) * shape if isinstance(shape, int) and shape >= 0 else shape
+        if not isinstance(dims, (tuple, list)) or not all(dim is None or isinstance(dim, (int, str)) for dim in dims):
+            raise ArgumentError(f"{shape!r} is neither a rank nor a tuple of lengths, names and `None`s")
+        return cls(element, tuple(dims))
 
     @property
     def element_shape(self) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """The scalar types, and the type that an operation on two of them has."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,9 @@ _BY_NUMPY: dict[Any, "DType"] = {}
 
 class DType:
     """A scalar type, such as `wf.f32`. Calling it converts a number or a vector."""
+
+    # Converting is known to the layer of the kernel's values, which sets this.
+    _cast: ClassVar[Any]
 
     def __init__(self, name: str, bits: int, numpy: str | None = None) -> None:
         self.name, self.bits = name, bits
@@ -31,9 +34,7 @@ class DType:
         return as_dtype, (self.name,)
 
     def __call__(self, value: Any = 0) -> Any:
-        from ._front.functions import cast  # The front end is built on this module.
-
-        return cast(value, self)
+        return self._cast(value, self)
 
     @property
     def itemsize(self) -> int:
@@ -61,6 +62,8 @@ u8, u16, u32, u64 = (DType(f"u{bits}", bits, f"uint{bits}") for bits in (8, 16, 
 f16, f32, f64 = (DType(f"f{bits}", bits, f"float{bits}") for bits in (16, 32, 64))
 bf16 = DType("bf16", 16)
 f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz = (DType(f"f8{form}", 8) for form in ("e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"))
+_OF_ML_DTYPES = {"bfloat16": bf16, "float8_e4m3fn": f8e4m3, "float8_e5m2": f8e5m2}
+_OF_ML_DTYPES |= {"float8_e4m3fnuz": f8e4m3fnuz, "float8_e5m2fnuz": f8e5m2fnuz}
 
 
 def as_dtype(kind: Any, default_float: DType = f64) -> DType:
@@ -72,7 +75,8 @@ def as_dtype(kind: Any, default_float: DType = f64) -> DType:
     if isinstance(kind, str) and kind in _BY_NAME:
         return _BY_NAME[kind]
     try:
-        return _BY_NUMPY[np.dtype(kind if kind is not None else object).newbyteorder("=")]
+        own = np.dtype(kind if kind is not None else object)
+        return _BY_NUMPY.get(own.newbyteorder("=")) or _OF_ML_DTYPES[own.type.__name__]
     except (KeyError, TypeError, ValueError):
         raise ArgumentError(f"`{kind}` is no type of Wavefit's; those are {', '.join(_BY_NAME)}") from None
 

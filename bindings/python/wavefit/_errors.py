@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from types import TracebackType
 from typing import NamedTuple
 
-from ._host.printing import formatted
+from ._printing import formatted
 
 # Characters of a line. A generated kernel may be all on one.
 _MOST_SHOWN = 400

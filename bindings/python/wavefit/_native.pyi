@@ -4,6 +4,7 @@ from typing import Any, final
 from typing_extensions import Self, disjoint_base
 
 __all__ = [
+    "LONG_SERIAL_LOOP",
     "VERSION",
     "Algorithms",
     "Buffer",
@@ -27,6 +28,7 @@ __all__ = [
     "set_default_stream",
 ]
 
+LONG_SERIAL_LOOP: int
 VERSION: str
 
 def after_fork_in_child() -> None: ...
@@ -149,7 +151,14 @@ class Code:
 
 @final
 class Program:
-    def __new__(cls, module: Module, kernel: str, scratch_count: int, settings: object, pins: object) -> Self: ...
+    def __new__(
+        cls,
+        module: Module,
+        kernel: str,
+        serial_loops: Sequence[tuple[int | None, int, Callable[[], None]]],
+        settings: object,
+        pins: object,
+    ) -> Self: ...
     def compile(self, target: str, given: Sequence[object]) -> Code: ...
 
 @final
@@ -159,11 +168,11 @@ class Specialization:
     def program(self) -> Program: ...
     @property
     def reading(self) -> Any: ...
-    def launch(self, stream: Stream, arguments: tuple[Any, ...], captured: tuple[Any, ...]) -> Any: ...
+    def launch(self, stream: Stream, arguments: tuple[Any, ...], passed: Sequence[Any]) -> Any: ...
 
 @disjoint_base
 class Dispatcher:
     def __new__(cls, chosen_stream: Callable[[], Stream | None]) -> Self: ...
     def __call__(self, *arguments: Any, **named: Any) -> Any: ...
-    def _find(self, arguments: tuple[Any, ...]) -> Specialization | None: ...
+    def _find(self, arguments: tuple[Any, ...]) -> tuple[Specialization, list[Any]] | None: ...
     def _add(self, new: Specialization, most: int) -> None: ...

@@ -1,7 +1,7 @@
 """Lists, dicts, dataclasses and NumPy's small arrays, which Python changes in place.
 
-A kernel keeps them in registers, so a change makes a new version, which only the name it was made through gets. Python
-would show it under every name. Reading an older version is therefore an error:
+A kernel keeps them in registers, so a change makes a new version, which only the name it was made through gets. A call
+gives that back to the name that the caller has passed. Python would show it under every name. Reading an older version is therefore an error:
 
     a = b = [1, 2]
     a[0] = 5        # fine, unless `b` is read from here on
@@ -14,11 +14,13 @@ from itertools import combinations, count
 from typing import Any, NamedTuple
 
 from .._errors import CompileError, Place
-from .matrix import Matrix, build
-from .scalar import Scalar, describe
-from .structures import take_apart
-from .trace import current
-from .views import View
+from .._values.complex import is_complex
+from .._values.matrix import Matrix, build
+from .._values.records import Records
+from .._values.scalar import Scalar, describe
+from .._values.structures import take_apart
+from .._values.trace import current
+from .._values.views import View
 
 
 class Version(NamedTuple):
@@ -74,7 +76,11 @@ class Aliases:
             return (self._versions[id(value)],) if id(value) in self._versions else ()
         if id(value) in self._within:
             return self._within[id(value)][1]
-        if isinstance(value, (Scalar, int, float, View)) or not (pieces := take_apart(value)):
+        if (
+            isinstance(value, (Scalar, int, float, View, Records))
+            or is_complex(value)
+            or not (pieces := take_apart(value))
+        ):
             return ()
         is_constant = current().inputs.is_from_host(value)
         own: tuple[Version, ...] = (
@@ -115,6 +121,10 @@ class Aliases:
     def is_latest(self, value: Any) -> bool:
         version = self._version(value)
         return not (version and _missed(version, self.changes))
+
+    def may_change(self, value: Any) -> bool:
+        """Whether it holds an object of the kernel's own that can be changed in place."""
+        return any(version.identity not in self._of_host for version in self.see(value))
 
     def may_follow(self, old: Any, new: Any) -> bool:
         """Whether `new` may be a later version of `old`."""
@@ -217,7 +227,7 @@ class Aliases:
         return older, {(id(a.value), id(b.value)) for a, b in self._pairs(links)}
 
     def _links(self, value: Any, arrivals: Sequence[Arrival]) -> Iterator[_Link]:
-        if isinstance(value, (Scalar, View)) or not (pieces := take_apart(value)):
+        if isinstance(value, (Scalar, View, Records)) or not (pieces := take_apart(value)):
             return
         if all(own is value or not take_apart(own) for own, _ in arrivals):
             return

@@ -4,19 +4,23 @@ import ast
 from typing import Any
 
 from .._errors import CompileError
+from .._values.functions import documented
+from .._values.matrix import build
+from .._values.scalar import coerce, describe
+from .._values.views import View
 from . import expressions, targets, updates
 from .frame import Frame
 from .liveness import root
-from .matrix import build
-from .scalar import coerce, describe
-from .views import View
 
 
 class Atomic:
     """Called as `f(x[i], value)`, or as `f(x, i, value)`. It gives the old value."""
 
-    def __init__(self, name: str, operands: int = 1) -> None:
-        self.__name__, self._operands = f"atomic_{name}", operands
+    __name__: str
+
+    def __init__(self, name: str, doc: str, operands: tuple[str, ...] = ("value",)) -> None:
+        self._operands = len(operands)
+        documented(self, f"atomic_{name}({', '.join(('element', *operands))})", doc)
 
     def __repr__(self) -> str:
         return f"wavefit.{self.__name__}"
@@ -47,8 +51,16 @@ class Atomic:
         return build(getattr(values[0], "shape", place.lengths) if values else place.lengths, olds)
 
 
-atomic_add, atomic_sub, atomic_min, atomic_max = map(Atomic, ("add", "sub", "min", "max"))
-atomic_and, atomic_or, atomic_xor, atomic_exchange, atomic_store = map(
-    Atomic, ("and", "or", "xor", "exchange", "store")
+atomic_add = Atomic("add", "Adds to an element such as `x[i]` atomically, and gives its old value.")
+atomic_sub = Atomic("sub", "Subtracts from an element atomically, and gives its old value.")
+atomic_min = Atomic("min", "Keeps the lesser in an element atomically, and gives its old value. A NaN is ignored.")
+atomic_max = Atomic("max", "Keeps the greater in an element atomically, and gives its old value. A NaN is ignored.")
+atomic_and = Atomic("and", "`&=` on an element atomically. It gives the old value.")
+atomic_or = Atomic("or", "`|=` on an element atomically. It gives the old value.")
+atomic_xor = Atomic("xor", "`^=` on an element atomically. It gives the old value.")
+atomic_exchange = Atomic("exchange", "Replaces an element atomically, and gives its old value.")
+atomic_store = Atomic("store", "Writes an element atomically.")
+atomic_cas = Atomic(
+    "cas", "Replaces an element that has the expected bits, and gives its old value.", ("expected", "value")
 )
-atomic_cas, atomic_load = Atomic("cas", 2), Atomic("load", 0)
+atomic_load = Atomic("load", "Reads an element atomically.", ())

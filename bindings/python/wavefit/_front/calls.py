@@ -10,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from .._errors import CompileError
-from . import array_folds, atomics, expressions, folds, sequences, standard, targets
+from .._values.matrix import Matrix
+from .._values.scalar import Scalar, describe
+from .._values.trace import current
+from . import array_folds, atomics, expressions, folds, operators, sequences, standard, targets
 from .control import escapable, usable
-from .fragment import Fragment
 from .frame import Frame, reads
 from .liveness import LIST_CHANGES
-from .matrix import Matrix
 from .merging import RESULT
-from .scalar import Scalar, describe, known
+from .sequences import is_dynamic
 from .source import definition_at, definition_of, is_library, is_ours, is_users
-from .structures import leaves
-from .trace import current
-from .views import View
 
 _MOST_NESTED_CALLS = 48
 # These would be called once, when compiling, where the reader expects a call each time.
@@ -105,10 +103,6 @@ def annotations_of(function: FunctionType, strict: bool = False) -> dict[str, An
     return found
 
 
-def is_dynamic(value: Any) -> bool:
-    return any(isinstance(known(leaf), (Scalar, Fragment, View, sequences.Counted)) for leaf in leaves(value))
-
-
 @reads(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> Any:
     if isinstance(node.func, ast.Attribute) and node.func.attr in LIST_CHANGES:
@@ -119,16 +113,23 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             result = getattr(changed, node.func.attr)(*expressions.read_all(frame, node.args))
             targets.change(target, owner, changed)
             return result
-        function = expressions.attribute(owner, node.func.attr)
+        function = operators.attribute(owner, node.func.attr)
+    elif isinstance(node.func, ast.Attribute):
+        with frame.at(node.func):
+            owner = frame.read(node.func.value, with_parts=False)
+            function = operators.attribute(owner, node.func.attr)
     else:
-        function = frame.read(node.func)
+        owner, function = None, frame.read(node.func)
     if function is static:
         return _static(frame, node)
     if isinstance(function, atomics.Atomic):
         return function.read_call(frame, node)
-    if len(node.args) >= 1 and isinstance(node.args[0], (ast.GeneratorExp, ast.ListComp)) and not node.keywords:
-        fold = folds.named(function)
-        if fold and not current().in_static and (len(node.args) == 1 or function is sum):
+    if len(node.args) >= 1 and isinstance(node.args[0], (ast.GeneratorExp, ast.ListComp)):
+        fold, keywords = folds.named(function), [own.arg for own in node.keywords]
+        if fold in ("min", "max") and keywords == ["default"] and len(node.args) == 1 and not current().in_static:
+            total = folds.over_comprehension(frame, f"{fold} or default", node.args[0])
+            return folds.or_default(total, frame.read(node.keywords[0].value))
+        if fold and not keywords and not current().in_static and (len(node.args) == 1 or function is sum):
             if isinstance(node.args[0], ast.ListComp) and function.__module__ == "numpy":
                 return array_folds.over_comprehension(frame, fold, node.args[0])
             return folds.over_comprehension(frame, fold, node.args[0], *expressions.read_all(frame, node.args[1:]))
@@ -136,7 +137,17 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     named: dict[str, Any] = {}
     for keyword in node.keywords:
         named.update({keyword.arg: frame.read(keyword.value)} if keyword.arg else frame.read(keyword.value))
-    return call(function, *arguments, **named)
+    changed = current().changed_arguments = {}
+    result = call(function, *arguments, **named)
+    if changed:
+        given = [(own.value, named[own.arg]) for own in node.keywords if own.arg]
+        given += (
+            [] if any(isinstance(own, ast.Starred) for own in node.args) else zip(node.args, arguments, strict=True)
+        )
+        for own, value in [(getattr(node.func, "value", node.func), function if owner is None else owner), *given]:
+            if id(value) in changed:
+                targets.give_back(frame, own, value, changed.pop(id(value)))
+    return result
 
 
 def _static(frame: Frame, node: ast.Call) -> Any:
@@ -144,6 +155,7 @@ def _static(frame: Frame, node: ast.Call) -> Any:
     before, trace.in_static = trace.in_static, True
     value = sequences.frozen(static(*expressions.read_all(frame, node.args)))
     trace.in_static = before
+    sequences.require_on_host(value)
     if isinstance(value, Scalar):
         raise CompileError(
             "this is known only at run time; a parameter annotated with `wf.Const` is known when compiling"
@@ -155,7 +167,7 @@ def call(function: Any, /, *arguments: Any, **named: Any) -> Any:
     """Calls any Python object, as a kernel does."""
     trace = current()
     if isinstance(function, functools.partial):
-        adopt = functools.partial(trace.inputs.adopt, is_from_host=trace.inputs.is_from_host(function))
+        adopt = functools.partial(trace.inputs.adopt, is_from_host=False)
         keywords = {name: adopt(value) for name, value in function.keywords.items()}
         return call(adopt(function.func), *map(adopt, function.args), *arguments, **keywords | named)
     if isinstance(function, MethodType) and isinstance(function.__func__, FunctionType) and is_users(function.__func__):
@@ -166,8 +178,13 @@ def call(function: Any, /, *arguments: Any, **named: Any) -> Any:
     if trace.in_static and is_fixed and not is_ours(function):
         return trace.inputs.evaluate(function, *arguments, **named)
     if function is getattr and (len(arguments) == 2 or call(hasattr, *arguments[:2])):
-        return expressions.attribute(*arguments[:2])
-    if stand_in := standard.stand_in(function, is_fixed):
+        return operators.attribute(*arguments[:2])
+    is_complex = any(isinstance(own, complex) for own in arguments)
+    if not is_fixed and (result := standard.of_complex(function, arguments)) is not NotImplemented:
+        return result
+    if not (is_fixed and is_complex and standard.is_numpys(function)) and (
+        stand_in := standard.stand_in(function, is_fixed)
+    ):
         _require_latest(arguments)
         return _as_numpy_gives(stand_in(*arguments, **named), function, arguments)
     # A kernel is read in place too.
@@ -196,9 +213,11 @@ def _require_latest(values: tuple[Any, ...]) -> None:
 
 def _as_numpy_gives(result: Any, function: Any, arguments: tuple[Any, ...]) -> Any:
     """Marks a vector or a matrix that would be a new array of NumPy's in the plain function, or a view of one."""
-    if not isinstance(result, Matrix) or function is np.asarray or function is np.transpose:
-        return result
     aliases, name = current().aliases, getattr(function, "__name__", "")
+    if isinstance(result, tuple) and hasattr(result, "_fields") and standard.is_numpys(function):
+        return type(result)(*map(aliases.numpy_array, result))
+    if not isinstance(result, Matrix) or standard.may_give_a_view(function):
+        return result
     if standard.is_numpys(function):
         return aliases.numpy_array(result)
     if isinstance(owner := getattr(function, "__self__", None), Matrix) and aliases.is_numpys(owner):
@@ -217,7 +236,7 @@ def _signature(function: FunctionType) -> inspect.Signature:
 def _require_callable_now(function: Any, is_fixed: bool) -> None:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", type(function).__name__)
     if is_ours(function):
-        if function.__module__.startswith("wavefit._host"):
+        if function.__module__.startswith(("wavefit._host", "wavefit._memory")):
             raise CompileError(f"`{name}` works on the host only; in a kernel, `wf.local` and `wf.shared` make arrays")
         return
     module = getattr(function, "__module__", None) or type(owner).__module__
@@ -234,7 +253,8 @@ def _require_callable_now(function: Any, is_fixed: bool) -> None:
         raise CompileError(f"a kernel does not support `{name}`; write the statement")
     is_record = isinstance(function, type) and not is_library(module)
     if not (is_fixed or is_record or isinstance(owner, (tuple, list, dict)) or standard.is_generic(function)):
-        raise CompileError(f"`{name}` cannot take a value that is known only at run time")
+        package = "numpy" if isinstance(function, np.ufunc) else module.replace("builtins", "")
+        raise CompileError(f"a kernel does not support `{f'{package}.{name}'.lstrip('.')}`, except on constants")
 
 
 def _inline(
@@ -254,10 +274,16 @@ def _inline(
         trace.aliases.see(value)
         frame.names[own] = value if is_many else targets.conform(value, notes.get(own), f"`{own}` of `{name}`")
     frame.declared[RESULT] = notes.get("return")
-    return run_function(frame)
+    changed, given = trace.changed_arguments, {own: frame.names[own] for own in frame.definition.changed}
+    result = _run(frame)
+    for own, old in given.items():
+        if frame.reachable and frame.names[own] is not old and trace.aliases.may_follow(old, frame.names[own]):
+            changed[id(old)] = frame.names[own]
+    trace.changed_arguments = changed
+    return result
 
 
-def run_function(frame: Frame) -> Any:
+def _run(frame: Frame) -> Any:
     trace, definition = current(), frame.definition
     is_shown = definition.file is not None and bool(trace.frames)
     trace.callers += [trace.place] * is_shown

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._errors import CompileError
+from .._values.scalar import Scalar, is_number, select
+from .._values.trace import Block, current, flatten
 from .aliasing import joined
 from .frame import Frame
 from .merging import RESULT, Edge, Unusable, edge_here, merge
-from .scalar import Scalar, is_number, select
-from .trace import Block, current, flatten
 
 # What costs nothing to do on both sides of a condition, and cannot fail.
 _CHEAP = {"constant", "cast", "select", "add", "sub", "mul", "neg", "abs", "min", "max", "and", "or", "xor", "not"}

@@ -5,12 +5,13 @@ from typing import Any
 
 from .._dtypes import DType, as_dtype, bool_, i64, is_scalar_type, u64
 from .._errors import CompileError
-from .arithmetic import apply, number_type
-from .inputs import declare_array, valid_name
-from .matrix import MatrixType, elementwise
-from .scalar import Scalar, common_type, convert, known, operate
-from .trace import current
-from .views import Storage
+from .._values.arithmetic import apply, number_type
+from .._values.matrix import MatrixType, elementwise
+from .._values.numbers import maximum
+from .._values.scalar import Scalar, common_type, convert, is_integer, known, operate
+from .._values.trace import current
+from .._values.views import Storage
+from .declarations import declare_array, valid_name
 
 
 def block_around(name: str) -> tuple[Any, ...]:
@@ -24,17 +25,23 @@ def _array(space: str, shape: Any, element: Any) -> Any:
     if is_scalar_type(shape) or isinstance(shape, MatrixType):
         shape, element = element, shape
     dims = tuple(map(known, shape if isinstance(shape, (tuple, list)) else (shape,)))
-    if not dims or not all(isinstance(dim, int) and dim >= 0 for dim in dims):
-        raise CompileError("this array's shape must be made of integers that are known when compiling")
     trace, inner = current(), element.shape if isinstance(element, MatrixType) else ()
+    is_outer = trace.parallel is None
+    if not all(dim >= 0 if isinstance(dim, int) else is_outer and is_integer(dim) for dim in dims):
+        where = "" if is_outer else " that are known when compiling"
+        raise CompileError(f"this array's shape must be made of integers{where}, none below zero")
+    dims = tuple(dim if isinstance(dim, int) else maximum(convert(dim, i64), 0) for dim in dims)
     dtype = as_dtype(element.dtype if inner else element, trace.default_float)
-    storage = Storage(valid_name(trace.naming or space), dtype, dims + inner, space)
-    declare_array(storage, f"{space}_array", storage.name)
+    storage = Storage(
+        valid_name(trace.naming or space), dtype, dims + inner, "global" if is_outer else space, trace.number()
+    )
+    declare_array(storage, f"{space}_array")
     return storage.view(len(inner))
 
 
 def local(shape: Any, dtype: Any = float) -> Any:
-    """An array of zeros, of constant shape, of which each thread has its own."""
+    """An array of zeros. In a parallel loop each iteration has its own, of constant shape. Outside one it may have
+    any shape, and the loops share it."""
     current("`wf.local`")
     return _array("private", shape, dtype)
 

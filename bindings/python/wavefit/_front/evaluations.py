@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._dtypes import DType
-from .._host.layouts import is_array
-from .matrix import Matrix
+from .._memory.layouts import is_array
+from .._values.matrix import Matrix
 from .source import is_library, is_ours
 
 CONTAINERS: Any = (list, tuple, set, dict, deque, bytearray, array.array, MappingView, MappingProxyType)

@@ -9,14 +9,15 @@ import numpy as np
 
 from .._dtypes import f64
 from .._errors import CompileError
-from . import calls, expressions, functions
+from .._values import functions
+from .._values.numbers import Extreme
+from .._values.scalar import Scalar
+from .._values.trace import current
+from . import operators
 from .frame import Frame
-from .functions import Extreme
 from .indexing import choose
 from .liveness import Liveness
-from .scalar import Scalar
 from .sequences import Counted, counted
-from .trace import current
 
 _NAMES: dict[Any, str] = {
     sum: "sum",
@@ -35,7 +36,7 @@ _NAMES |= {functions.least: "min", functions.greatest: "max"}
 def _add(total: Any, item: Any) -> Any:
     # As in NumPy, a sum of small integers is a large one.
     is_narrow = isinstance(item, Scalar) and not item.dtype.is_float and item.dtype.bits < 64
-    return expressions.binary(ast.Add, total, functions.to_int(item) if is_narrow else item)
+    return operators.binary(ast.Add, total, functions.to_int(item) if is_narrow else item)
 
 
 def _add_exactly(total: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
@@ -48,8 +49,8 @@ def _add_exactly(total: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
 
 def ordered(is_before: type, key: Any, a: Any, b: Any) -> tuple[Any, Any]:
     """The two in order. Where they tie, `a` comes first."""
-    keys = [calls.call(key, own) if key else own for own in (b, a)]
-    swaps = expressions.compare(is_before, *keys)
+    keys = [current().call(key, own) if key else own for own in (b, a)]
+    swaps = operators.compare(is_before, *keys)
     return (choose(swaps, b, a), choose(swaps, a, b)) if isinstance(swaps, Scalar) else (b, a) if swaps else (a, b)
 
 
@@ -66,7 +67,7 @@ def _extreme(of_numbers: Any, is_before: type) -> Any:
 _FOLDS: dict[str, tuple[Any, Any]] = {
     "sum": (0, _add),
     "fsum": ((0.0, 0.0), _add_exactly),
-    "prod": (1, lambda total, item: expressions.binary(ast.Mult, total, item)),
+    "prod": (1, lambda total, item: operators.binary(ast.Mult, total, item)),
     "min": (Extreme(1), _extreme(functions.minimum, ast.Lt)),
     "max": (Extreme(0), _extreme(functions.maximum, ast.Gt)),
     "minimum": (Extreme(1), functions.numpy_minimum),
@@ -74,6 +75,21 @@ _FOLDS: dict[str, tuple[Any, Any]] = {
     "any": (False, lambda total, item: total | functions.truth(item)),
     "all": (True, lambda total, item: total & functions.truth(item)),
 }
+
+
+def _noting_any(step: Any) -> Any:
+    """The total is whether there has been an item, and the best so far."""
+    return lambda total, item: (True, step(total[1], item))
+
+
+_FOLDS |= {f"{name} or default": ((False, _FOLDS[name][0]), _noting_any(_FOLDS[name][1])) for name in ("min", "max")}
+
+
+def or_default(total: tuple[Any, Any], default: Any) -> Any:
+    has_any, best = total
+    return choose(has_any, best, default) if isinstance(has_any, Scalar) else best if has_any else default
+
+
 # No name of the user's has a space in it.
 _TOTAL, _STEP, _PREPARE = "the total", "the step", "the preparation"
 
@@ -129,5 +145,5 @@ def over_sequence(name: str, sequence: Any, start: Any = None) -> Any:
 def by_key(name: str, sequence: Any, key: Any) -> Any:
     """`min` or `max` with a key. Of several that tie, it gives the first."""
     own, order = counted(sequence), 1 if name == "min" else -1
-    keyed = Counted(own.length, lambda place: (calls.call(key, own.item(place)), order * place))
+    keyed = Counted(own.length, lambda place: (current().call(key, own.item(place)), order * place))
     return own.item(order * over_sequence(name, keyed)[1])

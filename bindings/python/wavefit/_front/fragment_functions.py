@@ -6,13 +6,12 @@ from typing import Any
 
 from .._dtypes import as_dtype, i64
 from .._errors import CompileError
-from . import calls
+from .._values.fragment import Fragment, FragmentType, Shape, each, mapped, require_fragment
+from .._values.matrix import Matrix
+from .._values.scalar import coerce, common_type, convert, describe, is_integer, known
+from .._values.trace import current
+from .._values.views import View
 from .cooperation import block_around
-from .fragment import Fragment, FragmentType, Shape, each, mapped, require_fragment
-from .matrix import Matrix
-from .scalar import coerce, common_type, convert, describe, is_integer, known
-from .trace import current
-from .views import View
 
 
 def _pair(value: Any, is_valid: Callable[[Any], bool], rule: str) -> tuple[Any, Any]:
@@ -68,4 +67,4 @@ def fragment_store(array: Any, corner: Any, fragment: Fragment) -> None:
 
 def fragment_map(function: Callable[..., Any], first: Fragment, *others: Fragment) -> Fragment:
     """The fragment of `function(row, column, *elements)`. The function may read arrays, and has no other effect."""
-    return mapped(functools.partial(calls.call, function), [require_fragment(own) for own in (first, *others)])
+    return mapped(functools.partial(current().call, function), [require_fragment(own) for own in (first, *others)])

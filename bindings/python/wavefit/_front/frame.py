@@ -9,10 +9,10 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._errors import CompileError
+from .._values.scalar import Scalar
+from .._values.trace import current
 from .merging import UNASSIGNED, Perhaps, Unusable
-from .scalar import Scalar
 from .source import Definition
-from .trace import current
 
 if TYPE_CHECKING:
     from .control import Exit

@@ -1,113 +1,77 @@
-"""All that reaches a kernel from the host: its arguments, the arrays and constants that it names, and scratch memory."""
+"""All that reaches a kernel from the host: its arguments, and the arrays and constants that it names."""
 
 import dataclasses
-import re
-from collections.abc import Callable
+from functools import partial
+from operator import attrgetter, ge, methodcaller
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from .. import _native
-from .._dtypes import DType, bool_, i64
-from .._errors import CompileError
-from .._host.layouts import element_shape, is_array, layout_of, native_array
-from .evaluations import CONTAINERS, Evaluations, is_plain, nested, snapshot
-from .fragment import Fragment
-from .matrix import Matrix
-from .scalar import Scalar, constant, convert
+from .._dtypes import as_dtype, bool_, f64, i64
+from .._errors import ArgumentError
+from .._memory.layouts import element_shape, is_array, layout_of, native_array
+from .._memory.structs import Structs
+from .._records import complex_part, fields_of, has_fields
+from .._values import complex as complexes
+from .._values.fragment import Fragment
+from .._values.matrix import Matrix, build
+from .._values.records import Records
+from .._values.scalar import Scalar, convert, polynomial
+from .._values.structures import leaves
+from .._values.trace import current
+from .._values.views import Storage, View
+from .declarations import Declarations
+from .evaluations import Evaluations, is_plain, nested
+from .guards import Guard, Guards, History, is_followed_inside
 from .source import is_ours
-from .structures import leaves
-from .trace import Block, Call, current
-from .views import Storage, View
 
-# No array has more elements along an axis than memory has bytes.
-_SIZE_BITS = 48
 _SIMPLE = (Scalar, Matrix, np.ndarray, list, tuple, set, dict)
-_RESERVED = {"as", "false", "inf", "let", "nan", "true"}
+# An integer that is passed in place of a constant is below 2 to this power, and not negative.
+_PASSED_BITS = 31
+_MOST_TABLE_ELEMENTS = 1024
+_BYTES = methodcaller("tobytes")
 
 
-class Inputs:
-    """A launch passes the arguments, then `captured`, then an array for each of `scratch`."""
+class Inputs(Declarations):
+    def __init__(self, history: History) -> None:
+        super().__init__()
+        self.guards = Guards(history)
+        self.evaluations = Evaluations(self.guards.host_objects)
+        # Pairs of guards, with how their arrays overlap.
+        self.overlaps: dict[frozenset[Storage], tuple[int, int, str]] = {}
+        # The guards of the numbers that have kept changing, and are passed.
+        self.changing: list[Guard] = []
+        # What stands for each guard's value, where that is passed.
+        self._stand_ins: dict[Guard, Any] = {}
+        # The guard of the array behind a storage, and of the argument behind a number.
+        self._arrays: dict[Storage, Guard] = {}
+        self._numbers: dict[int, Guard] = {}
 
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-        self._parameters: list[tuple[str, Scalar | Storage]] = []
-        self._sizes: dict[str, Scalar] = {}
-        self._required: dict[int, int] = {}
-        self._captured: dict[int, tuple[Any, Storage]] = {}
-        self._scratch: list[Storage] = []
-        # The array behind a storage, after its place among the arguments if it has one.
-        self._arrays: dict[Storage, tuple[int | None, Any]] = {}
-        # The place and the value of each argument that is a number, by its own number.
-        self._numbers: dict[int, tuple[int, Any]] = {}
-        self._host_objects: dict[int, Any] = {}
-        # What must still hold for the code to be used again.
-        self.entries: dict[Any, tuple[dict[str, Any], str, tuple[Any, bool]]] = {}
-        self.attributes: dict[Any, tuple[Any, str, tuple[Any, bool]]] = {}
-        self.checks: dict[Any, Callable[[], bool]] = {}
-        self.evaluations = Evaluations(self._host_objects)
-        self.signs: dict[int, bool] = {}
-        self.overlaps: dict[Any, tuple[Any, Any, str]] = {}
-
-    def name(self, wanted: str) -> str:
-        """A name that the kernel language allows, and that no other parameter has."""
-        name = valid_name(wanted)
-        while name in self._taken:
-            name += "_"
-        self._taken.add(name)
-        return name
-
-    def add_scalar(self, name: str, dtype: DType) -> Scalar:
-        value = Scalar(current().number(), dtype)
-        self._parameters.append((self.name(name), value))
-        return value
-
-    def add_array(self, name: str, dtype: DType, dims: tuple[int | str | None, ...]) -> Storage:
-        storage = self._storage(name, dtype, dims)
-        self._parameters.append((storage.name, storage))
-        return storage
-
-    def add_scratch(self, name: str, dtype: DType, shape: tuple[int, ...]) -> Storage:
-        self._scratch.append(self._storage(name, dtype, shape))
-        return self._scratch[-1]
-
-    def _storage(self, name: str, dtype: DType, dims: tuple[int | str | None, ...]) -> Storage:
-        name = self.name(name)
-        lengths = (dim if isinstance(dim, int) else self._size(dim, f"{name}_{axis}") for axis, dim in enumerate(dims))
-        return Storage(name, dtype, tuple(lengths), "parameter")
-
-    def _size(self, stated: str | None, fallback: str) -> Scalar:
-        key = stated or f" {fallback}"
-        if key not in self._sizes:
-            self._sizes[key] = Scalar(current().number(), i64, _SIZE_BITS)
-        return self._sizes[key]
-
-    def note_argument(self, own: Any, place: int, value: Any) -> None:
+    def note_argument(self, own: Any, guard: Guard) -> None:
         """`own` stands for the argument in the kernel."""
         if isinstance(own, View):
-            self._arrays.setdefault(own.storage, (place, value))
+            self._arrays.setdefault(own.storage, guard)
         elif isinstance(own, Scalar):
-            self._numbers[own.number] = place, value
+            self._numbers[own.number] = guard
 
     def is_natural_argument(self, number: Scalar) -> bool:
         """Whether it is an argument that is not negative. The code is then used only for calls in which that is so."""
-        if number.number not in self._numbers:
-            return False
-        place, value = self._numbers[number.number]
-        self.signs[place] = bool(value < 0)
-        return not self.signs[place]
+        guard = self._numbers.get(number.number)
+        return guard is not None and not self.guards.require(guard, "is negative", partial(ge, -1))
 
     def overlap(self, a: Storage, b: Storage) -> str:
         """`apart`, `same` or `partly`. An array with itself is `same`, unless some of its elements coincide."""
+        if len(a.sources) > 1 or len(b.sources) > 1:
+            pairs = zip(a.sources, a.sources, strict=True) if a is b else ((x, y) for x in a.sources for y in b.sources)
+            found = {self.overlap(*pair) for pair in pairs}
+            return found.pop() if len(found) == 1 else "partly"
         if a not in self._arrays or b not in self._arrays:
             return "same" if a is b else "apart"
-        pair = self._arrays[a], self._arrays[b]
-        found = _native.overlap(*(array for _, array in pair))
-        if any(place is not None for place, _ in pair):
-            first, second = (array if place is None else place for place, array in pair)
-            self.overlaps[frozenset((a, b))] = first, second, found
-        return found
+        first, second = self._arrays[a], self._arrays[b]
+        self.overlaps[frozenset((a, b))] = first.index, second.index, _native.overlap(first.value, second.value)
+        return self.overlaps[frozenset((a, b))][2]
 
     def require_length(self, length: Any, wanted: int) -> Any:
         """Gives a length as a constant. That of an argument's axis is checked before a launch, and any other in it."""
@@ -121,41 +85,79 @@ class Inputs:
 
     def entry(self, namespace: dict[str, Any], name: str) -> Any:
         """Reads a global."""
-        value = namespace[name]
-        if not namespace.get("__name__", "").startswith("wavefit."):
-            self.entries[id(namespace), name] = namespace, name, (value, is_plain(value))
-        return self.adopt(value, name)
+        if namespace.get("__name__", "").startswith("wavefit."):
+            return self.adopt(namespace[name], name, is_from_host=False)
+        return self.reach(self.guards.item(self.guards.globals_of(namespace), name, name))
 
     def attribute(self, holder: Any, name: str, label: str) -> Any:
         """Reads an attribute, of an object of the host's or of one of the kernel's."""
-        value = getattr(holder, name)
+        value, guard = getattr(holder, name), self.guards.of(holder)
         if isinstance(holder, ModuleType):
             may_change = holder.__name__.partition(".")[0] not in ("wavefit", "math", "numpy")
         else:
-            may_change = name == "cell_contents" or id(holder) in self._host_objects
-        if may_change:
-            is_comparable = is_plain(value) or isinstance(value, MethodType)
-            if is_comparable or getattr(holder, name) is value:
-                self.attributes[id(holder), name] = holder, name, (value, is_comparable)
-            elif getattr(value, "__self__", None) is not holder:
-                # It is made anew at each reading.
-                return self.evaluate(getattr, holder, name)
-        return self.adopt(value, label, is_from_host=may_change)
+            may_change = name == "cell_contents" or self.is_from_host(holder) or (bool(guard) and is_array(holder))
+        if not may_change or (isinstance(value, BuiltinFunctionType) and value.__self__ is holder):
+            return self.adopt(value, label, is_from_host=False)
+        if not (is_plain(value) or isinstance(value, (MethodType, partial)) or getattr(holder, name) is value):
+            # It is made anew at each reading.
+            return self.evaluate(getattr, holder, name)
+        return self.reach(self.guards.attribute(guard or self.guards.fixed(holder), name, label))
+
+    def reach(self, guard: Guard) -> Any:
+        """What stands for a value that a global or an attribute holds."""
+        if guard not in self._stand_ins and _is_passable(guard.value):
+            value = guard.value
+            if self.guards.keeps_changing(guard, value.entries if isinstance(value, Matrix) else value):
+                self.changing.append(guard)
+                self._stand_ins[guard] = self.pass_numbers(guard)
+        if guard in self._stand_ins and not (current().in_static and is_array(guard.value)):
+            return self._stand_ins[guard]
+        return self.adopt(self.guards.follow(guard).value, guard.label)
+
+    def pass_numbers(self, guard: Guard) -> Any:
+        """Makes parameters of a number, or of those in a tuple or a vector. Python's stay without a type."""
+        value, guards = guard.value, self.guards
+        guard.matcher = "class", type(value), None
+        if isinstance(value, Matrix):
+            guards.follow(guards.attribute(guard, "shape"))
+            return build(value.shape, self.pass_numbers(guards.attribute(guard, "entries")))
+        if isinstance(value, tuple):
+            return tuple(self.pass_numbers(guards.item(guard, at)) for at in range(guards.require(guard, len, len)))
+        if complexes.is_complex(value):
+            return complexes.Complex(*(self.pass_numbers(guards.attribute(guard, name)) for name in ("real", "imag")))
+        is_weak = isinstance(value, (int, float))
+        number = self.add_scalar(
+            guard.label, (f64 if isinstance(value, float) else i64) if is_weak else as_dtype(value.dtype), guard
+        )
+        number.is_weak = is_weak
+        if isinstance(value, int):
+            guards.require(guard, "is small", range(2**_PASSED_BITS).__contains__)
+            number.magnitude_bits = _PASSED_BITS
+        return number
 
     def note_fields(self, *values: Any) -> None:
         """Of dataclasses that are taken apart, to be chosen between at run time."""
         for value in filter(is_record, filter(self.is_from_host, values)):
             for field in dataclasses.fields(value):
-                part = getattr(value, field.name)
-                self.attributes[id(value), field.name] = value, field.name, (part, is_plain(part))
-                self._watch(part)
+                self.guards.follow(self.guards.attribute(self.guards.fixed(value), field.name))
 
     def note_function(self, function: FunctionType) -> None:
         """One that is read in place. A notebook's autoreload gives it new code."""
         if not is_ours(function):
-            self.attributes[id(function), "__code__"] = function, "__code__", (function.__code__, False)
+            self.guards.follow(self.guards.attribute(self.guards.fixed(function), "__code__"))
         for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
-            self._watch(default)
+            self._note_fixed(default)
+
+    def _note_fixed(self, value: Any) -> None:
+        """An object that the kernel has found by no way that a guard can follow."""
+        if not is_plain(value):
+            self.guards.pin(value) if self.guards.of(value) else self.guards.fixed(value)
+
+    def tell_apart(self, *values: Any) -> None:
+        """The code relies on these being different objects."""
+        if all(map(is_followed_inside, values)) or all(isinstance(own, (list, dict)) for own in values):
+            for value in values:
+                self.guards.pin(value)
 
     def evaluate(self, function: Any, /, *arguments: Any, **named: Any) -> Any:
         """Calls a function now, and builds its result into the code."""
@@ -164,98 +166,136 @@ class Inputs:
         owner = getattr(function, "__self__", None)
         is_built_in = isinstance(function, BuiltinFunctionType) and isinstance(owner, (ModuleType, *_SIMPLE))
         if (is_built_in or function is bool or function is list or function is tuple) and all(
-            isinstance(own, _SIMPLE) or is_plain(own) for own in given
+            isinstance(own, (*_SIMPLE, complexes.Complex)) or is_plain(own) for own in given
         ):
             return self.adopt(function(*arguments, **named), is_from_host=False)
         made = [own for own in given if not self.is_from_host(own)]
         can_repeat = not any(isinstance(leaf, (Scalar, Fragment, View)) for leaf in leaves(made))
+        # It is called again with these very objects.
+        for own in nested([None if isinstance(function, MethodType) else function, owner, *given, *leaves(made)]):
+            if not isinstance(own, np.ndarray):
+                self.guards.pin(own)
         result, found = self.evaluations.run(function, arguments, named, can_repeat)
         for own in found:
-            self._watch(own)
+            self._note_fixed(own)
         return self.adopt(result, is_from_host=False)
 
     def is_from_host(self, value: Any) -> bool:
-        return id(value) in self._host_objects
+        return id(value) in self.guards.host_objects
 
-    def adopt(self, value: Any, label: str = "array", is_from_host: bool = True) -> Any:
+    def adopt(self, value: Any, label: str | None = None, is_from_host: bool = True) -> Any:
         """What stands for a value of the host's inside the kernel."""
-        if isinstance(value, (np.float64, np.int64, np.bool_)):
+        if isinstance(value, (np.float64, np.int64, np.bool_, np.complex128)):
             return value.item()
-        if isinstance(value, np.ndarray) and not value.ndim:
-            return self._constants(value).item()
-        if is_array(value):
-            return self._constants(value) if current().in_static else self._capture(value, label)
-        if is_from_host:
-            self._watch(value)
+        if isinstance(value, Structs) or is_array(value):
+            guard = self.guards.fixed(value, label or "array")
+            if isinstance(value, np.ndarray) and (current().in_static or not value.ndim):
+                return self._constants(guard) if value.ndim else self._constants(guard).item()
+            return value if current().in_static else self.capture(guard)
+        if is_from_host and not is_plain(value):
+            self.guards.fixed(value)
         return value
 
-    def _watch(self, value: Any) -> None:
-        """Notes that an object is the host's, with all that is in it, and so may change between launches."""
-        if isinstance(value, MethodType):
-            self._watch(value.__self__)
-        if self.is_from_host(value):
-            return
-        # The list keeps them alive, so that no other object takes one's id.
-        kept = list(nested(value))
-        self._host_objects.update((id(own), own) for own in kept if not (is_ours(own) or is_array(own)))
-        for own in kept[1:]:
-            self._watch(own.__self__ if isinstance(own, MethodType) else None)
-        if any(isinstance(own, CONTAINERS) and not isinstance(own, tuple) for own in kept):
-            before = snapshot(value)
-            self.checks[id(value)] = lambda: bool(kept) and snapshot(value) == before
-
-    def _constants(self, array: Any) -> Any:
-        if not isinstance(array, np.ndarray):
-            raise CompileError("`wf.static` cannot read an array on a device; make a NumPy array of it first")
+    def _constants(self, guard: Guard) -> Any:
+        array = guard.value
         if array.flags.writeable or array.base is not None:
-            before = array.tobytes()
-            self.checks[id(array)] = lambda: array.tobytes() == before
+            self.guards.require(guard, "type and shape", attrgetter("dtype", "shape"))
+            self.guards.require(guard, _BYTES, _BYTES)
+        else:
+            self.guards.pin(array)
         return array
 
-    def _capture(self, array: Any, label: str) -> View:
-        if id(array) not in self._captured:
-            native = native_array(array)
-            storage = self._storage(label, *layout_of(native))
-            self._captured[id(array)], self._arrays[storage] = (array, storage), (None, native)
-        return self._captured[id(array)][1].view_as_made(element_shape(array))
+    def capture(self, guard: Guard, kind: Any = None) -> Any:
+        """An array that a guard leads to, as a hidden parameter. `kind` is the type of a struct's, if it is stated."""
+        if kind is not None or guard not in self._stand_ins:
+            self._stand_ins[guard] = self._captured(guard, guard.label, kind, None)
+        return self._stand_ins[guard]
 
-    @property
-    def captured(self) -> list[tuple[Any, Storage]]:
-        return list(self._captured.values())
+    def _captured(self, guard: Guard, name: str, kind: Any, sizes: tuple[str, ...] | None) -> Any:
+        """For a field, `sizes` names the lengths of its structs."""
+        guards, value = self.guards, guard.value
+        if isinstance(value, Structs) or (isinstance(value, np.ndarray) and has_fields(value.dtype)):
+            return self._records(guard, name, kind, sizes or ())
+        native = guard if isinstance(value, (np.ndarray, _native.Buffer)) else guards.step(guard, "ours", native_array)
+        (dtype, shape), made = layout_of(native.value), element_shape(value)
+        if native.matcher[0] != "same":
+            native.matcher = "array", dtype.name, (len(shape), made)
+        if sizes is None:
+            storage = self.add_array(name, dtype, (None,) * (len(shape) - len(made)) + made, guard)
+        else:
+            storage = self.add_array(name, dtype, sizes + shape[len(sizes) :], guard)
+            self.optional.add(storage)
+        self._arrays[storage] = native
+        return storage.view_as_made(made) if sizes is None else storage.view(len(getattr(kind, "shape", ())))
 
-    def size_names(self) -> dict[int, str]:
-        free = {key: size for key, size in self._sizes.items() if size.number not in self._required}
-        return {size.number: self.name(key.strip()) for key, size in free.items()}
+    def _records(self, guard: Guard, name: str, kind: Any, sizes: tuple[str, ...]) -> Records:
+        guards, value = self.guards, guard.value
+        guard.matcher = ("class", type(value), None) if guard.matcher[0] == "any" else guard.matcher
+        own, ndim = guards.require(guard, "layout", attrgetter("dtype", "ndim"))
+        # The spaces tell the sizes of two arrays of one name apart.
+        sizes += tuple(" " * guard.index + f" {name}_{axis}" for axis in range(len(sizes), ndim))
+        fields = {}
+        for field, field_kind in _fields(value, own, kind, name):
+            step = guards.attribute if complex_part(own) and isinstance(value, np.ndarray) else guards.item
+            fields[field] = self._captured(step(guard, field), f"{name}_{field}", field_kind, sizes)
+        stated = kind if isinstance(kind, type) else own
+        return Records(
+            name, complex if complex_part(own) else stated if isinstance(stated, type) else None, fields, ndim
+        )
 
-    def declare(self, body: list[Call]) -> tuple[Block, list[Storage]]:
-        """The calls that declare it all, and the scratch arrays, less those of readings that were thrown away."""
-        trace = current()
-        used = {call[3][0] for call in body if call[3]}
-        scratch = [storage for storage in self._scratch if storage.number in used]
-        hidden = [(storage.name, storage) for storage in (*(own for _, own in self.captured), *scratch)]
-        with trace.into([]) as block:
-            for number, name in self.size_names().items():
-                trace.emit("size", (), (number,), name)
-            for number, length in self._required.items():
-                trace.emit("constant", (), (number,), ("i64", length))
-            for name, own in (*self._parameters, *hidden):
-                if isinstance(own, Scalar):
-                    trace.emit("parameter", (), (own.number,), (name, own.dtype.name))
-                else:
-                    declare_array(own, "mut_array_parameter" if own.is_written else "array_parameter", name)
-        return block, scratch
+    def _table_of(self, storage: Storage) -> Any:
+        guard = self._arrays.get(storage)
+        value = guard and guard.value
+        is_small = isinstance(value, np.ndarray) and 0 < value.size <= _MOST_TABLE_ELEMENTS and storage.dtype.numpy
+        return value if is_small and storage not in self.optional else None
 
+    def _builds_in(self, storage: Storage) -> bool:
+        guard, written = self._arrays[storage], [own for own in self._arrays if own.is_written]
+        if self.guards.keeps_changing(guard, (guard.value.shape, guard.value.tobytes())):
+            return False
+        if any(self.overlap(storage, other) != "apart" for other in written):
+            return False
+        self.guards.require(guard, "shape", attrgetter("shape"))
+        self.guards.require(guard, _BYTES, _BYTES)
+        return True
 
-def declare_array(storage: Storage, how: str, name: str) -> None:
-    dims = [(dim if isinstance(dim, Scalar) else constant(dim, i64)).number for dim in storage.dims]
-    current().emit(how, dims, (storage.number,), (name, storage.dtype.name))
-
-
-def valid_name(wanted: str) -> str:
-    """A name of the kernel language that every target's assembler takes too."""
-    name = re.sub(r"[^A-Za-z0-9_]", lambda found: f"u{ord(found[0]):x}" if found[0].isalpha() else "_", wanted)
-    return f"{name}_" if name in _RESERVED else f"_{name}" if not name or name[0].isdigit() else name
+    def length_of(self, count: Any) -> tuple[int, int] | None:
+        """The parameter, and its axis, that a number is about as large as."""
+        terms = [key[0] for key, factor in polynomial(count).items() if len(key) == 1 and factor > 0]
+        for place, own in enumerate(self.declared):
+            numbers = [getattr(dim, "number", None) for dim in own.dims] if isinstance(own, Storage) else [own.number]
+            for axis, number in enumerate(numbers):
+                if number in terms:
+                    return place, axis
+        return None
 
 
 def is_record(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def _is_passable(value: Any) -> bool:
+    if isinstance(value, Matrix) or type(value) is tuple:
+        entries = value.entries if isinstance(value, Matrix) else value
+        return bool(entries) and all(map(_is_passable, entries))
+    if type(value) is int:
+        return 0 <= value < 2**_PASSED_BITS
+    return isinstance(value, (float, complex, np.floating, np.integer)) and not isinstance(
+        value, (np.int64, np.longdouble)
+    )
+
+
+def _fields(array: Any, own: Any, stated: Any, name: str) -> list[tuple[str, Any]]:
+    """Those that a kernel can use, each with its stated type."""
+    if isinstance(array, Structs) or complex_part(own):
+        found = dict(fields_of(own))
+    else:
+        found = {field: None for field in own.names if own[field].base.kind in "biufcV"}
+    if stated is None or complex_part(stated):
+        return list(found.items())
+    wanted = fields_of(stated)
+    if missing := wanted.keys() - found.keys():
+        raise ArgumentError(
+            f"`{name}` must hold `{getattr(stated, '__name__', stated)}`, but has no field `{min(missing)}`"
+        )
+    return list(wanted.items())

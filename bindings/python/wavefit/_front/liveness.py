@@ -57,6 +57,14 @@ def changed_in(*nodes: ast.AST) -> Names:
     return frozenset(name for name in changed if name)
 
 
+def passed_in(*nodes: ast.AST) -> Names:
+    """The names of which a part goes to a call, and may be changed there."""
+    calls = [node for node in _walk(nodes) if isinstance(node, ast.Call)]
+    owners = (call.func.value for call in calls if isinstance(call.func, ast.Attribute))
+    given = (own for call in calls for own in (*call.args, *(keyword.value for keyword in call.keywords)))
+    return frozenset(name for own in (*owners, *given) if (name := root(own)))
+
+
 class Liveness:
     """For the body of one function."""
 
@@ -66,6 +74,10 @@ class Liveness:
         # An inner function may read a name at any later time.
         self.always = at_exit | read_in(*(n for n in _walk(body) if isinstance(n, (ast.Lambda, ast.FunctionDef))))
         self._before(body, self.always, frozenset(), frozenset())
+
+    def add(self, loop: ast.For, instead: list[ast.stmt]) -> None:
+        """Of statements that are read in place of a loop, around its body."""
+        self._before(instead, self.after[loop], frozenset(), frozenset())
 
     def _before(self, body: Sequence[ast.stmt], live: Names, at_break: Names, at_continue: Names) -> Names:
         for node in reversed(body):

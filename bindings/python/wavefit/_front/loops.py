@@ -1,28 +1,30 @@
 """Loops: unrolled, sequential and parallel."""
 
 import ast
-import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from .._dtypes import DType, i64
 from .._errors import CompileError
-from . import functions, sequences, targets
+from .._values import functions
+from .._values.arithmetic import number_type
+from .._values.complex import is_complex
+from .._values.matrix import Matrix, Vector
+from .._values.records import Records
+from .._values.scalar import Scalar, common_type, constant, convert, is_number, known, magnitude_bits
+from .._values.structures import leaves
+from .._values.trace import current, flatten
+from .._values.views import MOST_UNROLLED, View
+from . import sequences, targets
 from .aliasing import changed_since, joined
-from .arithmetic import number_type
 from .control import Exit, branch, escapable
 from .frame import Frame, reads
-from .liveness import bound_in, changed_in, read_lazily
-from .matrix import Matrix, Vector
+from .liveness import bound_in, changed_in, passed_in, read_lazily
 from .merging import UNASSIGNED, Edge, Layout, Perhaps, Unusable, Variables, arrivals, lay_out, meet, merge
+from .ranges import Nested, ParallelRange
 from .reductions import Accumulator, reduced_in
-from .scalar import Scalar, common_type, constant, convert, describe, is_integer, is_number, known, magnitude_bits
 from .sequences import Range
-from .structures import leaves
-from .trace import active, current
 from .updates import ParallelLoop
-from .views import MOST_UNROLLED, View
 
 Loop = ast.For | ast.While
 
@@ -33,48 +35,6 @@ _MOST_READINGS = 32
 _MOST_STATIC_ITERATIONS = 65_536
 _PATHS = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Load)
 _NO_GRID_CAP = 2**63 - 1
-
-
-@dataclass
-class ParallelRange:
-    """What `wf.parallel` gives."""
-
-    axes: list[Any]
-    block: tuple[Any, ...]
-    grid: Any
-    described = "a parallel range"
-
-    def __iter__(self) -> Iterator[Any]:
-        raise CompileError("`wf.parallel(...)` must stand directly after the `in` of a `for` statement in a kernel")
-
-
-def parallel(*extents: Any, block: Any = None, grid: Any = None) -> Any:
-    """The range of a parallel loop: an extent or a `range` for each axis, or one shape. The last axis varies fastest.
-
-    `block` fixes the threads of a block, for the last axis or for each. `grid` caps the number of blocks.
-    Outside a kernel, it gives the indices in order.
-    """
-    if len(extents) == 1 and isinstance(extents[0], (tuple, list, Matrix, View)):
-        extents = extents[0].shape if isinstance(extents[0], View) else tuple(extents[0])
-    axes = [_axis(extent) for extent in extents]
-    threads = tuple(map(known, block if isinstance(block, (tuple, list)) else () if block is None else (block,)))
-    if not axes:
-        raise CompileError("`wf.parallel` needs at least one axis")
-    # The compiler knows whether a run-time number follows from `wave_size()`.
-    are_counts = all(is_integer(own) and (isinstance(own, Scalar) or own > 0) for own in threads)
-    if not are_counts or len(threads) not in (0, 1, len(axes)):
-        raise CompileError("`block` must be a positive constant, or a tuple of one for each axis")
-    if grid is not None and not is_integer(grid):
-        raise CompileError(f"`grid` must be an integer, not {describe(grid)}")
-    if active.trace is None:
-        return axes[0] if len(axes) == 1 else itertools.product(*axes)
-    return ParallelRange(axes, threads, grid)
-
-
-def _axis(extent: Any) -> Any:
-    if isinstance(extent, (range, Range)):
-        return extent
-    return sequences.make_range(*extent) if isinstance(extent, tuple) else sequences.make_range(extent)
 
 
 @reads(ast.Break)
@@ -98,6 +58,8 @@ def _for(frame: Frame, node: ast.For) -> None:
             raise CompileError(f"the loop changes `{min(names)}` while this generator reads it; make that a list")
         if isinstance(source, ParallelRange):
             _parallel(frame, node, source)
+        elif isinstance(source, Nested):
+            _nest(frame, node, source)
         elif not sequences.is_counted(source):
             _unroll(frame, node, _latest_items(frame, node.iter, source))
         elif (short := _short_items(source, node)) is not None:
@@ -107,6 +69,30 @@ def _for(frame: Frame, node: ast.For) -> None:
             trace.copies = copies
         else:
             _with_else(frame, node, lambda leaving: _count(frame, node, source, leaving))
+
+
+def _nest(frame: Frame, node: ast.For, source: Nested) -> None:
+    """Reads a `for` for each level, around the body. The names with spaces cannot be the user's."""
+    if node.orelse:
+        raise CompileError(f"a loop over {source.described} cannot have an `else`")
+
+    def call(function: Any, role: str, arguments: list[str]) -> ast.expr:
+        frame.names[f"{role} {id(node)}"] = function
+        return ast.Call(
+            ast.Name(f"{role} {id(node)}", ast.Load()), [ast.Name(own, ast.Load()) for own in arguments], []
+        )
+
+    names = [f"item {depth} {id(node)}" for depth in range(len(source.levels))]
+    kept: list[ast.stmt] = [ast.Assign([node.target], call(source.item, "item", names[-1:])), *node.body]
+    body: list[ast.stmt] = [ast.If(call(source.keeps, "keeps", names[-1:]), kept, [])]
+    breaks = any(isinstance(own, ast.Break) for own in ast.walk(node))
+    for depth, level in reversed(list(enumerate(source.levels))):
+        loop = ast.For(ast.Name(names[depth], ast.Store()), call(level, f"level {depth}", names[:depth]), body, [])
+        # An inner loop that has been left leaves those around it.
+        loop.orelse, body = ([ast.Continue()], [loop, ast.Break()]) if breaks and depth else ([], [loop])
+    ast.fix_missing_locations(ast.copy_location(body[0], node.iter))
+    frame.liveness.add(node, body)
+    frame.run(body)
 
 
 def _assigned_in(frame: Frame, node: ast.For) -> frozenset[str]:
@@ -240,7 +226,12 @@ def _count(frame: Frame, node: ast.For, source: Any, leaving: Exit | None) -> No
         return lambda _: targets.assign(frame, node.target, item(index))
 
     runs = start.known is not None and stop.known is not None and start.known < stop.known
+    trace, first = current(), len(current().block)
     _repeat(frame, node, leaving, open_loop, runs)
+    # With no memory the host runs it, and with a parallel loop the host drives it.
+    names = set() if trace.parallel else {call[0] for call in flatten(trace.block[first:])}
+    if names & {"load", "store"} and "parallel" not in names:
+        trace.serial_loops.append((trace.place, stop))
 
 
 def _repeat(
@@ -256,9 +247,15 @@ def _repeat(
     own = (*node.body, node.target if isinstance(node, ast.For) else node.test)
     bound = bound_in(*own)
     layouts: dict[str, Layout] = {}
-    for name in sorted((bound | changed_in(*own)) & at_head):
+    # A call may change these in place.
+    mutable = {name for name in passed_in(*own) if trace.aliases.may_change(entry.get(name))}
+    for name in sorted((bound | changed_in(*own) | mutable) & at_head):
         value = entry.get(name, UNASSIGNED)
-        layouts[name] = lay_out([value], limit, varies=name in bound or isinstance(value, Matrix))
+        layouts[name] = lay_out(
+            [value],
+            limit,
+            varies=name in bound or (isinstance(value, Matrix) and name not in mutable - changed_in(*own)),
+        )
     outer_edges = [len(own.edges) for own in trace.exits]
     # The ways to the loop's head: from before it, and from the ends of the earlier readings.
     aliases = trace.aliases
@@ -337,10 +334,12 @@ def _parallel(frame: Frame, node: ast.For, source: ParallelRange) -> None:
     dtypes = {
         name: common_type(leaves(entry[name]))
         for name in sorted(reduced_in(node.body) - bound_in(node.target))
-        if is_number(entry.get(name)) or isinstance(entry.get(name), Matrix)
+        if is_number(entry.get(name)) or isinstance(entry.get(name), Matrix) or is_complex(entry.get(name))
     }
     bound = bound_in(node.target, *node.body)
-    private = {name: _assigned_within(name) for name in bound if name in entry and not isinstance(entry[name], View)}
+    private = {
+        name: _assigned_within(name) for name in bound if name in entry and not isinstance(entry[name], (View, Records))
+    }
     start = trace.aliases.now()
     for _ in range(_MOST_READINGS):
         changed = changed_since(trace.aliases.changes, start)
@@ -360,7 +359,7 @@ def _parallel(frame: Frame, node: ast.For, source: ParallelRange) -> None:
         "belongs to each iteration of the parallel loop above, and has no value after it; store it in an array"
     )
     frame.names, frame.outside, frame.reachable = entry | dict.fromkeys(bound, lost) | private, {}, True
-    frame.names |= {name: entry[name] for name in bound if isinstance(entry.get(name), View)}
+    frame.names |= {name: entry[name] for name in bound if isinstance(entry.get(name), (View, Records))}
     for name, own in accumulators.items():
         result = trace.aliases.result_of(own.result(), [entry[name]])
         with trace.aliases.changing(entry[name], result):

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._dtypes import DType, bool_
+from .._values.complex import is_complex, make
+from .._values.fragment import Fragment, FragmentType, common_fragment_type
+from .._values.numbers import Extreme
+from .._values.records import Records
+from .._values.scalar import Scalar, common_type, convert, describe, is_number
+from .._values.structures import Kind, leaves, put_together, take_apart
+from .._values.trace import Block, current
+from .._values.views import Choice, Storage, View
 from . import aliasing
-from .fragment import Fragment, FragmentType, common_fragment_type
-from .functions import Extreme
-from .scalar import Scalar, common_type, convert, describe, is_number
-from .structures import Kind, leaves, put_together, take_apart
-from .trace import Block, current
-from .views import View
 
 UNASSIGNED = object()
 
@@ -55,22 +57,17 @@ class Optional:
 
 
 # What one variable of the builder holds.
-Type = DType | FragmentType
+Type = DType | FragmentType | Choice
 Layout = Fixed | Type | Group | Optional
 
 
 def _same(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is type(b) and isinstance(a, (int, float, str, range)) and repr(a) == repr(b))
+    return a is b or (type(a) is type(b) and isinstance(a, (int, float, complex, str, range)) and repr(a) == repr(b))
 
 
 def _is_older(value: Any, limit: int) -> bool:
     """Whether all that the value needs was defined before the number `limit`, and so is still in scope."""
-    for leaf in leaves(value):
-        if isinstance(leaf, (Scalar, Fragment)) and leaf.number >= limit:
-            return False
-        if isinstance(leaf, View) and leaf.storage.number >= limit and leaf.storage.space != "parameter":
-            return False
-    return True
+    return not any(isinstance(leaf, (Scalar, Fragment, Storage)) and leaf.number >= limit for leaf in leaves(value))
 
 
 def lay_out(values: Sequence[Any], limit: int, varies: bool = False) -> Layout:
@@ -84,19 +81,22 @@ def lay_out(values: Sequence[Any], limit: int, varies: bool = False) -> Layout:
         inner = lay_out(given, limit, varies) if given else Fixed(UNASSIGNED)
         return inner if not given or _reason(inner) else Optional(inner)
     agree = all(_same(first, value) for value in values) and _is_older(first, limit)
-    if agree and (not varies or isinstance(first, (View, Extreme))):
+    if agree and (not varies or isinstance(first, (View, Records, Storage, Extreme))):
         return Fixed(first)
     if any(isinstance(value, Extreme) for value in values):
         return lay_out([value for value in values if not isinstance(value, Extreme)], limit, varies=True)
     if all(map(is_number, values)):
         return common_type(values)
+    if all(isinstance(value, Storage) for value in values) and (choice := Choice.of(values)):
+        ended = Unusable("is an array from inside a branch or a loop that has ended; declare it before that")
+        return choice if _is_older(choice.sources, limit) else Fixed(ended)
+    if any(map(is_complex, values)):
+        values = [make(value) if is_number(value) else value for value in values]
     others = [value for value in values if not is_number(value)]
     if all(isinstance(value, Fragment) and value.shape == others[0].shape for value in others):
         return common_fragment_type(values)
     pieces = [piece for piece in map(take_apart, values) if piece]
     if len(pieces) == len(values) and all(kind == pieces[0][0] for kind, _ in pieces):
-        if isinstance(first, View) and not _is_older(first.storage.view(), limit):
-            return Fixed(Unusable("is an array from inside a branch or a loop that has ended; declare it before that"))
         current().inputs.note_fields(*values)
         parts = [lay_out(column, limit, varies) for column in zip(*(parts for _, parts in pieces), strict=True)]
         return next((part for part in parts if _reason(part)), Group(pieces[0][0], parts))
@@ -111,16 +111,19 @@ def _conflict(values: Sequence[Any]) -> str:
     first = describe(values[0])
     other = next((text for text in map(describe, values) if text != first), "another")
     return (
-        f"is {first} on one path and {other} on another; only numbers can differ at run time, "
+        f"is {first} on one path and {other} on another; only numbers, and arrays of one type and rank, can differ at run time, "
         "so use a condition that is known when compiling, or loop over `wf.static(...)`"
     )
 
 
-def converted(value: Any, to: Type) -> Scalar | Fragment:
+def converted(value: Any, to: Type) -> Scalar | Fragment | Storage:
+    """Zero stands for any array."""
+    if isinstance(to, Choice):
+        return value if isinstance(value, Storage) else to.sources[0]
     return convert(value, to) if isinstance(to, DType) else to.convert(value)
 
 
-def _variable_value(variable: int, held: Type) -> Scalar | Fragment:
+def _variable_value(variable: int, held: Type) -> Scalar | Fragment | Storage:
     return Scalar(current().define("get", (variable,)), held) if isinstance(held, DType) else held.make("get", variable)
 
 
@@ -135,7 +138,7 @@ def dtypes(layout: Layout) -> Iterator[Type]:
             yield from dtypes(part)
 
 
-def spread(layout: Layout, value: Any) -> Iterator[Scalar | Fragment]:
+def spread(layout: Layout, value: Any) -> Iterator[Scalar | Fragment | Storage]:
     """A value's numbers, one for each of `dtypes(layout)`."""
     if isinstance(layout, Type) and not isinstance(value, Extreme):
         yield converted(value, layout)
@@ -146,8 +149,8 @@ def spread(layout: Layout, value: Any) -> Iterator[Scalar | Fragment]:
         yield from spread(layout.inner, value.value if isinstance(value, Perhaps) else value)
     elif isinstance(value, Extreme):
         for own in dtypes(layout):
-            yield converted((own if isinstance(own, DType) else own.dtype).limits[value.end], own)
-    elif isinstance(layout, Group) and (pieces := take_apart(value)):
+            yield converted(getattr(own, "dtype", own).limits[value.end], own)  # type: ignore[union-attr]
+    elif isinstance(layout, Group) and (pieces := take_apart(make(value) if is_number(value) else value)):
         for part, own in zip(layout.parts, pieces[1], strict=True):
             yield from spread(part, own)
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from .. import _printing as printing
 from .._dtypes import bool_
 from .._errors import CompileError
-from .._host import printing
-from .matrix import Matrix, operand
-from .scalar import Scalar, known
-from .trace import current
-from .views import View
+from .._values.complex import Complex
+from .._values.matrix import Matrix, operand
+from .._values.scalar import Scalar, known
+from .._values.trace import current
+from .._values.views import View
 
 
 class Hole(NamedTuple):
@@ -66,6 +67,8 @@ def _pieces(value: Any, spec: str, is_inner: bool = False) -> Iterator[Any]:
         yield from _pieces(*value)
     elif isinstance(value, Text):
         yield from value._pieces
+    elif isinstance(value, Complex):
+        yield from ("(", *_pieces(value.real, spec), *_pieces(value.imag, f"+{spec}"), "j)")
     elif isinstance(known(value), Scalar):
         yield Hole(value, spec)
     elif isinstance(value, (Matrix, View, list)) or type(value) is tuple:

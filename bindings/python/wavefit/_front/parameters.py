@@ -1,6 +1,6 @@
 """From a kernel's annotations and one call's arguments to its parameters, and to what later arguments must match."""
 
-import dataclasses
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -8,33 +8,71 @@ import numpy as np
 from .._annotations import ArrayType, Const
 from .._dtypes import DType, as_dtype, bool_, f64, i64, is_scalar_type
 from .._errors import ArgumentError, Place
-from .._host.layouts import element_shape, is_array, layout_of
+from .._memory.layouts import element_shape, is_array, layout_of
+from .._memory.structs import Structs
 from .._native import Buffer
-from .evaluations import is_plain
+from .._records import complex_part, has_fields
+from .._values.complex import Complex, is_complex
+from .._values.matrix import Matrix, MatrixType
+from .._values.scalar import describe, is_number
+from .._values.trace import Trace, current, tracing
+from .guards import ANY, Guard, History, Matcher
 from .inputs import Inputs
-from .matrix import Matrix, MatrixType
-from .scalar import describe, is_number
-from .trace import Trace, current, tracing
 
 # Stands for the argument where a kernel is only looked at.
 ABSENT = object()
-# The native module's form: a kind and two details.
-Matcher = tuple[str, Any, Any]
 
 
 def mentions_f64(annotation: Any, value: Any = ABSENT) -> bool:
     """Whether a parameter or a result is of f64 by its annotation, or by its array."""
     if value is not ABSENT and is_array(value):
-        return value.dtype in (f64, np.float64)
+        return value.dtype in (f64, np.float64, np.complex128)
     if isinstance(annotation, tuple) or hasattr(annotation, "__args__"):
         return any(map(mentions_f64, annotation if isinstance(annotation, tuple) else annotation.__args__))
     return annotation is f64 or annotation is np.float64
 
 
-def declare(name: str, annotation: Any, value: Any) -> tuple[Any, Matcher]:
+def declare(place: int, name: str, annotation: Any, value: Any) -> tuple[Any, Matcher]:
     """What stands for an argument in the kernel, and the matcher for it."""
-    if annotation is np.ndarray or (isinstance(annotation, type) and issubclass(annotation, Buffer)):
+    inputs = current().inputs
+    guard = inputs.guards.argument(place, value, name)
+    if annotation is np.ndarray or (isinstance(annotation, type) and issubclass(annotation, (Buffer, Structs))):
         annotation = ArrayType()
+    if annotation is not Const and (
+        isinstance(value, Structs) or has_fields(getattr(value, "dtype", None)) and is_array(value)
+    ):
+        return _structs(guard, annotation if isinstance(annotation, ArrayType) else ArrayType()), ANY
+    if complex_part(annotation) or (is_complex(value) and annotation is None):
+        return _complex(guard, complex_part(annotation or type(value), current().default_float) or f64), ANY
+    own, matcher = _declare(name, annotation, value)
+    if matcher is ANY:
+        return inputs.adopt(inputs.guards.follow(guard).value, name), ANY
+    if value is not ABSENT:
+        inputs.note_argument(own, guard)
+    return own, matcher
+
+
+def _structs(guard: Guard, annotation: ArrayType) -> Any:
+    kind, value = annotation.element, guard.value
+    is_kind = kind is None or (has_fields(kind) and bool(complex_part(kind)) == bool(complex_part(value.dtype)))
+    if not is_kind or (annotation.dims is not None and len(annotation.dims) != value.ndim):
+        raise ArgumentError(
+            f"the argument `{guard.label}` must be an {annotation}, but holds {value.dtype} in the shape {value.shape}"
+        )
+    return current().inputs.capture(guard, kind)
+
+
+def _complex(guard: Guard, dtype: DType) -> Complex:
+    inputs = current().inputs
+    if not (is_complex(guard.value) or is_number(guard.value)):
+        raise ArgumentError(f"the argument `{guard.label}` must be a complex number, not {describe(guard.value)}")
+    guard.matcher = "class", type(guard.value), None
+    steps = {part: inputs.guards.step(guard, part, attrgetter(part)) for part in ("real", "imag")}
+    return Complex(*(inputs.add_scalar(f"{guard.label}_{part}", dtype, own) for part, own in steps.items()))
+
+
+def _declare(name: str, annotation: Any, value: Any) -> tuple[Any, Matcher]:
+    """`ANY` for a constant."""
     if isinstance(annotation, ArrayType):
         return _array(name, annotation, value)
     if is_scalar_type(annotation):
@@ -44,15 +82,15 @@ def declare(name: str, annotation: Any, value: Any) -> tuple[Any, Matcher]:
     if value is ABSENT:
         raise ArgumentError(f"the annotation of `{name}` does not say all; give arguments like those of a call")
     if annotation is Const or annotation is str:
-        return _constant(name, value)
+        return value, ANY
     return _inferred(name, value)
 
 
 def match_all(arguments: dict[str, tuple[Any, Any]]) -> list[Matcher]:
     """Checks the arguments of a kernel that needs no reading. Each comes after its annotation."""
     with tracing(Trace(Place("", 1, 1, 0, ""), f64, False)) as trace:
-        trace.inputs = Inputs()
-        return [declare(name, *pair)[1] for name, pair in arguments.items()]
+        trace.inputs = Inputs(History())
+        return [_declare(name, *pair)[1] for name, pair in arguments.items()]
 
 
 def _inferred(name: str, value: Any) -> tuple[Any, Matcher]:
@@ -66,28 +104,12 @@ def _inferred(name: str, value: Any) -> tuple[Any, Matcher]:
         items, matchers = zip(*(_inferred(f"{name}_{place}", item) for place, item in enumerate(value)), strict=True)
         whole = type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
         return whole, ("items", matchers, type(value))
-    return _constant(name, value)
+    return value, ANY
 
 
 def _is_numeric(value: Any) -> bool:
     return (
         is_number(value) or isinstance(value, (tuple, list, Matrix)) and len(value) > 0 and all(map(_is_numeric, value))
-    )
-
-
-def _constant(name: str, value: Any) -> tuple[Any, Matcher]:
-    return current().inputs.adopt(value, name), _constant_matcher(value)
-
-
-def _constant_matcher(value: Any) -> Matcher:
-    # Such a container is often made anew for each call.
-    if isinstance(value, (tuple, list, Matrix)) and not is_plain(value):
-        return "items", [_constant_matcher(item) for item in value], type(value)
-    is_frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
-    return (
-        "constant",
-        value,
-        is_plain(value) or (is_frozen and all(map(is_plain, getattr(value, "__dict__", {0: []}).values()))),
     )
 
 
@@ -111,7 +133,7 @@ def _matrix(name: str, annotation: MatrixType, value: Any) -> tuple[Any, Matcher
         raise ArgumentError(f"the argument `{name}` must be a {annotation}, not {describe(value)}")
     row = MatrixType(annotation.dtype, tuple(inner)) if inner else annotation.dtype
     rows: Any = [ABSENT] * length if value is ABSENT else value
-    parts = (declare(f"{name}_{place}", row, own) for place, own in enumerate(rows))
+    parts = (_declare(f"{name}_{place}", row, own) for place, own in enumerate(rows))
     items, matchers = zip(*parts, strict=True)
     return Matrix(items), ("items", matchers, None)
 
@@ -119,6 +141,9 @@ def _matrix(name: str, annotation: MatrixType, value: Any) -> tuple[Any, Matcher
 def _array(name: str, annotation: ArrayType, value: Any) -> tuple[Any, Matcher]:
     inner, dims = annotation.element_shape, annotation.dims
     element = annotation.element.dtype if inner else annotation.element
+    if has_fields(element):
+        hint = "give arguments like those of a call" if value is ABSENT else f"not {describe(value)}"
+        raise ArgumentError(f"the argument `{name}` must be an {annotation}; {hint}")
     dtype = None if element is None else as_dtype(element, current().default_float)
     if value is not ABSENT:
         if not is_array(value):

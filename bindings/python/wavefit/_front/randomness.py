@@ -8,9 +8,9 @@ from typing import Any
 
 from .._dtypes import as_dtype, f32, f64, i64, u32, u64
 from .._errors import CompileError
-from . import functions
-from .scalar import convert, describe, is_integer
-from .trace import current
+from .._values import functions
+from .._values.scalar import convert, describe, is_integer
+from .._values.trace import current
 
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85

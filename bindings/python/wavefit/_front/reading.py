@@ -10,18 +10,20 @@ import numpy as np
 from .. import _native
 from .._dtypes import DType, f32, f64
 from .._errors import CompileError, Error, Place
+from .._values.fragment import FragmentType
+from .._values.scalar import Scalar, describe, known
+from .._values.structures import leaves
+from .._values.trace import Trace, flatten, tracing
+from .._values.views import Storage, View
 from . import calls, loops, parameters, statements  # noqa: F401  Importing them registers their readers.
 from .aliasing import Aliases
 from .control import Exit, usable
+from .declarations import valid_name
 from .frame import Frame
-from .inputs import Inputs, valid_name
+from .guards import History, Matcher
+from .inputs import Inputs
 from .merging import RESULT, Fixed, Group, Layout, converted, dtypes, gather, lay_out, spread
-from .parameters import Matcher
-from .scalar import Scalar, describe
 from .source import Definition
-from .structures import leaves
-from .trace import Trace, flatten, tracing
-from .views import View
 
 
 @dataclass
@@ -31,16 +33,19 @@ class Reading:
     module: _native.Module
     name: str
     matchers: Sequence[Matcher]
-    # Whether the kernel may write each argument, and then each captured array.
+    # Whether the kernel may write each argument, and then each value that is passed after them.
     written: Sequence[bool]
-    captured: tuple[Any, ...] = ()
-    scratch_count: int = 0
+    guards: Sequence[Any] = ()
+    passed: Sequence[int] = ()
+    passed_matchers: Sequence[Matcher] = ()
     finish: Callable[[tuple[Any, ...]], Any] | None = None
-    entries: list[Any] = field(default_factory=list)
-    attributes: list[Any] = field(default_factory=list)
-    checks: list[Callable[[], bool]] = field(default_factory=list)
-    overlaps: list[Any] = field(default_factory=list)
-    signs: list[tuple[int, bool]] = field(default_factory=list)
+    checks: Sequence[Callable[[], bool]] = ()
+    overlaps: Sequence[Any] = ()
+    warnings: dict[Place, str] = field(default_factory=dict)
+    # For each loop that one thread runs: the parameter and the axis that tell its length, unless it is surely long.
+    serial_loops: Sequence[tuple[int | None, int, Place]] = ()
+    # What `passed` leads to now. The call that has it read takes this away, so that nothing stays alive.
+    first_passed: list[Any] = field(default_factory=list)
 
 
 def read_kernel(
@@ -49,6 +54,7 @@ def read_kernel(
     arguments: dict[str, Any],
     default_float: DType | None,
     checked: bool,
+    history: History,
 ) -> Reading:
     """Without a `default_float`, that is f64 if the kernel has any, and else f32."""
     code = function.__code__
@@ -58,6 +64,7 @@ def read_kernel(
         else Place(code.co_filename, code.co_firstlineno, 1, 0, "")
     )
     trace = Trace(start, default_float or f32, checked)
+    trace.inputs, trace.aliases, trace.call = Inputs(history), Aliases(), calls.call
     try:
         # NumPy's typed constants wrap, as a kernel's numbers do.
         with tracing(trace), np.errstate(all="ignore"):
@@ -68,9 +75,25 @@ def read_kernel(
                 trace.default_float = f64
             reading = _read(trace, Frame(definition, function), notes, arguments)
     except Exception as error:  # noqa: BLE001
-        raise _located(error, trace) from (None if isinstance(error, (Error, RecursionError)) else error)
-    if not default_float and trace.default_float is f32 and any(own.dtype is f64 for _, own in trace.inputs.captured):
-        return read_kernel(function, definition, arguments, f64, checked)
+        if not (passed := trace.inputs.changing):
+            raise _located(error, trace) from (None if isinstance(error, (Error, RecursionError)) else error)
+        # One of these may be needed when compiling: most likely an integer, and one on the line that has failed.
+        suspects = [own for own in passed if not isinstance(own.value, float)] or passed
+        history.needed.update(
+            own.way for own in [own for own in suspects if own.place.line == trace.place.line] or suspects
+        )
+        return read_kernel(function, definition, arguments, default_float, checked, history)
+    if (
+        not default_float
+        and trace.default_float is f32
+        and any(own.dtype is f64 for own in trace.inputs.named_arrays())
+    ):
+        return read_kernel(function, definition, arguments, f64, checked, history)
+    if restless := trace.inputs.guards.restless():
+        reading.warnings[restless.place] = (
+            f"`{restless.label}` keeps changing, and this kernel is compiled again each time; "
+            "pass it as a plain argument, or keep it in an array"
+        )
     return reading
 
 
@@ -86,15 +109,11 @@ def _located(error: Exception, trace: Trace) -> Error:
 
 
 def _read(trace: Trace, frame: Frame, notes: dict[str, Any], arguments: dict[str, Any]) -> Reading:
-    trace.inputs = inputs = Inputs()
-    trace.aliases = Aliases()
-    definition = frame.definition
+    inputs, definition = trace.inputs, frame.definition
     matchers: list[Matcher] = []
     for name, value in arguments.items():
         with frame.at(definition.parameters[name]):
-            frame.names[name], matcher = parameters.declare(name, notes.get(name), value)
-        if value is not parameters.ABSENT:
-            inputs.note_argument(frame.names[name], len(matchers), value)
+            frame.names[name], matcher = parameters.declare(len(matchers), name, notes.get(name), value)
         trace.aliases.see(frame.names[name], is_of_host=True)
         matchers.append(matcher)
     declared = list(frame.names.values())
@@ -113,24 +132,37 @@ def _read(trace: Trace, frame: Frame, notes: dict[str, Any], arguments: dict[str
         return _chosen(result) if has_fractions else result
 
     body = trace.finish()
-    head, scratch = inputs.declare(body)
-    every = flatten(head) + body
-    name = valid_name(definition.name)
-    arrays = [own.storage if isinstance(own, View) else None for own in declared] + [own for _, own in inputs.captured]
+    head, name = inputs.declare(body), valid_name(definition.name)
+    arrays = [
+        own.storage if isinstance(own, View) and matcher[0] == "array" else None
+        for own, matcher in zip(declared, matchers, strict=True)
+    ]
+    hidden = inputs.declared[len(inputs.declared) - len(inputs.passed) :]
     return Reading(
-        _native.replay(name, trace.files, every),
+        _native.replay(name, trace.files, flatten(head) + body),
         name,
         matchers,
-        [own is not None and own.is_written for own in arrays],
-        tuple(array for array, _ in inputs.captured),
-        len(scratch),
+        [isinstance(own, Storage) and own.is_written for own in (*arrays, *hidden)],
+        inputs.guards.described(),
+        [guard.index for guard, _ in inputs.passed],
+        [matcher for _, matcher in inputs.passed],
         None if isinstance(layout, DType) or layout == Fixed(None) else finish,
-        list(inputs.entries.values()),
-        list(inputs.attributes.values()),
-        [*inputs.checks.values(), *inputs.evaluations.checks()],
+        [*inputs.guards.checks, *inputs.evaluations.checks()],
         list(inputs.overlaps.values()),
-        list(inputs.signs.items()),
+        trace.warnings,
+        _serial_loops(trace),
+        [guard.value for guard, _ in inputs.passed],
     )
+
+
+def _serial_loops(trace: Trace) -> list[tuple[int | None, int, Place]]:
+    found: list[tuple[int | None, int, Place]] = []
+    for place, stop in trace.serial_loops:
+        if isinstance(known(stop), int):
+            found += [(None, 0, place)] * (known(stop) >= _native.LONG_SERIAL_LOOP)
+        elif length := trace.inputs.length_of(stop):
+            found.append((*length, place))
+    return found
 
 
 class _Either(NamedTuple):
@@ -173,7 +205,9 @@ def _return(trace: Trace, returning: Exit) -> Layout:
     _require_numbers(layout)
     with trace.into(trace.start):
         for dtype in dtypes(layout):
-            trace.emit("result", detail=getattr(dtype, "name", None) or (dtype.dtype.name, *dtype.shape))  # type: ignore[union-attr]
+            trace.emit(
+                "result", detail=(dtype.dtype.name, *dtype.shape) if isinstance(dtype, FragmentType) else str(dtype)
+            )
     for edge in returning.edges:
         with trace.into(edge.gap):
             trace.emit("return", [number.number for number in spread(layout, edge.names[RESULT])])

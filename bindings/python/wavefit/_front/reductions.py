@@ -9,13 +9,16 @@ import numpy as np
 
 from .._dtypes import DType, bool_, f32, i32, u32
 from .._errors import CompileError
-from . import functions, updates
-from .arithmetic import number_type
+from .._values import functions
+from .._values.arithmetic import number_type
+from .._values.complex import Complex, is_complex, parts
+from .._values.matrix import Matrix, Vector, build, elementwise, operand
+from .._values.scalar import Scalar, common_type, convert
+from .._values.trace import current
+from .._values.views import Storage, View
+from . import updates
+from .declarations import declare_array, valid_name
 from .liveness import root
-from .matrix import Matrix, build, elementwise, operand
-from .scalar import Scalar, common_type, convert
-from .trace import current
-from .views import View
 
 _OPERATORS: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.BitXor: "xor"}
 _OPERATORS |= {ast.BitAnd: "and", ast.BitOr: "or", ast.And: "and", ast.Or: "or"}
@@ -27,13 +30,17 @@ _EXTREME_FUNCTIONS: dict[str, tuple[Any, ...]] = {
 
 
 class Accumulator:
-    """Such a variable during the loop, when it lives in scratch memory."""
+    """Such a variable during the loop, when it lives in a temporary. A complex one is a vector there."""
 
     def __init__(self, name: str, initial: Any, dtype: DType) -> None:
         self.dtype = self.wanted = dtype
+        self._is_complex = is_complex(initial)
+        initial = Vector(parts(initial)) if self._is_complex else initial
         stored = dtype if dtype.bits >= 32 else f32 if dtype.is_float else i32 if dtype.is_signed else u32
         shape = initial.shape if isinstance(initial, Matrix) else ()
-        whole = current().inputs.add_scratch(name, stored, shape or (1,)).view(len(shape))
+        storage = Storage(valid_name(name), stored, shape or (1,), "global", current().number())
+        declare_array(storage, "temporary_array")
+        whole = storage.view(len(shape))
         self.view = whole if shape else whole.part(0)
         self.view.store(initial)
         self._name, self._initial, self._before = name, initial, current().gap()
@@ -41,7 +48,11 @@ class Accumulator:
 
     def add(self, kind: str, part: View, value: Any) -> Any:
         """Applies an atomic, gives the old value, and notes the type that the variable needs for it."""
-        value = operand(value)
+        if self._is_complex and kind not in ("add", "sub") or is_complex(value) and not self._is_complex:
+            raise CompileError(
+                f"a parallel loop can only add to a complex number, which starts as one: `{self._name} = 0j`"
+            )
+        value = Vector(parts(value)) if self._is_complex else operand(value)
         numbers = [Scalar(-1, self.wanted), *(value.entries if isinstance(value, Matrix) else [value])]
         self.wanted = number_type(*numbers) if kind in ("add", "sub", "mul") else common_type(numbers)
         olds = []
@@ -64,6 +75,8 @@ class Accumulator:
 
     def result(self) -> Any:
         value = elementwise(lambda entry: convert(entry, self.dtype), self.view.read())
+        if self._is_complex:
+            return Complex(*value)
         return functions.select(self._nans.result(), math.nan, value) if self._nans else value
 
 
@@ -120,6 +133,15 @@ def _assigns(target: ast.expr, value: ast.expr) -> list[Step]:
         others = [own for own in value.args if not _same(own, target)]
         return [Step(target, kind, own, value.func) for own in others] if len(others) < len(value.args) else []
     return []
+
+
+def updates_itself(node: ast.Assign) -> bool:
+    """Whether it is like `x[k] = x[k] + v`."""
+    target = node.targets[0]
+    mentions = (own for own in ast.walk(node.value) if isinstance(own, (ast.Subscript, ast.Attribute)))
+    return not isinstance(target, (ast.Name, ast.Tuple, ast.List)) and any(
+        _same(own, target) for own in mentions if type(own) is type(target) and root(own) == root(target)
+    )
 
 
 def _keeps_extreme(node: ast.If) -> list[Step]:

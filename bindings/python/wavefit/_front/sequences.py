@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 
 from .._errors import CompileError
-from . import functions, indexing
+from .._native import Buffer
+from .._values import functions
+from .._values.fragment import Fragment
+from .._values.matrix import Matrix
+from .._values.records import Records
+from .._values.scalar import Scalar, describe, is_integer, is_number, known
+from .._values.structures import leaves
+from .._values.trace import current, flatten
+from .._values.views import Axis, View, range_length
+from . import indexing
 from .evaluations import CONTAINERS
-from .matrix import Matrix
-from .scalar import Scalar, describe, is_integer, is_number, known
-from .trace import current, flatten
-from .views import Axis, View, range_length
 
 _MOST_ITEMS = 65_536
 
@@ -65,7 +70,11 @@ def make_range(*numbers: Any) -> Any:
 
 def is_counted(value: Any) -> bool:
     """Whether a loop over it stays a loop."""
-    return isinstance(value, (range, Range, Counted, View))
+    return isinstance(value, (range, Range, Counted, View, Records))
+
+
+def is_dynamic(value: Any) -> bool:
+    return any(isinstance(known(leaf), (Scalar, Fragment, View, Counted)) for leaf in leaves(value))
 
 
 def counted(value: Any) -> Counted:
@@ -73,7 +82,9 @@ def counted(value: Any) -> Counted:
         return value
     if isinstance(value, (range, Range)):
         return Counted(range_length(value.start, value.stop, value.step), Axis(value.start, value.step, None).at)
-    if isinstance(value, View):
+    if isinstance(value, (View, Records)):
+        if not value.shape:
+            raise CompileError(f"{value.described} has no axis, and so no length")
         return Counted(value.shape[0], lambda index: value.part(index).read())
     own = items(value)
 
@@ -163,8 +174,13 @@ def indices(*shape: Any) -> Counted:
     return product(*map(make_range, items(shape[0]) if len(shape) == 1 and not is_number(shape[0]) else shape))
 
 
+def require_on_host(value: Any) -> None:
+    if isinstance(value, Buffer):
+        raise CompileError("`wf.static` cannot read an array on a device; make a NumPy array of it first")
+
+
 def frozen(value: Any) -> Any:
-    """What `wf.static` gives: a value that loops unroll, with no array in it."""
+    """What `wf.static` gives: a value that loops unroll, with no array of NumPy's in it."""
     if isinstance(value, np.ndarray):
         return tuple(map(frozen, value)) if value.ndim else value.item()
     if isinstance(value, (range, Range, Counted, Iterator, View)):

@@ -14,7 +14,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from .._errors import CompileError, Place
-from .liveness import Liveness, bound_in
+from .liveness import Liveness, bound_in, changed_in, passed_in
 from .patterns import MatchAsIf
 
 _PACKAGE = __name__.partition(".")[0]
@@ -100,7 +100,7 @@ def _source_of(function: FunctionType) -> File:
     code, marked = function.__code__, getattr(function, "_wavefit_file", None)
     own = marked[1] if marked and marked[0] is code else file_of(function)
     # An import hook, such as pytest's, compiles other code than the text gives, so the file's time is asked first.
-    if own.is_original and own.text:
+    if (own.is_original or is_ours(function)) and own.text:
         return own
     found = next((file for file in (own, *reversed(list(_versions[own.name]))) if code in _compiled(file)), None)
     if found is None and own.text:
@@ -120,7 +120,8 @@ def is_library(module: str | None) -> bool:
 def is_users(function: FunctionType) -> bool:
     """Whether a function is read as a kernel is."""
     is_generated = function.__code__.co_filename == "<string>" and function.__name__ in ("__eq__", "__lt__", "__gt__")
-    return hasattr(function, "_wavefit_file") or not (is_library(function.__module__) or is_generated)
+    is_marked = hasattr(function, "_wavefit_file") or hasattr(function, "_wavefit_in_place")
+    return is_marked or not (is_library(function.__module__) or is_generated)
 
 
 class Definition:
@@ -134,10 +135,12 @@ class Definition:
             self.body: list[ast.stmt] = [ast.copy_location(ast.Return(node.body), node.body)]
         else:
             self.body = MatchAsIf().visit(node).body
-        self.liveness = Liveness(self.body)
         self.locals = bound_in(*self.body)
         every = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs, node.args.vararg, node.args.kwarg)
         self.parameters = {parameter.arg: parameter for parameter in every if parameter}
+        # The parameters whose objects it may change, for the caller to see.
+        self.changed = (changed_in(*self.body) | passed_in(*self.body)) & self.parameters.keys() - self.locals
+        self.liveness = Liveness(self.body, self.changed)
 
 
 definition_at = lru_cache(maxsize=4096)(Definition)

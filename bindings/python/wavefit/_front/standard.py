@@ -1,24 +1,27 @@
 """What Python's built-in functions, `math` and NumPy's functions of numbers mean in a kernel."""
 
-import ast
+import cmath
 import functools
 import itertools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from types import BuiltinFunctionType, FunctionType
+from typing import Any, get_args
 
 import numpy as np
 
-from .._dtypes import as_dtype, i64
+from .._dtypes import i64
 from .._errors import CompileError
-from . import array_folds, calls, cooperation, expressions, folds, library, sequences
-from . import functions as f
-from .matrix import Matrix, elementwise, operand
+from .._native import Buffer
+from .._values import complex as complexes
+from .._values import functions as f
+from .._values.matrix import elementwise
+from .._values.scalar import Scalar, is_number, weakly
+from .._values.trace import current, in_place
+from .._values.views import View
+from . import array_folds, folds, numpy_arrays, rearranging, sequences
 from .messages import Text, print_line
-from .scalar import Scalar, common_type, is_number
-from .trace import current
-from .views import View
 
 Function = Callable[..., Any]
 
@@ -35,12 +38,17 @@ def _fold(name: str) -> Function:
     return lambda sequence, start=None: folds.over_sequence(name, sequence, start)
 
 
-def _array_fold(name: str) -> Function:
-    return lambda value: array_folds.over_array(name, value)
+def _sum(sequence: Any, start: Any = None) -> Any:
+    is_long_row = isinstance(sequence, View) and len(sequence.lengths) == 1 and array_folds.is_for_all_threads(sequence)
+    return array_folds.over_array("sum", sequence) if is_long_row and start is None else _fold("sum")(sequence, start)
 
 
 def _extreme(name: str) -> Function:
-    def function(*values: Any, key: Any = None) -> Any:
+    def function(*values: Any, key: Any = None, **fallback: Any) -> Any:
+        if fallback and (len(values) != 1 or key is not None or set(fallback) != {"default"}):
+            raise CompileError(f"in a kernel, `{name}` takes a `key`, or else a `default` after one sequence")
+        if fallback:
+            return folds.or_default(folds.over_sequence(f"{name} or default", values[0]), fallback["default"])
         if len(values) == 1 and is_number(values[0]):
             raise CompileError(f"`{name}` needs two numbers or more, or a sequence")
         sequence = values[0] if len(values) == 1 else values
@@ -50,22 +58,18 @@ def _extreme(name: str) -> Function:
 
 
 def _sorted(sequence: Any, key: Any = None, reverse: bool = False) -> list[Any]:
-    """By odd-even transposition, which is stable and has no branch."""
-    items = list(sequences.items(sequence))
-    for sweep in range(len(items)):
-        for at in range(sweep % 2, len(items) - 1, 2):
-            items[at : at + 2] = folds.ordered(ast.Gt if reverse else ast.Lt, key, *items[at : at + 2])
-    return items
+    return numpy_arrays.sorted_list(list(sequences.items(sequence)), key, reverse)
 
 
 def _isinstance(value: Any, kinds: Any) -> bool:
     """A kernel does not tell Python's numbers from NumPy's, nor one library's arrays from another's."""
-    from .._host.arrays import Array  # Arrays are built on the front end.
-
+    every = kinds if isinstance(kinds, tuple) else get_args(kinds) or (kinds,)
+    if complexes.is_complex(value):
+        return issubclass(complex, kinds)
     if isinstance(value, Scalar):
         own = float if value.dtype.is_float else int if value.dtype.is_integer else bool
         return issubclass(own, kinds) or issubclass(np.dtype(value.dtype.numpy or float).type, kinds)
-    if isinstance(value, View) and issubclass(Array, kinds):
+    if isinstance(value, View) and any(isinstance(own, type) and issubclass(own, Buffer) for own in every):
         return True
     return isinstance(value, kinds) or (current().aliases.is_numpys(value) and issubclass(np.ndarray, kinds))
 
@@ -82,35 +86,43 @@ def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any
     return (a == b) | f.isfinite(a - b) & (abs(a - b) <= f.maximum(rel_tol * f.maximum(abs(a), abs(b)), abs_tol))
 
 
-def _as_matrix(entries: Any, dtype: Any = None) -> Any:
-    value = operand(entries)
-    if dtype is None and isinstance(value, Matrix):
-        # All its entries have one type.
-        if any(isinstance(entry, Scalar) for entry in value.entries):
-            return f.cast(value, common_type(value.entries))
-        return f.as_floats(value) if any(isinstance(entry, float) for entry in value.entries) else value
-    return value if dtype is None else f.cast(value, dtype)
+def _each(function: Function) -> Function:
+    """For one that is read in place."""
+    return functools.partial(elementwise, lambda *numbers: current().call(function, *numbers))
 
 
-def _as_array(value: Any, dtype: Any = None) -> Any:
-    trace = current()
-    if trace.aliases.is_numpys(value):
-        own = value.dtype if isinstance(value, View) else common_type(value.entries)
-        if dtype is None or as_dtype(dtype, trace.default_float) is own:
-            return value
-    return trace.aliases.numpy_array(_as_matrix(value, dtype))
+@in_place
+def _greatest_common_divisor(a: Any, b: Any) -> Any:
+    while b != 0:
+        a, b = b, a % b
+    return abs(a)
 
 
-def _from_library(name: str) -> Function:
-    return functools.partial(elementwise, lambda *numbers: calls.call(getattr(library, name), *numbers))
+@in_place
+def _whole_square_root(n: Any) -> Any:
+    root = int(math.sqrt(f.cast(n, "f64")))
+    # The float may have been rounded up to a square.
+    return root - (root * root > n)
+
+
+@in_place
+def _inverse_sinh(x: Any) -> Any:
+    size = abs(x)
+    return math.copysign(math.log1p(size + size * (size / (1 + math.hypot(1, size)))), x)
+
+
+@in_place
+def _inverse_cosh(x: Any) -> Any:
+    return math.log1p(x - 1 + math.sqrt(x - 1) * math.sqrt(x + 1))
+
+
+@in_place
+def _inverse_tanh(x: Any) -> Any:
+    return math.copysign(math.log1p(2 * abs(x) / (1 - abs(x))) / 2, x)
 
 
 def _map(function: Any, *values: Any) -> list[Any]:
-    return sequences.ahead_of_time((calls.call(function, *row) for row in sequences.zipped(*values)), values)
-
-
-def _dot(a: Any, b: Any) -> Any:
-    return expressions.binary(ast.MatMult, a, b) if isinstance(a, View) and isinstance(b, View) else f.dot(a, b)
+    return sequences.ahead_of_time((current().call(function, *row) for row in sequences.zipped(*values)), values)
 
 
 def _logical(function: Function) -> Function:
@@ -128,19 +140,16 @@ _ALWAYS: dict[Any, Function] = {
     itertools.product: sequences.product,
     map: _map,
     functools.reduce: lambda function, values, *first: functools.reduce(
-        functools.partial(calls.call, function), sequences.items(values), *first
+        functools.partial(current().call, function), sequences.items(values), *first
     ),
     isinstance: _isinstance,
-    int: f.to_int,
-    float: f.to_float,
-    np.array: _as_matrix,
-    np.asarray: _as_array,
-    np.zeros: cooperation.local,
-    np.empty: cooperation.local,
-    np.eye: Matrix.identity,
+    complex: complexes.make,
+    **numpy_arrays.STAND_INS,
 }
 
 _AT_RUN_TIME: dict[Any, Function] = {
+    int: f.to_int,
+    float: f.to_float,
     len: sequences.length,
     bool: f.truth,
     str: Text.of,
@@ -152,7 +161,8 @@ _AT_RUN_TIME: dict[Any, Function] = {
     list: lambda value: list(sequences.items(value)),
     min: _extreme("min"),
     max: _extreme("max"),
-    **{own: _fold(own.__name__) for own in (sum, any, all, math.fsum, math.prod)},
+    **{own: _fold(own.__name__) for own in (any, all, math.fsum, math.prod)},
+    sum: _sum,
     math.floor: _whole(f.floor),
     math.ceil: _whole(f.ceil),
     math.trunc: _whole(f.trunc),
@@ -160,11 +170,11 @@ _AT_RUN_TIME: dict[Any, Function] = {
     math.hypot: _hypot,
     math.dist: lambda a, b: (f.as_floats(a) - f.as_floats(b)).norm(),
     math.isclose: _is_close,
-    math.gcd: _from_library("greatest_common_divisor"),
-    math.isqrt: _from_library("whole_square_root"),
-    **dict.fromkeys((math.asinh, np.arcsinh), _from_library("inverse_sinh")),
-    **dict.fromkeys((math.acosh, np.arccosh), _from_library("inverse_cosh")),
-    **dict.fromkeys((math.atanh, np.arctanh), _from_library("inverse_tanh")),
+    math.gcd: _each(_greatest_common_divisor),
+    math.isqrt: _each(_whole_square_root),
+    **dict.fromkeys((math.asinh, np.arcsinh), _each(_inverse_sinh)),
+    **dict.fromkeys((math.acosh, np.arccosh), _each(_inverse_cosh)),
+    **dict.fromkeys((math.atanh, np.arctanh), _each(_inverse_tanh)),
     **{
         own: functools.partial(elementwise, getattr(operator, name))
         for own, name in (
@@ -176,7 +186,8 @@ _AT_RUN_TIME: dict[Any, Function] = {
             (np.mod, "mod"),
         )
     },
-    np.dot: _dot,
+    np.negative: functools.partial(elementwise, operator.neg),
+    np.reciprocal: lambda x: elementwise(operator.truediv, 1, x),
     math.pow: f.float_power,
     np.power: f.power,
     np.log: f.log,
@@ -198,14 +209,10 @@ _AT_RUN_TIME: dict[Any, Function] = {
     np.fmax: f.maximum,
     np.minimum: f.numpy_minimum,
     np.maximum: f.numpy_maximum,
-    np.amin: _array_fold("min"),
-    np.amax: _array_fold("max"),
-    **{getattr(np, name): _array_fold(name) for name in ("sum", "prod", "mean", "min", "max", "any", "all")},
-    **{getattr(np, name): f.vector_method(name) for name in ("cross", "outer", "trace")},
-    np.transpose: lambda value: expressions.transposed(value),
-    np.linalg.norm: f.norm,
-    np.linalg.det: lambda value: f.vector_method("determinant")(f.as_floats(value)),
-    np.linalg.inv: f.vector_method("inverse"),
+    **dict.fromkeys((np.real, np.conj), lambda x: x),
+    np.imag: lambda x: x * 0,
+    **dict.fromkeys((np.angle, cmath.phase), complexes.phase),
+    cmath.rect: complexes.rect,
 }
 for _module in (math, np):
     _AT_RUN_TIME[_module.fabs] = lambda x: f.copysign(x, 1)
@@ -219,17 +226,59 @@ for _module in (math, np):
         if _own:
             _AT_RUN_TIME[_own] = getattr(f, _name)
 
+# What takes their place for a complex number.
+_OF_COMPLEX: dict[Any, Function] = {
+    **{
+        getattr(own, name): getattr(complexes, name)
+        for own in (np, cmath)
+        for name in ("exp", "log", "sqrt", "sin", "cos")
+    },
+    **dict.fromkeys((abs, np.abs), abs),
+    **dict.fromkeys((pow, np.power), pow),
+    **dict.fromkeys((np.angle, cmath.phase), complexes.phase),
+    np.real: operator.attrgetter("real"),
+    np.imag: operator.attrgetter("imag"),
+    np.conj: complexes.Complex.conjugate,
+    cmath.polar: lambda z: (abs(z), complexes.phase(z)),
+}
+
+
+def _can_be_key(function: Any) -> bool:
+    """An object of the user's may refuse to be hashed."""
+    return isinstance(function, (type, np.ufunc, BuiltinFunctionType, FunctionType)) or is_numpys(function)
+
+
+def of_complex(function: Any, arguments: tuple[Any, ...]) -> Any:
+    """`NotImplemented`, unless this is a function of a complex number that is known only at run time."""
+    is_complex = getattr(function, "__module__", None) == "cmath" or (
+        bool(arguments) and complexes.is_complex(arguments[0])
+    )
+    if not (is_complex and _can_be_key(function) and function in _OF_COMPLEX):
+        return NotImplemented
+    return _OF_COMPLEX[function](complexes.Complex(*complexes.parts(arguments[0])), *arguments[1:])
+
+
+def may_give_a_view(function: Any) -> bool:
+    """Its stand-in has noted already whose memory the result would be in."""
+    return any(function is own for own in (np.asarray, np.transpose, *rearranging.VIEWS))
+
 
 def stand_in(function: Any, is_fixed: bool) -> Function | None:
     """What takes a function's place. With `is_fixed`, all its arguments are constants."""
+    if isinstance(function, type) and issubclass(function, np.complexfloating):
+        return lambda value=0j: complexes.make(
+            *(f.cast(own, np.finfo(function).dtype) for own in complexes.parts(value))
+        )
     if isinstance(function, type) and issubclass(function, np.generic):
         return lambda value=0: f.cast(value, function)
-    try:
-        found = _ALWAYS.get(function)
-        # NumPy's own would refuse a vector of constants, or give an array for it.
-        return found or (None if is_fixed and not is_numpys(function) else _AT_RUN_TIME.get(function))
-    except TypeError:
+    if not _can_be_key(function):
         return None
+    if function in _ALWAYS:
+        return _ALWAYS[function]
+    # NumPy's own would refuse a vector of constants, or give an array for it. So would `int` and `float`.
+    if function not in _AT_RUN_TIME or (is_fixed and not is_numpys(function) and function not in (int, float)):
+        return None
+    return lambda *arguments, **named: weakly(functools.partial(_AT_RUN_TIME[function], **named), *arguments)
 
 
 def is_numpys(function: Any) -> bool:

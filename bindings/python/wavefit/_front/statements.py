@@ -6,15 +6,17 @@ from typing import Any
 
 from .._dtypes import bool_
 from .._errors import CompileError
-from . import calls, expressions, functions, reductions, sequences, targets, updates
+from .._values import functions
+from .._values.records import Records
+from .._values.scalar import Scalar, convert
+from .._values.trace import current
+from .._values.views import View
+from . import operators, reductions, sequences, targets, updates
 from .control import branch
 from .frame import Frame, reads
 from .liveness import root
 from .merging import RESULT
 from .messages import Hole, Text
-from .scalar import Scalar, convert
-from .trace import current
-from .views import View
 
 
 @reads(ast.Pass)
@@ -50,8 +52,15 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
         return
     current().naming = getattr(node.targets[0], "id", "")
     value = frame.read(node.value)
+    trace, written = current(), list[View]()
+    trace.write_watchers.append(written.append)
     for target in node.targets:
         targets.assign(frame, target, value)
+    trace.write_watchers.pop()
+    if trace.parallel and any(map(trace.parallel.surely_shares, written)) and reductions.updates_itself(node):
+        trace.warnings[trace.place] = (
+            "iterations race to update this element, so some updates are lost; `+=` and `wf.atomic_max` are atomic"
+        )
 
 
 @reads(ast.AnnAssign)
@@ -68,24 +77,29 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     if _reduces(frame, node):
         return
     target = targets.locate(frame, node.target)
-    old, function = target.get(), expressions.OPERATORS[type(node.op)][1]
+    old, function = target.get(), operators.OPERATORS[type(node.op)][1]
     if isinstance(old, View) and not old.outer_rank:
         if function is operator.matmul:
-            old.store(expressions.binary(ast.MatMult, old.read(), frame.read(node.value)))
+            old.store(operators.binary(ast.MatMult, old.read(), frame.read(node.value)))
         else:
             updates.update_element(old, function, lambda: frame.read(node.value))
         return
     value = frame.read(node.value)
+    if isinstance(old, Records):
+        is_partwise = old.kind is complex and function in (operator.add, operator.sub)
+        whole = value if is_partwise else operators.binary(type(node.op), old.read(), value)
+        targets.write(old, whole, function if is_partwise else None)
+        return
     if isinstance(old, View) and function is not operator.matmul:
         targets.write(old, value, function)
         return
     aliases, kind = current().aliases, type(node.op)
-    if method := expressions.own_method(old, f"__i{function.__name__.rstrip('_')}__"):
-        new = calls.call(method, old, value)
+    if method := operators.own_method(old, f"__i{function.__name__.rstrip('_')}__"):
+        new = current().call(method, old, value)
     elif isinstance(old, list):
-        new = expressions.binary(kind, old, list(sequences.items(value)) if kind is ast.Add else value)
+        new = operators.binary(kind, old, list(sequences.items(value)) if kind is ast.Add else value)
     else:
-        new = expressions.binary(kind, old, value)
+        new = operators.binary(kind, old, value)
     if isinstance(old, View):
         old.store(new)
     elif isinstance(old, (list, dict)):
@@ -114,7 +128,10 @@ def _if(frame: Frame, node: ast.If) -> None:
         holds = functions.truth(frame.read(node.test))
     if isinstance(holds, Scalar):
         sides = (lambda: frame.run(node.body)), lambda: frame.run(node.orelse)
+        is_equality = any(isinstance(own, (ast.Eq, ast.Not)) for own in ast.walk(node.test))
+        current().equalities += is_equality
         branch(frame, holds, sides, frame.liveness.after[node])
+        current().equalities -= is_equality
     else:
         frame.run(node.body if holds else node.orelse)
 

@@ -5,21 +5,30 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._annotations import ArrayType
 from .._dtypes import as_dtype, is_scalar_type
 from .._errors import CompileError
-from . import calls, expressions, functions, indexing, library, sequences, updates
+from .._records import has_fields
+from .._values import functions
+from .._values.matrix import COMPONENTS, Matrix, MatrixType, elementwise, operand, with_shape
+from .._values.records import Records
+from .._values.scalar import Scalar, coerce, common_type, convert, describe, is_number, known
+from .._values.structures import put_together, take_apart
+from .._values.trace import current, in_place
+from .._values.views import View
+from . import indexing, operators, sequences, updates
 from .frame import Frame
 from .inputs import is_record
-from .matrix import COMPONENTS, Matrix, MatrixType, elementwise, operand, with_shape
-from .scalar import Scalar, coerce, common_type, convert, describe, is_number, known
-from .structures import put_together, take_apart
-from .trace import current
-from .views import View
+from .ranges import parallel
+
+_PLAIN_SYNTAX = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Tuple, ast.BinOp, ast.UnaryOp)
+_PLAIN_SYNTAX += (ast.expr_context, ast.operator, ast.unaryop)
 
 
 class Target(NamedTuple):
-    """`get` gives a `View` for memory, which is then not read yet."""
+    """`get` gives a `View` or `Records` for memory, which is then not read yet."""
 
     get: Callable[[], Any]
     set: Callable[[Any], None]
@@ -43,7 +52,9 @@ def conform(value: Any, annotation: Any, what: str) -> Any:
         if getattr(value, "shape", None) != annotation.shape:
             raise CompileError(f"{what} must be a {annotation}, not {describe(value)}")
         return elementwise(lambda entry: conform(entry, annotation.dtype, what), value)
-    if isinstance(annotation, ArrayType):
+    if isinstance(annotation, ArrayType) and not (
+        isinstance(value, Records) and (annotation.element is None or has_fields(annotation.element))
+    ):
         return _conform_array(value, annotation, what)
     parts = getattr(annotation, "__args__", ()) if getattr(annotation, "__origin__", None) is tuple else annotation
     if isinstance(parts, tuple) and isinstance(value, tuple) and parts and Ellipsis not in parts:
@@ -60,7 +71,7 @@ def _conform_array(value: Any, annotation: ArrayType, what: str) -> View:
         raise CompileError(f"{what} must be an {annotation}, not {describe(value)}")
     rank = len(value.lengths) - len(inner) if inner else value.ndim
     fits = element is None or (element is float and value.dtype.is_float) or as_dtype(element) is value.dtype
-    if not fits or rank < 1 or (annotation.dims and len(annotation.dims) != rank):
+    if not fits or rank < 0 or (annotation.dims is not None and len(annotation.dims) != rank):
         raise CompileError(f"{what} must be an {annotation}, not an Array[{value.dtype}, {value.ndim}]")
     if inner:
         return value.of_elements(inner)
@@ -111,24 +122,32 @@ def locate(frame: Frame, node: ast.expr) -> Target:
     outer = locate(frame, node.value)
     whole = outer.get()
     current().aliases.require_latest(whole, with_parts=False)
-    if isinstance(whole, View) and not whole.lengths:
+    if isinstance(whole, Records):
+        return _memory(
+            whole.part(frame.read(node.slice)) if isinstance(node, ast.Subscript) else whole.field(node.attr)
+        )
+    if isinstance(whole, View) and whole.axes and not whole.lengths:
         raise CompileError(f"this is one number of `{whole.storage.name}`, and has no parts")
     if isinstance(node, ast.Subscript):
         index = frame.read(node.slice)
         if isinstance(whole, View):
             return _memory(whole.part(index))
-        return Target(lambda: expressions.subscript(whole, index), lambda new: _set_item(outer, whole, index, new))
+        return Target(lambda: operators.subscript(whole, index), lambda new: _set_item(outer, whole, index, new))
     if isinstance(whole, View):
         return _memory(whole.component(node.attr))
-    return Target(lambda: expressions.attribute(whole, node.attr), lambda new: _set_field(outer, whole, node.attr, new))
+    return Target(lambda: operators.attribute(whole, node.attr), lambda new: _set_field(outer, whole, node.attr, new))
 
 
-def _memory(view: View) -> Target:
+def _memory(view: View | Records) -> Target:
     return Target(lambda: view, lambda new: write(view, new))
 
 
-def write(view: View, value: Any, combine: Callable[[Any, Any], Any] | None = None) -> None:
+def write(view: View | Records, value: Any, combine: Callable[[Any, Any], Any] | None = None) -> None:
     """Stores into a piece of an array, or updates it. A long piece takes a loop."""
+    if isinstance(view, Records):
+        for field, part in view.pair_with(value):
+            write(field, part, combine)
+        return None
     if view.is_short() or not (is_number(value) or (isinstance(value, View) and not value.is_short())):
         return updates.update(view, combine, value) if combine else view.store(value)
     if isinstance(value, View):
@@ -137,8 +156,43 @@ def write(view: View, value: Any, combine: Callable[[Any, Any], Any] | None = No
         overlap = current().inputs.overlap(view.storage, value.storage)
         if overlap == "partly" or (overlap == "same" and not view.is_beside(value)):
             raise CompileError("these two slices of one memory may overlap; copy them in a loop of your own")
-    runs_once = current().parallel is None and view.storage.space == "parameter"
-    return calls.call(library.write_all, view, value, combine, runs_once)
+    runs_once = current().parallel is None and view.storage.space == "global"
+    return current().call(_write_all, view, value, combine, runs_once)
+
+
+@in_place
+def _write_all(to: Any, source: Any, combine: Any, in_parallel: bool) -> None:
+    """The source is a number, or a view of the same shape."""
+    is_array = isinstance(source, View)
+    if is_array:
+        assert _lengths(to) == _lengths(source), f"the shapes {_lengths(to)} and {_lengths(source)} differ"
+    for at in parallel(_lengths(to)) if in_parallel else np.ndindex(_lengths(to)):
+        _write_one(to, at, source[at] if is_array else source, combine)
+
+
+def _lengths(view: View) -> tuple[Any, ...]:
+    return view.lengths
+
+
+def _write_one(to: View, at: Any, value: Any, combine: Any) -> None:
+    write(to.part(at), value, combine)
+
+
+def give_back(frame: Frame, node: ast.expr, old: Any, new: Any) -> None:
+    """Shows the caller what a function has done to an argument. Its indices are read again, so they must call nothing."""
+    if not all(isinstance(own, _PLAIN_SYNTAX) for own in ast.walk(node)):
+        return
+    outer = locate(frame, node)
+    if isinstance(place := outer.get(), Records):
+        for (field, was), (_, now) in zip(place.pair_with(old), place.pair_with(new), strict=True):
+            if not _is_unchanged(was, now):
+                field.store(now)
+    elif place is old:
+        outer.set(new)
+
+
+def _is_unchanged(old: Any, new: Any) -> bool:
+    return all(a is b for a, b in zip(getattr(old, "entries", [old]), getattr(new, "entries", [new]), strict=True))
 
 
 def _refuse(message: str) -> None:

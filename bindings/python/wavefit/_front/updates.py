@@ -7,10 +7,10 @@ from typing import Any
 
 from .._dtypes import bool_
 from .._errors import CompileError
-from . import functions
-from .scalar import Scalar, coerce, convert
-from .trace import Block, current
-from .views import Storage, View
+from .._values import functions
+from .._values.scalar import Scalar, coerce, convert
+from .._values.trace import Block, current
+from .._values.views import Storage, View
 
 ATOMICS: dict[Callable[..., Any], str] = {
     operator.add: "atomic_add",
@@ -26,6 +26,7 @@ class ParallelLoop:
 
     def __init__(self, limit: int, rank: int, block: tuple[Any, ...]) -> None:
         self.limit, self.rank, self.block = limit, rank, block
+        self.equalities = current().equalities
         self._owners: dict[Storage, set[Any]] = {}
         self._undecided: list[tuple[Storage, Block, Block]] = []
 
@@ -37,6 +38,14 @@ class ParallelLoop:
         rule = tuple(getattr(axis.start, "affine", None) for axis in element.axes)
         is_own = len({step[0] for step in rule if step}) == self.rank
         self._owners.setdefault(element.storage, set()).add(rule if is_own else None)
+
+    def surely_shares(self, element: View) -> bool:
+        """Whether several iterations come to this element, as far as that can be told."""
+        starts = [axis.start for axis in element.axes]
+        is_regular = all(self.is_outer(own) or own.affine for own in starts)
+        followed = {own.affine[0] for own in starts if getattr(own, "affine", None)}
+        is_singled_out = current().equalities > self.equalities
+        return is_regular and len(followed) < self.rank and not is_singled_out and element.storage.space == "global"
 
     def either(self, storage: Storage, atomic: Block, plain: Block) -> None:
         """Puts the atomic form here, for `close` to replace if it is not needed."""
@@ -61,9 +70,11 @@ class ParallelLoop:
 def atomic(name: str, element: View, *values: Scalar) -> Any:
     """An atomic operation on one number."""
     trace, storage = current(), element.storage
-    if storage.dtype.bits < 32 or storage.space == "private":
+    if not _has_atomics(element):
         what = "is private" if storage.space == "private" else f"holds {storage.dtype}"
-        raise CompileError(f"atomics need a global or shared array of 32 or 64 bits, and `{storage.name}` {what}")
+        raise CompileError(
+            f"atomics need a global or shared array of 32 or 64 bits or of floats of 16, and `{storage.name}` {what}"
+        )
     if name != "atomic_load":
         element.note_write()
     if trace.parallel:
@@ -106,7 +117,7 @@ def update_element(target: View, function: Callable[[Any, Any], Any], read_value
 
 
 def _has_atomics(view: View) -> bool:
-    return view.storage.space != "private" and view.dtype.bits >= 32
+    return view.storage.space != "private" and view.dtype.bits >= (16 if view.dtype.is_float else 32)
 
 
 def _update_number(element: View, function: Callable[[Any, Any], Any], value: Any, old: Any) -> None:
@@ -123,7 +134,7 @@ def _update_number(element: View, function: Callable[[Any, Any], Any], value: An
             else:
                 swap_until_it_holds(element, lambda old: function(old, value))
         loop.either(storage, shared, plain)
-    elif storage.space == "parameter" and all(loop.is_outer(axis.start) for axis in element.axes):
+    elif storage.space == "global" and all(loop.is_outer(axis.start) for axis in element.axes):
         raise CompileError(f"every iteration updates this element, and {storage.dtype} has no atomics; use 32 bits")
     else:
         trace.block.append(plain)

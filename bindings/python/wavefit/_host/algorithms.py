@@ -6,8 +6,8 @@ from typing import Any
 from .. import _native
 from .._dtypes import as_dtype, bool_, i64, u64
 from .._errors import ArgumentError
-from .arrays import Array, array, empty, from_dlpack
-from .devices import Device
+from .._memory.devices import Device
+from .arrays import Array, empty, from_dlpack, placed
 from .text import compile
 
 
@@ -30,8 +30,7 @@ def _run(name: str, *arguments: Any) -> None:
 
 def _input(values: Any) -> Array:
     """With one axis, on the current device unless it is on a GPU already."""
-    is_placed = isinstance(values, Array) or getattr(values, "__dlpack_device__", lambda: (1,))()[0] != 1
-    own = from_dlpack(values) if is_placed else array(values)
+    own = placed(values)
     return own if own.ndim == 1 else (own if own._is_dense() else own.copy()).reshape(-1)
 
 

@@ -1,20 +1,23 @@
 """Arrays on a device."""
 
-import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 
 from .._annotations import ArrayType
-from .._dtypes import DType, as_dtype, f32
+from .._dtypes import as_dtype, f32
 from .._errors import ArgumentError
-from .._front.matrix import COMPONENTS, Matrix, MatrixType, Vector
+from .._memory import devices, dlpack
+from .._memory.devices import Device
+from .._memory.layouts import element_shape, is_array
+from .._memory.strided import Strided, row_major, span
 from .._native import Buffer
-from . import devices, dlpack
-from .devices import Device
-from .layouts import element_shape
+from .._values.entrywise import Entrywise
+from .._values.matrix import COMPONENTS, Matrix, MatrixType, Vector
+from .._values.scalar import is_number
+from . import elementwise
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -22,11 +25,11 @@ if TYPE_CHECKING:
     Element = TypeVar("Element", default=Any)
     Rank = TypeVar("Rank", default=Any)
 
-    class _Base(Buffer, Generic[Element, Rank]): ...
+    class _Base(Strided, Generic[Element, Rank]): ...
 else:
     Element = Rank = None
 
-    class _Base(Buffer):
+    class _Base(Strided):
         def __class_getitem__(cls, item: Any) -> Any:
             return cls if cls is _Base else ArrayType.subscripted(item)
 
@@ -34,36 +37,28 @@ else:
 Shape = int | Sequence[int]
 
 
-class Array(_Base[Element, Rank]):
+def _in_place(function: Callable[[Any, Any], Any]) -> Any:
+    return lambda self, other: self._update(function, other)
+
+
+def _reduction(function: Any) -> Any:
+    def method(self: "Array", axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False) -> Any:
+        return self._reduced(function, axis, dtype, out, keepdims)
+
+    method.__name__ = function.__name__
+    method.__doc__ = (
+        f"As `np.{function.__name__}`. Of all the elements it is a Python number, which waits for the device."
+    )
+    return method
+
+
+class Array(_Base[Element, Rank], Entrywise):
     """An array on a device, or a view of one. `wf.array`, `wf.zeros` and `wf.from_dlpack` make them.
 
     As an annotation, `wf.Array[wf.f32, 2]` takes any library's array of that type and rank.
     """
 
     __module__ = "wavefit"
-
-    @property
-    def dtype(self) -> DType:
-        """The type of its elements."""
-        return as_dtype(self._type_name)
-
-    @property
-    def device(self) -> Device:
-        """Where it is."""
-        return devices.device(self._home.device_id)
-
-    @property
-    def ndim(self) -> int:
-        """The number of its axes."""
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of its elements."""
-        return math.prod(self.shape)
-
-    def __len__(self) -> int:
-        return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.numpy().tolist()) if self.ndim == 1 else (self[row] for row in range(len(self)))
@@ -74,17 +69,30 @@ class Array(_Base[Element, Rank]):
 
     def numpy(self) -> Any:
         """A copy on the host, once the launches so far have ended. Floats that NumPy lacks come as f32."""
-        if self.dtype.numpy is None:
-            return self.astype(f32).numpy()
-        self._wait()
-        host = np.empty(self.shape, self.dtype.numpy)
-        self._read_into(host)
-        return host
+        return self.astype(f32).numpy() if self.dtype.numpy is None else self._read(self.dtype.numpy)
 
-    def _wait(self) -> None:
-        if not self.device._has_host_memory:
-            for event in self.device._events_so_far():
-                event.synchronize()
+    def item(self) -> Any:
+        """Its one element as a Python number, which waits for the device."""
+        return self.numpy().item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __bool__(self) -> bool:
+        return len(self) > 0 if self.ndim else bool(self.item())
+
+    def __reduce__(self) -> Any:
+        bits = self.copy().view(f"u{8 * self.dtype.itemsize}") if self.dtype.numpy is None else self
+        return _restored, (1, bits.numpy(), self.dtype.name, len(self._element_shape), self.device.id)
+
+    def __copy__(self) -> "Array":
+        return self.copy()
+
+    def __deepcopy__(self, _: Any) -> "Array":
+        return self.copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:
@@ -135,37 +143,6 @@ class Array(_Base[Element, Rank]):
             raise AttributeError(f"an array of the shape {self.shape} has no `{name}`")
         return [COMPONENTS.index(letter) for letter in name]
 
-    def _viewed(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> "Array":
-        """A view, whose elements are still vectors or matrices if it leaves their axes as they are."""
-        rank = len(self._element_shape)
-        keeps = (tuple(shape[-rank:]), tuple(strides[-rank:])) == (self.shape[-rank:], self.strides[-rank:])
-        return Array(self._view(offset, shape, strides), rank * keeps)
-
-    def _part(self, index: Any) -> tuple["Array", bool]:
-        items = list(index) if isinstance(index, tuple) else [index]
-        spare = self.ndim - sum(item is not None and item is not Ellipsis for item in items)
-        place = next((at for at, item in enumerate(items) if item is Ellipsis), len(items))
-        items[place : place + 1] = [slice(None)] * spare
-        if spare < 0:
-            raise IndexError(f"too many indices for an array of {self.ndim} axes")
-        offset, shape, strides, axes = 0, [], [], zip(self.shape, self.strides, strict=True)
-        for item in items:
-            length, stride = (1, 0) if item is None else next(axes)
-            if item is None or isinstance(item, slice):
-                chosen = range(length)[item or slice(None)]
-                offset += chosen.start * stride
-                shape.append(len(chosen))
-                strides.append(chosen.step * stride)
-            elif isinstance(item, (int, np.integer)) and not isinstance(item, bool):
-                if not -length <= item < length:
-                    raise IndexError(f"index {item} is out of bounds for an axis of length {length}")
-                offset += int(item) % length * stride
-            else:
-                raise IndexError("a device array takes integers, slices, `None` and `...` as indices")
-        return self._viewed(offset, shape, strides), not shape and place == len(
-            index if isinstance(index, tuple) else [index]
-        )
-
     def transpose(self, *order: Any) -> "Array":
         """The view whose axis `i` is this one's axis `order[i]`. Without an order, the axes are reversed."""
         axes = [axis % self.ndim for axis in _lengths(order)] or range(self.ndim)[::-1]
@@ -183,15 +160,7 @@ class Array(_Base[Element, Rank]):
         lengths = np.broadcast_to(False, self.size).reshape(_lengths(shape)).shape
         if not self._is_dense():
             raise ArgumentError("only a row-major array without gaps can be reshaped; `.copy()` it first")
-        return self._viewed(0, lengths, _row_major(lengths))
-
-    def view(self, dtype: Any) -> "Array":
-        """Its bytes as another type, as in NumPy: the last axis must have no gaps, and changes its length."""
-        return Array(self._reinterpret(as_dtype(dtype).name))
-
-    def _is_dense(self) -> bool:
-        steps = zip(self.shape, self.strides, _row_major(self.shape), strict=True)
-        return self.size == 0 or all(length == 1 or own == dense for length, own, dense in steps)
+        return self._viewed(0, lengths, row_major(lengths))
 
     def copy(self) -> "Array":
         """A row-major copy on the same device."""
@@ -203,15 +172,10 @@ class Array(_Base[Element, Rank]):
 
     def fill(self, value: float) -> None:
         """Sets every element."""
-        from .copying import fill_kernel  # Kernels take arrays.
-
-        with self._placed():
-            fill_kernel(self, np.array(value, self.dtype.numpy or float)[()])
+        self._compute(operator.pos, [np.array(value, self.dtype.numpy or float)[()]])
 
     def copy_from(self, values: Any) -> None:
         """Sets its elements from an array of any library or device, from nested lists, or from a number."""
-        from .copying import copy_kernel  # Kernels take arrays.
-
         if not self.writable:
             raise ArgumentError("this array is read-only")
         if not isinstance(values, (np.ndarray, Array)) and hasattr(values, "__dlpack__"):
@@ -231,27 +195,144 @@ class Array(_Base[Element, Rank]):
         if source.dtype is self.dtype and source._is_dense() and self._is_dense():
             self._copy(self.device._current_stream(), source)
         else:
-            with self._placed():
-                copy_kernel(self, source)
+            self._compute(operator.pos, [source])
+
+    def _compute(self, function: Callable[..., Any], operands: Sequence[Any]) -> None:
+        """Sets each element to a function of the operands'. They are numbers, or arrays that broadcast to its shape."""
+        shape = self.shape or (1,)
+        arrays = [own._stretched(shape) if isinstance(own, Array) else own for own in operands]
+        dtype = _type_among(operands) if any(map(is_number, operands)) else None
+        with self._placed():
+            elementwise.apply(function, dtype, self._stretched(shape), *arrays, *[None] * (3 - len(arrays)))
+
+    def _stretched(self, shape: Sequence[int]) -> "Array":
+        """As `np.broadcast_to`, and with numbers as its elements."""
+        strides = [stride * (length > 1) for length, stride in zip(self.shape, self.strides, strict=True)]
+        return Array(self._view(0, shape, [0] * (len(shape) - self.ndim) + strides))
+
+    def _operands(self, given: Sequence[Any]) -> tuple[list[Any], tuple[int, ...]]:
+        """As numbers and arrays on its device, with the shape that they have together."""
+
+        def operand(own: Any) -> Any:
+            if not isinstance(own, (Matrix, tuple, list)):
+                return own if is_number(own) else placed(own, self.device)
+            # Its numbers take the type that they meet, as single ones do.
+            return array(own, _type_among([self, *np.asarray(own).ravel().tolist()]), self.device)
+
+        operands = list(map(operand, given))
+        arrays = [own for own in operands if isinstance(own, Array)]
+        try:
+            return operands, np.broadcast_shapes(*(own.shape for own in arrays))
+        except ValueError:
+            raise ArgumentError(
+                f"the shapes {' and '.join(str(own.shape) for own in arrays)} do not broadcast"
+            ) from None
+
+    def _on_each_element(self, function: Callable[..., Any], *given: Any) -> "Array":
+        operands, shape = self._operands(given)
+        common = _type_among(operands)
+        dtype = elementwise.result_type(
+            function, tuple(own.dtype if isinstance(own, Array) else common for own in operands)
+        )
+        inner = max((element_shape(own) for own in operands), key=len)
+        result = Array._new(
+            shape, dtype, self.device, element_rank=len(inner) * (shape[len(shape) - len(inner) :] == inner)
+        )
+        result._compute(function, operands)
+        return result
+
+    def _entrywise(self, function: Callable[..., Any], *operands: Any) -> Any:
+        is_known = all(is_number(own) or is_array(own) or isinstance(own, (Matrix, tuple, list)) for own in operands)
+        return self._on_each_element(function, *operands) if is_known else NotImplemented
+
+    def _update(self, function: Callable[[Any, Any], Any], given: Any) -> "Array":
+        (_, other), shape = self._operands([self, given])
+        dtypes = self.dtype, other.dtype if isinstance(other, Array) else _type_among([self, other])
+        if shape != self.shape or (elementwise.result_type(function, dtypes).is_float and not self.dtype.is_float):
+            raise ArgumentError(f"this result does not fit an array of {self.dtype} in the shape {self.shape}")
+        is_entangled = isinstance(other, Array) and _overlap(self, other)
+        self._compute(function, [self, other.copy() if is_entangled else other])
+        return self
+
+    __iadd__, __isub__, __imul__ = map(_in_place, (operator.add, operator.sub, operator.mul))
+    __itruediv__, __ifloordiv__, __imod__ = map(_in_place, (operator.truediv, operator.floordiv, operator.mod))
+    __iand__, __ior__, __ixor__ = map(_in_place, (operator.and_, operator.or_, operator.xor))
+    __ipow__, __ilshift__, __irshift__ = map(_in_place, (operator.pow, operator.lshift, operator.rshift))
+
+    def __eq__(self, other: object) -> Any:
+        return self._compared(operator.eq, other, self is other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compared(operator.ne, other, self is not other)
+
+    __hash__ = object.__hash__
+
+    def _compared(self, function: Callable[[Any, Any], Any], other: Any, as_objects: bool) -> Any:
+        """As a condition, the result tells whether two arrays are one object, so that `in` finds one in a list."""
+        if isinstance(other, Array) and other.device is not self.device:
+            return NotImplemented
+        try:
+            result = self._entrywise(function, self, other)
+        except ArgumentError:
+            return NotImplemented
+        return (_Equal if as_objects else _Unequal)(result) if result is not NotImplemented and result.ndim else result
+
+    def _reduced(self, function: Any, axis: Any, dtype: Any, out: Any, keepdims: bool) -> Any:
+        if out is not None:
+            raise ArgumentError("a reduction of a device array takes no `out`; `wf.reduce` does")
+        source = Array(self if dtype is None else self.astype(dtype))
+        axes = np.arange(self.ndim) if axis is None else np.unique(np.arange(self.ndim)[np.atleast_1d(axis)])
+        kept = [own for own in range(self.ndim) if own not in axes]
+        if function in (np.min, np.max, np.argmin, np.argmax) and 0 in (self.shape[own] for own in axes):
+            raise ArgumentError(f"`{function.__name__}` needs an array that is not empty")
+        with self._placed():
+            if not (kept or keepdims):
+                return elementwise.reduce_all(function, source if source.ndim else source.reshape(1))
+            wide = function(np.ones(1, source.dtype.numpy or np.float32)).dtype
+            result = empty([self.shape[own] for own in kept] or 1, wide, self.device)
+            ordered = source.transpose(*kept, *axes.tolist())
+            elementwise.reduce_last_axes(function, result, ordered if kept else ordered[None])
+        return result.reshape([1 if own in axes else n for own, n in enumerate(self.shape)]) if keepdims else result
+
+    sum, prod, mean = map(_reduction, (np.sum, np.prod, np.mean))
+    min, max, argmin, argmax = map(_reduction, (np.min, np.max, np.argmin, np.argmax))
+    any, all = map(_reduction, (np.any, np.all))
 
     def _placed(self) -> Any:
         """Lets its own methods work under a `with` of another device."""
         return devices.Stream(self.device, self.device._current_stream(), None)
 
 
+class _Equal(Array):
+    def __bool__(self) -> bool:
+        return True
+
+
+class _Unequal(Array):
+    def __bool__(self) -> bool:
+        return False
+
+
+def _restored(version: int, host: Any, dtype: str, element_rank: int, device: str) -> Array:
+    """Pickles name this function. One from a GPU that this machine lacks opens on the current device."""
+    if version != 1:
+        raise ArgumentError(f"this pickle of an array has the version {version}, which needs a later Wavefit")
+    is_here = device.startswith("emu") or device in (own.id for own in devices.devices())
+    return Array(array(host, device=device if is_here else None).view(dtype), element_rank)
+
+
+def _type_among(operands: Sequence[Any]) -> Any:
+    return elementwise.type_among([own.dtype if isinstance(own, Array) else own for own in operands])
+
+
+def placed(values: Any, device: Device | None = None) -> Array:
+    """In place if it is Wavefit's or on a GPU, and else copied to a device."""
+    is_placed = isinstance(values, Array) or getattr(values, "__dlpack_device__", lambda: (1,))()[0] != 1
+    return from_dlpack(values) if is_placed else array(values, device=device)
+
+
 def _lengths(given: tuple[Any, ...]) -> tuple[int, ...]:
     return tuple(map(operator.index, given[0] if len(given) == 1 and hasattr(given[0], "__len__") else given))
-
-
-def _row_major(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def span(address: int, shape: Sequence[int], byte_strides: Sequence[int], itemsize: int) -> range:
-    """The addresses from an array's lowest byte to its highest."""
-    reaches = [(length - 1) * stride for length, stride in zip(shape, byte_strides, strict=True)]
-    low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    return range(address + low, address + high + itemsize) if all(shape) else range(0)
 
 
 def _overlap(*pair: Array) -> bool:
@@ -266,34 +347,18 @@ def _allocate(shape: Shape, dtype: Any, device: str | Device | None, zeroed: boo
     lengths = _lengths((shape,)) + inner
     if not all(0 <= length < 2**63 for length in lengths):
         raise ArgumentError(f"an array needs lengths from 0 to below 2**63, not {lengths}")
-    name = as_dtype(dtype.dtype if inner else dtype).name
-    return Array(Buffer._allocate(devices.device(device)._native, name, lengths, zeroed), len(inner))
+    return Array._new(lengths, as_dtype(dtype.dtype if inner else dtype), devices.device(device), zeroed, len(inner))
 
 
 def empty(shape: Shape, dtype: Any = f32, device: str | Device | None = None) -> Array:
-    """An array with unspecified contents. A vector or matrix type as `dtype` adds its axes to the shape."""
     return _allocate(shape, dtype, device, False)
 
 
 def zeros(shape: Shape, dtype: Any = f32, device: str | Device | None = None) -> Array:
-    """An array of zeros."""
     return _allocate(shape, dtype, device, True)
 
 
-def full(shape: Shape, value: Any, dtype: Any = f32, device: str | Device | None = None) -> Array:
-    """An array of one value."""
-    result = empty(shape, dtype, device)
-    result.copy_from(value)
-    return result
-
-
-def ones(shape: Shape, dtype: Any = f32, device: str | Device | None = None) -> Array:
-    """An array of ones."""
-    return full(shape, 1, dtype, device)
-
-
 def array(values: Any, dtype: Any = None, device: str | Device | None = None) -> Array:
-    """A copy, on a device, of any library's array or of nested lists."""
     inner = dtype.shape if isinstance(dtype, MatrixType) else _shape_of_elements(values)
     if not isinstance(values, Array):
         is_foreign = hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray)
@@ -301,7 +366,9 @@ def array(values: Any, dtype: Any = None, device: str | Device | None = None) ->
     if inner and values.shape[-len(inner) :] != inner:
         raise ArgumentError(f"an array of {dtype} needs a shape that ends in {inner}, not {values.shape}")
     element = dtype.dtype if isinstance(dtype, MatrixType) else values.dtype if dtype is None else dtype
-    return Array(full(values.shape, values, element, device), len(inner))
+    result = empty(values.shape, element, device)
+    result.copy_from(values)
+    return Array(result, len(inner))
 
 
 def _shape_of_elements(values: Any) -> tuple[int, ...]:
@@ -334,7 +401,7 @@ def from_address(
     The strides count elements, and are row-major by default. `owner` is kept alive while anything uses the memory.
     """
     lengths = _lengths((shape,))
-    layout = lengths, _row_major(lengths) if strides is None else strides
+    layout = lengths, row_major(lengths) if strides is None else strides
     return Array(
         Buffer._from_address(devices.device(device)._native, address, as_dtype(dtype).name, layout, writable, owner)
     )

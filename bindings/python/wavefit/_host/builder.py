@@ -11,9 +11,9 @@ import numpy as np
 from .. import _native
 from .._dtypes import DType, as_dtype, bool_, f32, i64
 from .._errors import ArgumentError
-from .._front.fragment import FragmentType
-from .._front.matrix import MatrixType
 from .._records import fields_of, is_struct_type
+from .._values.fragment import FragmentType
+from .._values.matrix import MatrixType
 from .kernels import settle_options
 from .text import Module
 

@@ -6,21 +6,26 @@ import os
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, overload
 
 from .. import _native
 from .._dtypes import as_dtype, f32, f64
 from .._errors import ArgumentError, CompileError, Place
 from .._front import parameters
+from .._front.guards import History, Matcher
 from .._front.reading import Reading, read_kernel
 from .._front.source import definition_of, file_of
-from . import devices, staging
+from .._memory import devices, staging
 from .listings import Listing, Resources
+from .plain import plain_function
 
-# Each keeps its constants and arrays alive, and a call may have to try them all.
+# A call may have to try them all.
 _MOST_SPECIALIZATIONS = 64
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SERIAL = "this long loop runs on one thread of the GPU; loop over `wf.parallel(...)` if its iterations are independent"
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -61,6 +66,7 @@ class Kernel(_native.Dispatcher):
         self.__signature__, self._options = signature, options
         # One for each process, since a forked child may find its parent's held.
         self._locks: dict[int, threading.RLock] = {}
+        self._warned: set[Place] = set()
 
     def __repr__(self) -> str:
         return f"<wavefit.Kernel {self.__name__}{self.__signature__}>"
@@ -85,47 +91,59 @@ class Kernel(_native.Dispatcher):
         bound.apply_defaults()
         return tuple(bound.arguments.values())
 
-    def _specialize(self, arguments: tuple[Any, ...]) -> _native.Specialization:
+    def _specialize(self, arguments: tuple[Any, ...]) -> tuple[_native.Specialization, list[Any]]:
+        """With the values that it passes after the arguments."""
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             if found := self._find(arguments):
                 return found
             reading = self._read(dict(zip(self.__signature__.parameters, arguments, strict=True)))
-            program = _native.Program(reading.module, reading.name, reading.scratch_count, *self._options[1:])
-            new = _native.Specialization(program, reading)
+            for place, message in reading.warnings.items():
+                _warn_once(self._warned, place, message)
+            loops = [
+                (*length, functools.partial(_warn_once, self._warned, at, _SERIAL))
+                for *length, at in reading.serial_loops
+            ]
+            program = _native.Program(reading.module, reading.name, loops, *self._options[1:])  # type: ignore[arg-type]
+            new, passed = _native.Specialization(program, reading), reading.first_passed
+            reading.first_passed = []
             if not any(own is parameters.ABSENT for own in arguments):
                 self._add(new, _MOST_SPECIALIZATIONS)
-            return new
+            return new, passed
 
     def _call_slowly(self, given: tuple[Any, ...], named: dict[str, Any] | None) -> Any:
         """Takes the calls that need code to be made, or arrays to be copied or wrapped."""
         __tracebackhide__ = True
         given = self._bind(given, named)
         arguments = tuple(map(staging.adopted, given))
-        code = self._specialize(arguments)
+        code, passed = self._specialize(arguments)
         reading: Reading = code.reading
-        values = (*arguments, *map(staging.adopted, reading.captured))
+        # An argument that is not passed itself has no say in the device.
+        values = (
+            *(None if own[0] == "any" else value for own, value in zip(reading.matchers, arguments, strict=True)),
+            *map(staging.adopted, passed),
+        )
         pairs = zip(self.__signature__.parameters, reading.matchers, strict=True)
         names = [f"`{name}`" * (matcher[0] == "array") for name, matcher in pairs]
-        names += ["an array that the kernel names"] * len(reading.captured)
+        names += ["an array that the kernel names" * (matcher[0] == "array") for matcher in reading.passed_matchers]
         device = staging.device_for(values, [name or "an argument" for name in names])
         staged = staging.Staged(device, values, reading.written, names)
         count = len(arguments)
         result = code.launch(device._current_stream(), tuple(staged.values[:count]), tuple(staged.values[count:]))
         staged.copy_back()
-        staging.hand_back((*given, *reading.captured), device)
+        staging.hand_back((*given, *passed), device)
         return result
 
     def _looked_at(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[_native.Specialization, list[Any]]:
         """The specialization, and the number or the shape that is known for each parameter of the IR."""
-        if not (given or named):
-            every = self.__signature__.parameters.values()
-            return self._specialize(
-                tuple(parameters.ABSENT if own.default is own.empty else own.default for own in every)
-            ), []
+        every = list(self.__signature__.parameters.values())
+        # A method's object alone counts as no arguments.
+        if not named and (not given or (len(given) == 1 and every[1:] and every[0].name == "self")):
+            rest = (parameters.ABSENT if own.default is own.empty else own.default for own in every[len(given) :])
+            return self._specialize((*given, *rest))[0], []
         arguments = tuple(map(staging.adopted, self._bind(given, named)))
-        code = self._specialize(arguments)
-        known = [own for pair in zip(code.reading.matchers, arguments, strict=True) for own in _known(*pair)]
-        return code, known + [tuple(own.shape) for own in code.reading.captured]
+        code, passed = self._specialize(arguments)
+        matchers, values = (*code.reading.matchers, *code.reading.passed_matchers), (*arguments, *passed)
+        return code, [own for pair in zip(matchers, values, strict=True) for own in _known(*pair)]
 
     def _code(self, target: str | None, given: tuple[Any, ...], named: dict[str, Any]) -> _native.Code:
         if not isinstance(target, str | None):
@@ -162,29 +180,36 @@ class Kernel(_native.Dispatcher):
         return Resources(self._code(target, arguments, named).tasks())
 
 
+def _warn_once(warned: set[Place], place: Place, message: str) -> None:
+    if place not in warned and not place.filename.startswith(_PACKAGE):
+        warned.add(place)
+        warnings.warn_explicit(message, RuntimeWarning, place.filename, place.line)
+
+
 def listed(targets: str | Sequence[str]) -> list[str]:
     return [targets] if isinstance(targets, str) else list(targets)
 
 
-def _known(matcher: parameters.Matcher, value: Any) -> Iterator[Any]:
+def _known(matcher: Matcher, value: Any) -> Iterator[Any]:
     if matcher[0] == "items":
         for pair in zip(matcher[1], value, strict=True):
             yield from _known(*pair)
-    elif matcher[0] != "constant":
-        yield value.shape if matcher[0] == "array" else value
+    elif matcher[0] != "any":
+        yield tuple(value.shape) if matcher[0] == "array" else value
 
 
 class _PythonKernel(Kernel):
     def __init__(self, function: FunctionType, options: Options) -> None:
         functools.update_wrapper(self, function)
         super().__init__(inspect.signature(function, follow_wrapped=False), options)
-        self._python_function = function
+        self._python_function, self._history = function, History()
+        self.__wrapped__ = plain_function(function)
 
     def _with(self, options: Options) -> Kernel:
         return _PythonKernel(self._python_function, options)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        return self if instance is None else _BoundKernel(self, instance)
 
     def __reduce__(self) -> str:
         return self.__qualname__  # type: ignore[attr-defined]
@@ -193,7 +218,38 @@ class _PythonKernel(Kernel):
         function, options = self._python_function, self._options
         default_float = options.default_float and as_dtype(options.default_float)
         checked = options.settings.get("checked", False)
-        return read_kernel(function, definition_of(function), arguments, default_float, checked)
+        return read_kernel(function, definition_of(function), arguments, default_float, checked, self._history)
+
+
+class _BoundKernel(functools.partial[Any]):
+    """A kernel that is a method, with its object."""
+
+    @property
+    def __self__(self) -> Any:
+        return self.args[0]
+
+    @property
+    def __func__(self) -> Any:
+        return self.func
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BoundKernel) and self.func is other.func and self.args[0] is other.args[0]
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.args[0])))
+
+    def __reduce__(self) -> Any:
+        return getattr, (self.args[0], self.func.__name__)
+
+    def __getattr__(self, name: str) -> Any:
+        own = getattr(self.func, name)
+        if name == "ir":
+            return functools.partial(own, self.args[0])
+        if name == "pin":
+            return lambda **values: _BoundKernel(own(**values), self.args[0])
+        if name in ("llvm_ir", "isa", "resources", "to_bytes"):
+            return lambda target=None, *arguments, **named: own(target, self.args[0], *arguments, **named)
+        return own
 
 
 def _prepare(function: Any, decorator: str) -> FunctionType:
@@ -223,6 +279,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     settled = settle_options(options)
     if function is None:
         return lambda function: kernel(function, **options)
+    function = getattr(function, "_python_function", function) if isinstance(function, FunctionType) else function
     code = _prepare(function, "@wf.kernel").__code__
     if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
         place = Place(code.co_filename, code.co_firstlineno, 1, 0, "")

@@ -6,6 +6,8 @@ import numpy as np
 
 from .._dtypes import DType, as_dtype
 from .._native import Buffer
+from . import dlpack
+from .strided import Strided
 
 
 def is_array(value: Any) -> bool:
@@ -21,9 +23,7 @@ def native_array(array: Any) -> Any:
     """One of Wavefit's or NumPy's, in the same memory."""
     if isinstance(array, (np.ndarray, Buffer)):
         return array
-    from .arrays import from_dlpack  # Arrays are built on the front end, which is built on this.
-
-    return from_dlpack(array)
+    return Strided(dlpack.take(array))
 
 
 def layout_of(array: Any) -> tuple[DType, tuple[int, ...]]:

@@ -64,6 +64,9 @@ class Device(_Chosen):
     def __repr__(self) -> str:
         return f"<wavefit.Device {self.id}: {self.name}>"
 
+    def __reduce__(self) -> Any:
+        return device, (self.id,)
+
     def __enter__(self) -> "Device":  # noqa: PYI034  Python 3.10 has no `Self`.
         self._enter()
         return self

@@ -7,18 +7,11 @@ that it carries are known, and assignments can be put at the end of a branch tha
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from types import FunctionType
+from typing import Any, TypeVar
 
 from .._dtypes import DType
 from .._errors import CompileError, Place
-
-if TYPE_CHECKING:
-    from .aliasing import Aliases
-    from .control import Exit
-    from .frame import Frame
-    from .inputs import Inputs
-    from .updates import ParallelLoop
-    from .views import View
 
 # A call is (name, place, results, operands, detail), with values as numbers. A block holds calls and blocks.
 Call = tuple[str, Place, Sequence[int], Sequence[int], Any]
@@ -26,6 +19,19 @@ Block = list[Any]
 
 # Far more than LLVM compiles in an hour. It stops an unrolling that has run away.
 _MOST_VALUES = 2_000_000
+# The numbers below this are those of what the host passes, which is in scope wherever it is first needed.
+_INPUTS = 1 << 20
+
+Marked = TypeVar("Marked")
+
+
+def in_place(marked: Marked) -> Marked:
+    """Has a function of Wavefit's, or each method of a class, read as a user's is. Others run when they are called."""
+    members = vars(marked).values() if isinstance(marked, type) else ()
+    for own in (marked, *(getattr(member, "fget", getattr(member, "__func__", member)) for member in members)):
+        if own is marked or isinstance(own, FunctionType) and own.__code__.co_filename != "<string>":
+            own._wavefit_in_place = True  # type: ignore[union-attr]
+    return marked
 
 
 class _Active(threading.local):
@@ -38,8 +44,10 @@ active = _Active()
 class Trace:
     """One kernel while it is being read."""
 
-    inputs: "Inputs"
-    aliases: "Aliases"
+    # These belong to the reader, which is built on this layer: its `Inputs`, its `Aliases`, and its way to call.
+    inputs: Any
+    aliases: Any
+    call: Callable[..., Any]
 
     def __init__(self, place: Place, default_float: DType, checked: bool) -> None:
         self.place, self.default_float, self.checked = place, default_float, checked
@@ -48,23 +56,30 @@ class Trace:
         self.callers: list[Place] = []
         self.block: Block = []
         self.start = self.gap()
-        self.count = 0
+        self.count, self._input_count = _INPUTS, 0
         # How many branches and loops of the running kernel are open.
         self.depth = 0
-        self.parallel: ParallelLoop | None = None
+        self.parallel: Any = None
         # The copies that short loops around this place have made of it.
         self.copies = 1
         # The lengths that slices have when they are used as vectors, by the numbers of their clipped lengths.
         self.stated_lengths: dict[int, int] = {}
         self.in_static = False
-        self.frames: list[Frame] = []
-        self.exits: list[Exit] = []
+        self.frames: list[Any] = []
+        self.exits: list[Any] = []
         # The name that is about to be assigned, for an array that is declared meanwhile.
         self.naming = ""
         # Each is told of every number that is written, while the right side of its `+=` is read.
-        self.write_watchers: list[Callable[[View], None]] = []
+        self.write_watchers: list[Callable[[Any], None]] = []
         # Checks of values, by their numbers, that are dropped if nothing uses those.
         self.checks_if_used: dict[int, Block] = {}
+        # The arguments that the call under way has changed in place: the new version of each, by its old one's id.
+        self.changed_arguments: dict[int, Any] = {}
+        self.warnings: dict[Place, str] = {}
+        # The open branches that may single one iteration out, as `if i == 0` does.
+        self.equalities = 0
+        # The place and the end of each loop that one thread runs.
+        self.serial_loops: list[tuple[Place, Any]] = []
 
     def is_certain(self) -> bool:
         """Whether no run-time condition, but that of the parallel loop, stands between the launch and this place."""
@@ -72,9 +87,13 @@ class Trace:
 
     def number(self) -> int:
         self.count += 1
-        if self.count > _MOST_VALUES:
+        if self.count > _INPUTS + _MOST_VALUES:
             raise CompileError(f"the kernel has grown past {_MOST_VALUES:,} operations; unroll less")
         return self.count - 1
+
+    def input_number(self) -> int:
+        self._input_count += 1
+        return self._input_count
 
     def emit(self, name: str, operands: Sequence[int] = (), results: Sequence[int] = (), detail: Any = None) -> None:
         self.block.append((name, self.place, results, operands, detail))

@@ -1,11 +1,11 @@
 """A matrix that the lanes of a wave hold together, and what acts on each of its elements."""
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._dtypes import DType, as_dtype, f32, f64, i8, i32, i64
 from .._errors import CompileError
+from .entrywise import Entrywise
 from .scalar import Scalar, common_type, constant, convert, describe, known, require_number
 from .trace import current
 
@@ -32,11 +32,7 @@ class FragmentType(NamedTuple):
         return self.make("fragment_splat", convert(value, self.dtype).number, *self.sides())
 
 
-def _both_ways(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
-    return (lambda a, b: each(function, a, b)), (lambda b, a: each(function, a, b))
-
-
-class Fragment:
+class Fragment(Entrywise):
     """A matrix that a wave holds. Operators and functions act on each element, and `@` is the matrix product."""
 
     __slots__ = ("number", "type")
@@ -66,33 +62,8 @@ class Fragment:
     def __getitem__(self, index: Any) -> Any:
         raise CompileError(f"{self.described} cannot be indexed, since no lane has it all; use `wf.fragment_map`")
 
-    __add__, __radd__ = _both_ways(operator.add)
-    __sub__, __rsub__ = _both_ways(operator.sub)
-    __mul__, __rmul__ = _both_ways(operator.mul)
-    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
-    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
-    __mod__, __rmod__ = _both_ways(operator.mod)
-    __pow__, __rpow__ = _both_ways(operator.pow)
-    __lshift__, __rlshift__ = _both_ways(operator.lshift)
-    __rshift__, __rrshift__ = _both_ways(operator.rshift)
-    __and__, __rand__ = _both_ways(operator.and_)
-    __or__, __ror__ = _both_ways(operator.or_)
-    __xor__, __rxor__ = _both_ways(operator.xor)
-    __lt__, __gt__ = _both_ways(operator.lt)
-    __le__, __ge__ = _both_ways(operator.le)
-    __eq__, __ne__ = _both_ways(operator.eq)[0], _both_ways(operator.ne)[0]
-
-    def __neg__(self) -> Any:
-        return each(operator.neg, self)
-
-    def __pos__(self) -> Any:
-        return self
-
-    def __abs__(self) -> Any:
-        return each(abs, self)
-
-    def __invert__(self) -> Any:
-        return each(operator.invert, self)
+    def _entrywise(self, function: Callable[..., Any], *operands: Any) -> Any:
+        return each(function, *operands)
 
     def __matmul__(self, other: Any) -> "Fragment":
         sums = {i8: i32, f64: f64}.get(self.dtype, f32)

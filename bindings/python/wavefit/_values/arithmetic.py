@@ -2,13 +2,25 @@
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partialmethod, reduce
 from typing import Any
 
 from .._dtypes import DType, bool_, f32, f64, i64, u64
 from .._errors import CompileError
-from .scalar import Fraction, Scalar, common_type, constant, convert, is_number, known, magnitude_bits, operate, select
-from .trace import current
+from .scalar import (
+    Fraction,
+    Scalar,
+    common_type,
+    constant,
+    convert,
+    is_number,
+    known,
+    magnitude_bits,
+    operate,
+    select,
+    weakly,
+)
+from .trace import current, in_place
 
 # A float's greater powers are more accurate through `pow`.
 _MOST_MULTIPLIED_POWER = 16
@@ -54,9 +66,7 @@ def _ring(name: str, fold: Callable[[int, int], int], bits: Callable[[int, int],
         if bits and left is not None and right is not None and bits(left, right) < dtype.bits:
             result.magnitude_bits = bits(left, right)
         result.is_never_positive = dtype.is_signed and _is_never_positive(name, a, b)
-        if b.known is not None and name != "mul":
-            base, before = a.offset or (a, 0)
-            result.offset = base, fold(before, b.known)
+        result.origin = name, a, b
         result.affine = _affine(name, a, b, 0) or _affine(name, b, a, 1)
         return result
 
@@ -135,12 +145,8 @@ def _power(base: Any, exponent: Any) -> Any:
     is_sign = not isinstance(known(base), Scalar) and abs(known(base)) == 1
     if exponent.is_never_positive and not is_sign:
         return apply("pow", float_type(base, exponent), base, exponent)
-    # It is written in the language that this module helps to define.
-    from .calls import call
-    from .library import integer_power
-
     base = convert(base, dtype if isinstance(base, Scalar) else i64)
-    whole = call(integer_power, base, exponent)
+    whole = current().call(_integer_power, base, exponent)
     # A check would make each launch wait, and so keep it out of a graph.
     if is_sign or magnitude_bits(exponent) is not None or current().inputs.is_natural_argument(exponent):
         return whole
@@ -149,6 +155,17 @@ def _power(base: Any, exponent: Any) -> Any:
         return convert(apply("pow", f64 if to is f64 else f32, base, exponent), to)
 
     return _checked_if_used(Fraction((exponent >= 0) | (abs(base) == 1), whole, real))
+
+
+@in_place
+def _integer_power(base: Any, exponent: Any) -> Any:
+    """To the power of the exponent's magnitude."""
+    result, square, rest = base.dtype(1), base, abs(i64(exponent))
+    while rest > 0:
+        if rest & 1:
+            result *= square
+        square, rest = square * square, rest >> 1
+    return result
 
 
 def _checked_if_used(fraction: Fraction) -> Scalar:
@@ -244,9 +261,15 @@ def _negate(a: Scalar) -> Scalar:
 
 
 def _define(name: str, compute: Callable[[Any, Any], Any], reflects: bool = True) -> None:
-    setattr(Scalar, f"__{name}__", lambda a, b: compute(a, b) if is_number(b) else NotImplemented)
+    def forward(a: Scalar, b: Any) -> Any:
+        return NotImplemented if not is_number(b) else weakly(compute, a, b) if a.is_weak else compute(a, b)
+
+    def backward(b: Scalar, a: Any) -> Any:
+        return NotImplemented if not is_number(a) else weakly(compute, a, b) if b.is_weak else compute(a, b)
+
+    setattr(Scalar, f"__{name}__", forward)
     if reflects:
-        setattr(Scalar, f"__r{name}__", lambda b, a: compute(a, b) if is_number(a) else NotImplemented)
+        setattr(Scalar, f"__r{name}__", backward)
 
 
 _define("add", _ring("add", operator.add, lambda a, b: max(a, b) + 1))
@@ -271,4 +294,4 @@ for _name, _unary in {
     # A key of a dict has to be known when compiling.
     "hash": lambda a: hash(a.__index__()),
 }.items():
-    setattr(Scalar, f"__{_name}__", _unary)
+    setattr(Scalar, f"__{_name}__", partialmethod(lambda a, compute: weakly(compute, a), _unary))

@@ -2,27 +2,34 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._dtypes import DType, i64
 from .._errors import CompileError
 from . import functions
 from .matrix import COMPONENTS, Matrix, build, operand, with_shape
-from .scalar import Scalar, coerce, convert, describe, is_integer, is_number, known, select
+from .scalar import Scalar, coerce, convert, describe, is_integer, is_number, known, polynomial, select
 from .trace import current
 
 # A larger piece of an array is better left in memory, and looped over.
 MOST_UNROLLED = 256
+# No array has more elements along an axis than memory has bytes.
+SIZE_BITS = 48
 
 
 class Storage:
-    """An array of the IR. Its `space` is `parameter`, `shared` or `private`."""
+    """An array of the IR. Its `space` is `global`, `shared` or `private`."""
 
-    def __init__(self, name: str, dtype: DType, dims: tuple[Any, ...], space: str) -> None:
-        self.name, self.dtype, self.dims, self.space = name, dtype, dims, space
-        self.number = current().number()
+    def __init__(self, name: str, dtype: DType, dims: tuple[Any, ...], space: str, number: int) -> None:
+        self.name, self.dtype, self.dims, self.space, self.number = name, dtype, dims, space, number
         self.is_written = False
+        # The arrays that it may be, where that is chosen at run time.
+        self.sources: tuple[Storage, ...] = (self,)
+
+    @property
+    def described(self) -> str:
+        return f"the array `{self.name}` of {self.dtype}"
 
     def view(self, element_rank: int = 0) -> "View":
         return View(self, tuple(Axis(0, 1, length) for length in self.dims), element_rank)
@@ -31,6 +38,29 @@ class Storage:
         """With the elements that the host's array was made with, if they fit in registers, and with its shape."""
         fits = len(element_shape) < len(self.dims) and math.prod(element_shape) <= MOST_UNROLLED
         return View(self, self.view().axes, len(element_shape) * fits, shows_all_axes=True)
+
+
+class Choice(NamedTuple):
+    """The type of an array that is one of several, by the path that the kernel has taken."""
+
+    sources: tuple[Storage, ...]
+
+    @classmethod
+    def of(cls, arrays: Sequence[Storage]) -> "Choice | None":
+        """Unless they differ in kind."""
+        sources = sorted({source for own in arrays for source in own.sources}, key=lambda own: own.number)
+        is_alike = len({(own.dtype, len(own.dims), own.space) for own in sources}) == 1
+        return cls(tuple(sources)) if is_alike else None
+
+    def make(self, name: str, *operands: int) -> Storage:
+        """By an operation of the IR."""
+        trace, first = current(), self.sources[0]
+        number = trace.define(name, operands)
+        dims = (Scalar(trace.define("length", (number,), axis), i64, SIZE_BITS) for axis in range(len(first.dims)))
+        chosen = Storage(" or ".join(own.name for own in self.sources), first.dtype, tuple(dims), first.space, number)
+        chosen.sources = self.sources
+        trace.inputs.choices.append(self)
+        return chosen
 
 
 class Axis(NamedTuple):
@@ -89,7 +119,7 @@ class View:
 
     @property
     def size(self) -> Any:
-        return math.prod(self.shape[1:], start=self.shape[0])
+        return math.prod(self.shape[1:], start=self.shape[0]) if self.shape else 1
 
     @property
     def dtype(self) -> DType:
@@ -104,7 +134,8 @@ class View:
 
     def part(self, index: Any) -> "View":
         """The view that a subscript names. Nothing is read."""
-        given = index if isinstance(index, tuple) else (index,)
+        # Taichi's name for the element of an array of rank 0.
+        given = index if isinstance(index, tuple) else () if index is None and not self.outer_rank else (index,)
         indices = [entry for item in given for entry in (item if isinstance(item, (Matrix, tuple)) else (item,))]
         if any(item is Ellipsis for item in indices):
             place = [item is Ellipsis for item in indices].index(True)
@@ -175,8 +206,10 @@ class View:
         indices = (axis.start if isinstance(axis.start, Scalar) else convert(axis.start, i64) for axis in self.axes)
         return [self.storage.number, *(index.number for index in indices)]
 
-    def load_as(self, shape: tuple[int, ...] | None) -> Matrix:
-        """Reads all of it as a vector or a matrix."""
+    def load_as(self, shape: tuple[int, ...] | None) -> Any:
+        """Reads all of it as a vector or a matrix, or at rank 0 as a number."""
+        if not self.lengths:
+            return self.read()
         lengths = self._fixed_lengths(shape)
         if len(lengths) > 2:
             raise CompileError(f"{self.described} has too many axes for a matrix; index it")
@@ -200,8 +233,9 @@ class View:
 
     def note_write(self) -> None:
         """To be called for a single number, before it is written."""
-        self.storage.is_written = True
-        current().aliases.note_write(self.storage.number)
+        for storage in (self.storage, *self.storage.sources):
+            storage.is_written = True
+            current().aliases.note_write(storage.number)
         for watcher in current().write_watchers:
             watcher(self)
 
@@ -224,10 +258,15 @@ class View:
         return lengths
 
     def _require_small(self, lengths: tuple[Any, ...]) -> None:
-        if any(isinstance(known(length), Scalar) for length in lengths) or math.prod(lengths) > MOST_UNROLLED:
+        if any(isinstance(known(length), Scalar) for length in lengths):
             raise CompileError(
-                f"{self.described} cannot be used as a whole, since it is long or its length is known only at run time; "
+                f"{self.described} cannot be used as a whole, since its length is known only at run time; "
                 "loop over its elements, or state a short length, as in `wf.Array[wf.vec3, 1]`"
+            )
+        if (count := math.prod(map(known, lengths))) > MOST_UNROLLED:
+            raise CompileError(
+                f"{self.described} cannot be used as a whole, since it has {count} elements, and registers hold "
+                f"at most {MOST_UNROLLED}; loop over its elements"
             )
 
 
@@ -264,8 +303,9 @@ def _stated_length(start: Any, stop: Any, step: int) -> int | None:
     if step < 0 or stop is None:
         return None
     if isinstance(stop, Scalar):
-        (base, first), (other, last) = (getattr(own, "offset", None) or (own, 0) for own in (start, stop))
-        return len(range(first, last, step)) if base is other else None
+        first, last = polynomial(0 if start is None else start), polynomial(stop)
+        constants = first.pop((), 0), last.pop((), 0)
+        return len(range(*constants, step)) if first == last else None
     return (
         len(range(start or 0, stop, step))
         if not isinstance(start, Scalar) and (stop < 0) == ((start or 0) < 0)

@@ -10,9 +10,9 @@ from .._dtypes import as_dtype, u8
 from .._errors import ArgumentError
 from .._native import Buffer, overlap
 from . import devices, dlpack
-from .arrays import Array, empty, from_dlpack, span
 from .devices import Device
-from .layouts import is_array
+from .layouts import is_array, native_array
+from .strided import Strided, span
 
 # A copy starts at the same place within this many bytes as its original, so that it is as well aligned.
 _ALIGNMENT = 16
@@ -26,14 +26,14 @@ def adopted(value: Any) -> Any:
     """Another library's array as one of ours, or as NumPy's if it is in the host's memory and so can be copied."""
     if not is_foreign(value):
         return value
-    own = from_dlpack(value)
+    own = native_array(value)
     return np.asarray(_HostMemory(own)) if own.device._has_host_memory and own.dtype.numpy else own
 
 
 class _HostMemory:
     """Shows NumPy an array's memory. Before 2.1, NumPy's own import by DLPack is read-only."""
 
-    def __init__(self, owner: Array) -> None:
+    def __init__(self, owner: Strided) -> None:
         self.owner, size = owner, owner.dtype.itemsize
         self.__array_interface__ = {
             "version": 3,
@@ -49,7 +49,7 @@ def device_for(values: Sequence[Any], names: Sequence[str]) -> Device:
     found = devices.device() if devices.chosen.get() else None
     reason = "the `with` around the call has chosen"
     for value, name in zip(values, names, strict=True):
-        if isinstance(value, Array):
+        if isinstance(value, Strided):
             if found is None:
                 found, reason = value.device, f"{name} is on"
             elif value.device is not found:
@@ -72,7 +72,7 @@ class Staged:
             if written[place] and not host.flags.writeable:
                 raise ArgumentError(f"the kernel writes {names[place]}, which is read-only")
             if own := Buffer._borrow_host(device._native, host):
-                self.values[place] = own
+                self.values[place] = Strided(own)
                 continue
             if written[place]:
                 self._results.append((host, place))
@@ -98,17 +98,19 @@ class Staged:
         # Elements in one memory must stay so.
         start, stop = group[0][0].start, max(own.stop for own, _ in group)
         lead = start % _ALIGNMENT
-        whole = empty(lead + stop - start, u8, device)
-        whole[lead:]._write(np.ctypeslib.as_array((ctypes.c_uint8 * (stop - start)).from_address(start)))
+        whole = Strided._new([lead + stop - start], u8, device)
+        whole._part(slice(lead, None))[0]._write(
+            np.ctypeslib.as_array((ctypes.c_uint8 * (stop - start)).from_address(start))
+        )
         for host, (_, place) in zip(hosts, group, strict=True):
             strides = [stride // host.itemsize for stride in host.strides]
             offset = lead + host.ctypes.data - start
-            typed = whole[: len(whole) - len(whole) % host.itemsize].view(host.dtype)
-            self.values[place] = Array(typed._view(offset // host.itemsize, host.shape, strides))
+            typed = whole._part(slice(len(whole) - len(whole) % host.itemsize))[0].view(host.dtype)
+            self.values[place] = Strided(typed._view(offset // host.itemsize, host.shape, strides))
 
     def copy_back(self) -> None:
         for host, place in self._results:
-            host[_once(host)] = self.values[place][_once(host)].numpy()
+            host[_once(host)] = self.values[place]._part(_once(host))[0]._read(host.dtype.newbyteorder("="))
 
 
 def _once(host: Any) -> tuple[Any, ...]:
@@ -116,13 +118,13 @@ def _once(host: Any) -> tuple[Any, ...]:
     return *(slice(None if stride else 1) for stride in host.strides), ...
 
 
-def _uploaded(host: Any, device: Device) -> Array:
+def _uploaded(host: Any, device: Device) -> Strided:
     """A copy without gaps, in which a broadcast axis is still one."""
     once = host[_once(host)]
-    own = empty(once.shape, as_dtype(host.dtype), device)
+    own = Strided._new(once.shape, as_dtype(host.dtype), device)
     own._write(np.asarray(once, host.dtype.newbyteorder("="), order="C"))
     strides = [dense if stride else 0 for dense, stride in zip(own.strides, host.strides, strict=True)]
-    return own if once.shape == host.shape else Array(own._view(0, host.shape, strides))
+    return own if once.shape == host.shape else Strided(own._view(0, host.shape, strides))
 
 
 def _overlaps_itself(host: Any) -> bool:

@@ -1,10 +1,12 @@
-"""Values that are made of others: tuples, lists, dicts, dataclasses, vectors, matrices and views."""
+"""Values that are made of others: tuples, lists, dicts, dataclasses, complex numbers, vectors, matrices and views."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from . import complex as complexes
 from .matrix import Matrix, build
+from .records import Records
 from .views import Axis, View
 
 # What is needed beside the parts to put a value together again.
@@ -17,7 +19,11 @@ def take_apart(value: Any) -> tuple[Kind, Sequence[Any]] | None:
     if isinstance(value, Matrix):
         return (Matrix, value.shape), value.entries
     if isinstance(value, View):
-        return (View, value.storage, value.element_rank, value.shows_all_axes), value.axes
+        return (View, len(value.axes), value.element_rank, value.shows_all_axes), (value.storage, *value.axes)
+    if isinstance(value, Records):
+        return (Records, tuple(value.fields), value.kind, value.ndim), tuple(value.fields.values())
+    if complexes.is_complex(value):
+        return (complex,), complexes.parts(value)
     if isinstance(value, dict):
         return (dict, tuple(value)), tuple(value.values())
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -31,7 +37,11 @@ def put_together(kind: Kind, parts: Sequence[Any]) -> Any:
     if cls is Matrix:
         return build(kind[1], parts)
     if cls is View:
-        return View(kind[1], tuple(Axis(*axis) for axis in parts), *kind[2:])
+        return View(parts[0], tuple(Axis(*axis) for axis in parts[1:]), *kind[2:])
+    if cls is Records:
+        return Records("structs", kind[2], dict(zip(kind[1], parts, strict=True)), kind[3])
+    if cls is complex:
+        return complexes.make(*parts)
     if cls is dict:
         return dict(zip(kind[1], parts, strict=True))
     if issubclass(cls, (tuple, list)):
@@ -44,7 +54,7 @@ def put_together(kind: Kind, parts: Sequence[Any]) -> Any:
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """All that a value is made of. A view counts too, beside its indices."""
+    """All that a value is made of. A view counts too, beside its array and its indices."""
     pieces = take_apart(value)
     if pieces is None or isinstance(value, View):
         yield value

@@ -1,0 +1,1 @@
+"""What simulations need, written as kernels are."""

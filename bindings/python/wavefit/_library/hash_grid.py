@@ -1,0 +1,108 @@
+"""Finding the points near a place."""
+
+import math
+from typing import Any
+
+from .._dtypes import i32
+from .._errors import ArgumentError
+from .._front.atomics import atomic_add
+from .._front.ranges import Nested, parallel
+from .._host.algorithms import scan
+from .._host.arrays import Array, empty, placed, zeros
+from .._host.kernels import kernel
+from .._values import functions as f
+from .._values.matrix import Vector
+from .._values.trace import in_place
+
+# Each axis has at least this many cells, so that a search of one cell's reach meets none twice.
+_LEAST_SIDE = 4
+
+
+@in_place
+class HashGrid:
+    """Points of 1 to 3 coordinates, sorted into cubes whose side is `cell_size`, for searches from kernels.
+
+    Space has no bounds: cells that are far apart share an entry. Searches are fastest with a radius of `cell_size`.
+    After `build`, `order` has the points' indices cell by cell, and going through them so keeps neighbours in the cache.
+    """
+
+    __module__ = "wavefit"
+
+    def __init__(self, cell_size: float) -> None:
+        if not 0 < cell_size < math.inf:
+            raise ArgumentError(f"a cell's size must be a positive number, not {cell_size}")
+        self.cell_size = float(cell_size)
+
+    def build(self, points: Any) -> None:
+        """Takes a copy of the points, of the shape `(n, d)`. It waits for nothing, and allocates only for a new shape."""
+        own = placed(points)
+        if own.ndim != 2 or not 1 <= own.shape[1] <= 3 or not own.dtype.is_float or len(own) >= 2**31:
+            raise ArgumentError(f"points are floats in the shape (n, 1 to 3), not {own.dtype} in the shape {own.shape}")
+        kind = own.shape, own.dtype, own.device
+        if getattr(self, "_kind", None) != kind:
+            self._allocate(own)
+            self._kind = kind
+        own = Array(own, 1)
+        _count(self, own)
+        scan(self._starts, out=self._starts, exclusive=True)
+        _place(self, own)
+
+    def _allocate(self, points: Array) -> None:
+        count, axes = points.shape
+        # About an entry for each point.
+        self._side = max(2 ** round(math.log2(max(count, 1)) / axes), _LEAST_SIDE)
+        self._starts = zeros(self._side**axes + 1, i32, points.device)
+        self._ranks, self.order = (empty(count, i32, points.device) for _ in range(2))
+        self._points = empty(count, Vector[points.dtype, axes], points.device)
+
+    def _cell(self, point: Any) -> Any:
+        return i32(f.floor(point * (1 / self.cell_size)))
+
+    def _entry(self, cell: Any) -> Any:
+        entry = 0
+        for coordinate in cell:
+            entry = entry * self._side + (coordinate & self._side - 1)
+        return entry
+
+    def neighbours(self, point: Any, radius: Any = None) -> Any:
+        """For a `for` in a kernel: the index of each point within `radius` of a place, in any order.
+
+        A point that stands at the place is among them. The radius is by default `cell_size`.
+        """
+        reach, side, centre = self.cell_size if radius is None else radius, self._side, Vector(point)
+        low = self._cell(centre - reach)
+        counts = f.clamp(self._cell(centre + reach) - low + 1, 0, side)
+        first = low[-1] & side - 1
+        end = first + counts[-1]
+
+        def cells_along(axis: int) -> Any:
+            return lambda *_: range(low[axis], low[axis] + counts[axis])
+
+        def places(*outer: Any) -> Any:
+            # The cells of a row follow each other in memory, but for where the row wraps.
+            row, wraps = self._entry(outer[:-1]) * side, outer[-1] == 1
+            return range(
+                self._starts[row + (0 if wraps else first)],
+                self._starts[row + (end - side if wraps else min(end, side))],
+            )
+
+        levels = [cells_along(axis) for axis in range(len(centre) - 1)] + [lambda *_: range(1 + (end > side)), places]
+        return Nested(
+            levels,
+            lambda place: (self._points[place] - centre).norm_squared() <= reach * reach,
+            lambda place: self.order[place],
+        )
+
+
+@kernel
+def _count(grid: HashGrid, points: Any) -> None:
+    grid._starts[:] = 0
+    for i in parallel(len(points)):
+        grid._ranks[i] = atomic_add(grid._starts[grid._entry(grid._cell(points[i]))], 1)
+
+
+@kernel
+def _place(grid: HashGrid, points: Any) -> None:
+    for i in parallel(len(points)):
+        place = grid._starts[grid._entry(grid._cell(points[i]))] + grid._ranks[i]
+        grid.order[place], grid._points[place] = i, points[i]

@@ -1,0 +1,1 @@
+"""The values of a kernel that is being read. They know nothing of syntax."""
