@@ -22,6 +22,7 @@ const MOST_TABLE_BYTES: u64 = 64 << 20;
 /// A thread that can be interrupted first takes a sample of its share. If it has run for long, it takes small pieces.
 const SAMPLES_OF_A_SHARE: u64 = 256;
 const PIECES_OF_A_SHARE: u64 = 1024;
+const MOST_UNITS_OF_A_PIECE: u64 = 1 << 20;
 const LONG: Duration = Duration::from_millis(1);
 
 /// A kernel, which takes its packed arguments.
@@ -206,13 +207,13 @@ impl<'a> Part<'a> {
     fn piece_of(&self, span: Span, units: u64) -> Span {
         let pieces = match self.start.get() {
             None => SAMPLES_OF_A_SHARE,
-            Some(start) if start.elapsed() < LONG => return span,
+            Some(start) if start.elapsed() < LONG => 1,
             Some(_) if self.is_interrupted() => return Span::NONE,
             Some(_) => PIECES_OF_A_SHARE,
         };
         self.start.set(self.start.get().or_else(|| Some(Instant::now())));
         let threads = self.shares().map_or(1, |(shares, _)| shares.threads()) as u64;
-        let (piece, rest) = span.split(units / threads / pieces);
+        let (piece, rest) = span.split((units / threads / pieces).min(MOST_UNITS_OF_A_PIECE));
         self.rest.set(Some(rest).filter(|&rest| rest != Span::NONE));
         piece
     }

@@ -6,7 +6,7 @@ import pytest
 import wavefit as wf
 
 ROOT = Path(__file__).parents[3]
-sys.path += [str(ROOT / "examples"), str(ROOT / "examples/micromagnetics")]
+sys.path += [str(ROOT / "examples" / folder) for folder in ("", "micromagnetics", "particles")]
 
 GPU = next((device.id for device in wf.devices() if device.id.startswith(("hip", "cuda"))), None)
 

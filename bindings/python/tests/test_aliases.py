@@ -34,7 +34,7 @@ class Body:
 
 
 def set_first(v):
-    v[0] = 9  # error: another name
+    v[0] = 9
     return v
 
 
@@ -64,9 +64,7 @@ def test_a_write_in_a_helper_is_never_lost(make):
         set_first(own)
         return own[0]
 
-    with pytest.raises(wf.CompileError) as raised:
-        wf.kernel(function)(ROWS)
-    check_place(raised.value, set_first)
+    assert np.all(np.array(wf.kernel(function)(ROWS)) == 9)
 
 
 @refused

@@ -216,7 +216,7 @@ def numpys_random(x):
 
 @refused
 def an_unknown_function(x):
-    return math.gamma(x[0])  # error: `gamma` cannot take a value that is known only at run time
+    return math.gamma(x[0])  # error: does not support `math.gamma`, except on constants
 
 
 @refused
@@ -226,7 +226,8 @@ def a_host_array(x):
 
 @refused
 def a_run_time_shape(x):
-    wf.local(len(x))  # error: known when compiling
+    for i in wf.parallel(3):
+        wf.local(i)  # error: known when compiling
 
 
 @refused
@@ -239,13 +240,6 @@ def a_run_time_static(x):
 def a_barrier_without_a_block(x):
     for _ in wf.parallel(3):
         wf.barrier()  # error: block=256
-
-
-@refused
-def an_outer_private_array_written(x):
-    own = wf.local(4)
-    for i in wf.parallel(3):
-        own[i] = 1  # error: declared outside the parallel loop
 
 
 @refused
@@ -410,7 +404,7 @@ def test_the_mark_under_a_long_loop_is_short(padding):
         ((1, np.zeros(3)), r"`x` must be an Array\[f32, 1\], but holds f64 in the shape \(3,\)"),
         ((1, np.zeros((3, 1), np.float32)), r"holds f32 in the shape \(3, 1\)"),
         ((1, [1.0]), "`x` must be an array, not a list of 1"),
-        ((1, np.zeros(3, complex)), "`complex128` is no type"),
+        ((1, np.zeros(3, "m8[s]")), "`timedelta64.*` is no type"),
         ((1.5, np.zeros(3, np.float32)), "`n` must be an integer, not `1.5`"),
         ((256, np.zeros(3, np.float32)), "`n` is 256, which does not fit u8"),
         ((1,), "missing a required argument: 'x'"),

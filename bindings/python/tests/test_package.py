@@ -1,6 +1,7 @@
 """The installed package: its own LLVM, its stubs, and the code in its manual."""
 
 import ctypes.util
+import importlib.metadata
 import importlib.util
 import re
 import subprocess
@@ -126,3 +127,13 @@ def test_the_manual_runs_and_prints_what_it_says(page, tmp_path):
 def test_the_manual_names_all_that_is_public():
     words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
     assert not set(wf.__all__) - words
+
+
+def test_the_wheel_is_manylinux_and_has_its_notices():
+    package = importlib.metadata.distribution("wavefit")
+    if "vcs_info" in (package.read_text("direct_url.json") or ""):
+        pytest.skip("pip has built this from git, and not `scripts/wheel`")
+    assert re.search(r"Tag: cp310-abi3-manylinux_\d+_\d+_", package.read_text("WHEEL"))
+    texts = package.read_text("licenses/NOTICE-TEXTS").lower()
+    assert all(words in texts for words in ("llvm exceptions", "advanced micro devices", "libdevice.10.bc", "== pyo3 "))
+    assert "libdevice" in package.read_text("licenses/NOTICE")

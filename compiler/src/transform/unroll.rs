@@ -4,14 +4,17 @@
 //! for c in 0..2 { y[i] += x[i + c]; }        becomes        y[i] += x[i + 0]; y[i] += x[i + 1];
 //! ```
 
+use hashbrown::HashSet;
 use wavefit_ir::Constant;
 use wavefit_ir::function::{Function, InstId, InstKind, RegionId, Values};
-use wavefit_ir::op::Effect;
+use wavefit_ir::op::{Effect, Op};
 
 use super::{Cloner, Cursor, rewrite};
 
 /// What all the unrolled loops of a task may come to.
 const BUDGET: u64 = 8000;
+/// What one loop may become if much of it will then fold away.
+const MOST_WITH_CHOICES: u64 = 2400;
 /// What a block operation or a math function counts for.
 const LONG_OPERATION: u64 = 30;
 
@@ -25,6 +28,7 @@ pub fn unroll_short_loops(function: &mut Function, most_trips: u64, most: u64) {
         let trips = u64::try_from(end?.integer() - start?.integer()).ok().filter(|&trips| trips <= most_trips)?;
         // One iteration takes no more room than its loop did.
         let size = if trips <= 1 { 0 } else { trips * operations(function, body)? };
+        let most = if chooses_by_index(function, body) { most.max(MOST_WITH_CHOICES) } else { most };
         budget = budget.checked_sub(size).filter(|_| size <= most)?;
         Some(write_out(cursor, inst, body, start?, trips))
     });
@@ -38,6 +42,24 @@ pub fn operations(function: &Function, body: RegionId) -> Option<u64> {
         _ => Some(1),
     };
     function.walk(&function.regions[body].insts).map(weight).sum()
+}
+
+/// Whether the body picks values by its index, and a fifth of it is known once that is. A front end makes such loops
+/// of `weights[i]` on a vector in registers.
+fn chooses_by_index(function: &Function, body: RegionId) -> bool {
+    let mut known: HashSet<_> = [function.regions[body].params[0]].into();
+    let (mut all, mut choices) = (0, 0);
+    for inst in function.walk(&function.regions[body].insts) {
+        let (kind, operands) = (function.kind(inst), function.operands(inst));
+        let is_known = |value| known.contains(value) || function.constant(*value).is_some();
+        all += 1;
+        if kind.effect() == Some(Effect::Pure) && operands.iter().all(is_known) {
+            known.extend(function.results(inst));
+        } else if kind == InstKind::Op(Op::Select) && is_known(&operands[0]) {
+            choices += 1;
+        }
+    }
+    choices > 1 && 5 * (choices + known.len() - 1) >= all
 }
 
 /// The copies stand in a loop that runs once, which a `break` leaves.

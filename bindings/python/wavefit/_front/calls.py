@@ -105,6 +105,7 @@ def annotations_of(function: FunctionType, strict: bool = False) -> dict[str, An
 
 @reads(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> Any:
+    start = current().count
     if isinstance(node.func, ast.Attribute) and node.func.attr in LIST_CHANGES:
         target = targets.locate(frame, node.func.value)
         owner = target.get()
@@ -137,8 +138,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     named: dict[str, Any] = {}
     for keyword in node.keywords:
         named.update({keyword.arg: frame.read(keyword.value)} if keyword.arg else frame.read(keyword.value))
-    changed = current().changed_arguments = {}
-    result = call(function, *arguments, **named)
+    result, changed = _call_on_elements(function, arguments, named, start)
     if changed:
         given = [(own.value, named[own.arg]) for own in node.keywords if own.arg]
         given += (
@@ -148,6 +148,27 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             if id(value) in changed:
                 targets.give_back(frame, own, value, changed.pop(id(value)))
     return result
+
+
+def _call_on_elements(function: Any, arguments: list[Any], named: dict[str, Any], start: int) -> tuple[Any, Any]:
+    """Gives the result and the changed arguments. The elements that were read since `start` are no copies."""
+    trace, changed = current(), dict[int, Any]()
+    trace.changed_arguments = changed
+    given = (getattr(function, "__self__", None), *arguments, *named.values())
+    elements = [trace.elements[id(own)] for own in given if id(own) in trace.elements]
+    places = {id(own.value): own.place for own in elements if own.time > start}
+    if not places:
+        return call(function, *arguments, **named), changed
+    with trace.into([]) as by_value:
+        result = call(function, *arguments, **named)
+    if not changed.keys() & places.keys():
+        trace.block.append(by_value)
+        return result, changed
+    # Working in the array itself, its updates are atomic where iterations may meet.
+    if id(given[0]) in places:
+        function = MethodType(function.__func__, places[id(given[0])])
+    arguments = [places.get(id(own), own) for own in arguments]
+    return _call_on_elements(function, arguments, {key: places.get(id(own), own) for key, own in named.items()}, start)
 
 
 def _static(frame: Frame, node: ast.Call) -> Any:

@@ -8,31 +8,12 @@ from .._errors import CompileError
 from .._values.scalar import Scalar, is_number, select
 from .._values.trace import Block, current, flatten
 from .aliasing import joined
-from .frame import Frame
+from .frame import Exit, Frame
 from .merging import RESULT, Edge, Unusable, edge_here, merge
 
 # What costs nothing to do on both sides of a condition, and cannot fail.
 _CHEAP = {"constant", "cast", "select", "add", "sub", "mul", "neg", "abs", "min", "max", "and", "or", "xor", "not"}
 _CHEAP |= {"eq", "ne", "lt", "le", "gt", "ge"}
-
-
-class Exit:
-    """A place that `break`, `continue` or `return` leads to, with the paths that have gone there."""
-
-    def __init__(self) -> None:
-        trace = current()
-        self.label, self.depth, self.parallel = trace.number(), trace.depth, trace.parallel
-        self.edges: list[Edge] = []
-
-    def take(self, frame: Frame, names: dict[str, Any] | None = None) -> None:
-        self.edges.append(edge_here(frame.names if names is None else names))
-        frame.reachable = False
-
-    def jump(self, how: str, label: int) -> None:
-        """Ends each path with a `break` or a `continue`."""
-        for edge in self.edges:
-            with current().into(edge.gap):
-                current().emit(how, (label,))
 
 
 @contextmanager

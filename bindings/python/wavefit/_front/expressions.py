@@ -8,6 +8,7 @@ from typing import Any
 from .._errors import CompileError
 from .._values import functions
 from .._values.matrix import operand
+from .._values.records import Records
 from .._values.scalar import Scalar, known
 from .._values.trace import current
 from .._values.views import View
@@ -27,7 +28,9 @@ def _constant(frame: Frame, node: ast.Constant) -> Any:
 
 @reads(ast.Name)
 def _name(frame: Frame, node: ast.Name) -> Any:
-    return frame.look_up(node.id)
+    value = frame.look_up(node.id)
+    # A function that changes an array's element has it by reference.
+    return value.read() if isinstance(value, Records) else value
 
 
 @reads(ast.NamedExpr)

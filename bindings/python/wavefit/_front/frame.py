@@ -6,17 +6,13 @@ import difflib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from .._errors import CompileError
 from .._values.scalar import Scalar
 from .._values.trace import current
-from .merging import UNASSIGNED, Perhaps, Unusable
+from .merging import UNASSIGNED, Edge, Perhaps, Unusable, edge_here
 from .source import Definition
-
-if TYPE_CHECKING:
-    from .control import Exit
-    from .reductions import Accumulator
 
 Reader = TypeVar("Reader", bound=Callable[..., Any])
 _READERS: dict[type, Callable[["Frame", Any], Any]] = {}
@@ -51,10 +47,30 @@ def reads(*kinds: type) -> Callable[[Reader], Reader]:
     return register
 
 
+class Exit:
+    """A place that `break`, `continue` or `return` leads to, with the paths that have gone there."""
+
+    def __init__(self) -> None:
+        trace = current()
+        self.label, self.depth, self.parallel = trace.number(), trace.depth, trace.parallel
+        self.edges: list[Edge] = []
+
+    def take(self, frame: "Frame", names: dict[str, Any] | None = None) -> None:
+        self.edges.append(edge_here(frame.names if names is None else names))
+        frame.reachable = False
+
+    def jump(self, how: str, label: int) -> None:
+        """Ends each path with a `break` or a `continue`."""
+        for edge in self.edges:
+            with current().into(edge.gap):
+                current().emit(how, (label,))
+
+
 class Frame:
     """`function` gives the globals and the closure. `parent` is the frame around an inner function."""
 
-    returning: "Exit"
+    returning: Exit
+    statement: ast.stmt | None = None
 
     def __init__(self, definition: Definition, function: FunctionType, parent: "Frame | None" = None) -> None:
         self.definition, self.function, self.parent = definition, function, parent
@@ -68,7 +84,7 @@ class Frame:
         # In a parallel loop, the names' values from before it.
         self.outside: dict[str, Any] = {}
         # And the names that the loop reduces into. They are apart, since `names` forgets what is not read again.
-        self.accumulators: dict[str | None, Accumulator] = {}
+        self.accumulators: dict[str | None, Any] = {}
         self.reachable = True
         # Where `break` and `continue` lead in each open loop. A parallel loop has no way out.
         self.loops: list[tuple[Exit | None, Exit]] = []
@@ -114,6 +130,7 @@ class Frame:
         for statement in body:
             if not self.reachable:
                 break
+            self.statement = statement
             self.read(statement)
 
     def look_up(self, name: str) -> Any:

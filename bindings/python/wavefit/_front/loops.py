@@ -17,8 +17,8 @@ from .._values.trace import current, flatten
 from .._values.views import MOST_UNROLLED, View
 from . import sequences, targets
 from .aliasing import changed_since, joined
-from .control import Exit, branch, escapable
-from .frame import Frame, reads
+from .control import branch, escapable
+from .frame import Exit, Frame, reads
 from .liveness import bound_in, changed_in, passed_in, read_lazily
 from .merging import UNASSIGNED, Edge, Layout, Perhaps, Unusable, Variables, arrivals, lay_out, meet, merge
 from .ranges import Nested, ParallelRange
@@ -82,17 +82,32 @@ def _nest(frame: Frame, node: ast.For, source: Nested) -> None:
             ast.Name(f"{role} {id(node)}", ast.Load()), [ast.Name(own, ast.Load()) for own in arguments], []
         )
 
+    def store(name: str) -> ast.expr:
+        return ast.Name(name, ast.Store())
+
     names = [f"item {depth} {id(node)}" for depth in range(len(source.levels))]
-    kept: list[ast.stmt] = [ast.Assign([node.target], call(source.item, "item", names[-1:])), *node.body]
-    body: list[ast.stmt] = [ast.If(call(source.keeps, "keeps", names[-1:]), kept, [])]
+    mask, bit = f"mask {id(node)}", f"bit {id(node)}"
+    take = ast.Assign([ast.Tuple([store(bit), store(mask)], ast.Store())], call(_take_lowest_bit, "take", [mask]))
+    name_it = ast.Assign([node.target], call(source.item, "item", [names[-1], bit]))
     breaks = any(isinstance(own, ast.Break) for own in ast.walk(node))
+
+    def inner(loop: Loop) -> list[ast.stmt]:
+        """An inner loop that has been left leaves those around it."""
+        loop.orelse = [ast.Continue()] * breaks
+        return [loop, ast.Break()] if breaks else [loop]
+
+    body = inner(ast.While(ast.Name(mask, ast.Load()), [take, name_it, *node.body], []))
+    body.insert(0, ast.Assign([store(mask)], call(source.marks, "marks", names)))
     for depth, level in reversed(list(enumerate(source.levels))):
-        loop = ast.For(ast.Name(names[depth], ast.Store()), call(level, f"level {depth}", names[:depth]), body, [])
-        # An inner loop that has been left leaves those around it.
-        loop.orelse, body = ([ast.Continue()], [loop, ast.Break()]) if breaks and depth else ([], [loop])
+        loop = ast.For(store(names[depth]), call(level, f"level {depth}", names[:depth]), body, [])
+        body = inner(loop) if depth else [loop]
     ast.fix_missing_locations(ast.copy_location(body[0], node.iter))
     frame.liveness.add(node, body)
     frame.run(body)
+
+
+def _take_lowest_bit(mask: Any) -> tuple[Any, Any]:
+    return functions.trailing_zeros(mask), mask & (mask - 1)
 
 
 def _assigned_in(frame: Frame, node: ast.For) -> frozenset[str]:

@@ -18,15 +18,16 @@ from .sequences import Range
 class Nested:
     """Loops within loops, which a `for` goes through as one.
 
-    Each level gives its sequence from the items of those around it. `keeps` and `item` take the innermost's item.
+    Each level gives its sequence from the items of those around it. From them all, `marks` gives a mask. There is an
+    iteration for each of its bits that is set, and `item` takes the last level's item and that bit's place.
     """
 
     described = "a search"
 
     def __init__(
-        self, levels: Sequence[Callable[..., Any]], keeps: Callable[..., Any], item: Callable[..., Any]
+        self, levels: Sequence[Callable[..., Any]], marks: Callable[..., Any], item: Callable[..., Any]
     ) -> None:
-        self.levels, self.keeps, self.item = levels, keeps, item
+        self.levels, self.marks, self.item = levels, marks, item
 
     def __iter__(self) -> Iterator[Any]:
         raise CompileError(

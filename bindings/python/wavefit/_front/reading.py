@@ -17,9 +17,9 @@ from .._values.trace import Trace, flatten, tracing
 from .._values.views import Storage, View
 from . import calls, loops, parameters, statements  # noqa: F401  Importing them registers their readers.
 from .aliasing import Aliases
-from .control import Exit, usable
+from .control import usable
 from .declarations import valid_name
-from .frame import Frame
+from .frame import Exit, Frame
 from .guards import History, Matcher
 from .inputs import Inputs
 from .merging import RESULT, Fixed, Group, Layout, converted, dtypes, gather, lay_out, spread

@@ -21,6 +21,7 @@ from .._values.views import View
 from . import indexing, operators, sequences, updates
 from .frame import Frame
 from .inputs import is_record
+from .liveness import changed_in
 from .ranges import parallel
 
 _PLAIN_SYNTAX = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Tuple, ast.BinOp, ast.UnaryOp)
@@ -183,16 +184,8 @@ def give_back(frame: Frame, node: ast.expr, old: Any, new: Any) -> None:
     if not all(isinstance(own, _PLAIN_SYNTAX) for own in ast.walk(node)):
         return
     outer = locate(frame, node)
-    if isinstance(place := outer.get(), Records):
-        for (field, was), (_, now) in zip(place.pair_with(old), place.pair_with(new), strict=True):
-            if not _is_unchanged(was, now):
-                field.store(now)
-    elif place is old:
+    if outer.get() is old:
         outer.set(new)
-
-
-def _is_unchanged(old: Any, new: Any) -> bool:
-    return all(a is b for a, b in zip(getattr(old, "entries", [old]), getattr(new, "entries", [new]), strict=True))
 
 
 def _refuse(message: str) -> None:
@@ -210,6 +203,18 @@ def _change(frame: Frame, name: str, new: Any) -> None:
     if frame.outside.get(name) is old:
         raise CompileError(f"`{name}` is from outside the parallel loop, whose iterations cannot change it")
     bind(frame, name, new)
+    if element := current().elements.get(id(old)):
+        current().elements[id(new)] = element._replace(value=new)
+        _warn_if_lost(frame, name, element.place.name)
+
+
+def _warn_if_lost(frame: Frame, name: str, array: str) -> None:
+    statement = frame.statement
+    assigns = isinstance(statement, (ast.Assign, ast.AugAssign)) and name in changed_in(statement)
+    if statement and (assigns or isinstance(statement, ast.Expr)) and name not in frame.liveness.after[statement]:
+        current().warnings[current().place] = (
+            f"`{name}` is a copy of an element, and nothing reads this change; store it, as in `{array}[i] = {name}`"
+        )
 
 
 def change(target: Target, old: Any, new: Any) -> None:

@@ -10,9 +10,9 @@ from .._errors import ArgumentError
 from .._memory.devices import Device
 from .._memory.structs import Structs
 from .._records import complex_part, fields_of, has_fields
-from .._values.matrix import Matrix, MatrixType
 from . import arrays
 from .arrays import Array, Shape
+from .elements import element_at
 
 
 class StructArray(Structs):
@@ -57,11 +57,11 @@ class StructArray(Structs):
         getattr(self, name).copy_from(values)
 
     def __getitem__(self, index: Any) -> Any:
-        """A field by its name, a view by NumPy's basic indexing, or a copy of one element."""
+        """A field by its name, a view by NumPy's basic indexing, or one element, whose changes reach the array."""
         if isinstance(index, str):
             return self._fields[index]
         part = self._part(index)
-        return part if part.ndim else _element(self.dtype, part.numpy()[()])
+        return part if part.ndim else element_at(part, self.dtype, part.numpy()[()])
 
     def __setitem__(self, index: Any, values: Any) -> None:
         (self._fields[index] if isinstance(index, str) else self._part(index)).copy_from(values)
@@ -122,18 +122,6 @@ def _field(values: Any, name: str, dtype: Any) -> Any:
         )
     except (AttributeError, LookupError, ValueError):
         raise ArgumentError(f"these values have no field `{name}`") from None
-
-
-def _element(kind: Any, host: Any) -> Any:
-    if isinstance(kind, MatrixType):
-        return Matrix(host)
-    if not isinstance(kind, type) or complex_part(kind):
-        return host if isinstance(host, np.void) else host.item()
-    # Its constructor has run already, and might change the fields again.
-    element: Any = object.__new__(kind)
-    for name, own in fields_of(kind).items():
-        object.__setattr__(element, name, _element(own, host[name]))
-    return element
 
 
 def _made(make: Callable[..., Array], shape: Shape, dtype: Any, device: str | Device | None) -> Any:

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from .._dtypes import i32
-from .._errors import ArgumentError
+from .._dtypes import i32, u32
+from .._errors import ArgumentError, CompileError
 from .._front.atomics import atomic_add
 from .._front.ranges import Nested, parallel
 from .._host.algorithms import scan
@@ -16,6 +16,8 @@ from .._values.trace import in_place
 
 # Each axis has at least this many cells, so that a search of one cell's reach meets none twice.
 _LEAST_SIDE = 4
+# Points are tested up to a mask at a time, in whole groups for the sake of vector code.
+_MASK_BITS, _GROUP = 32, 8
 
 
 @in_place
@@ -31,7 +33,8 @@ class HashGrid:
     def __init__(self, cell_size: float) -> None:
         if not 0 < cell_size < math.inf:
             raise ArgumentError(f"a cell's size must be a positive number, not {cell_size}")
-        self.cell_size = float(cell_size)
+        self.cell_size, self._axes = float(cell_size), 0
+        self._kind: Any = None
 
     def build(self, points: Any) -> None:
         """Takes a copy of the points, of the shape `(n, d)`. It waits for nothing, and allocates only for a new shape."""
@@ -39,7 +42,7 @@ class HashGrid:
         if own.ndim != 2 or not 1 <= own.shape[1] <= 3 or not own.dtype.is_float or len(own) >= 2**31:
             raise ArgumentError(f"points are floats in the shape (n, 1 to 3), not {own.dtype} in the shape {own.shape}")
         kind = own.shape, own.dtype, own.device
-        if getattr(self, "_kind", None) != kind:
+        if self._kind != kind:
             self._allocate(own)
             self._kind = kind
         own = Array(own, 1)
@@ -49,11 +52,12 @@ class HashGrid:
 
     def _allocate(self, points: Array) -> None:
         count, axes = points.shape
+        self._axes = axes
         # About an entry for each point.
         self._side = max(2 ** round(math.log2(max(count, 1)) / axes), _LEAST_SIDE)
         self._starts = zeros(self._side**axes + 1, i32, points.device)
         self._ranks, self.order = (empty(count, i32, points.device) for _ in range(2))
-        self._points = empty(count, Vector[points.dtype, axes], points.device)
+        self._points = zeros((axes, count + _GROUP), points.dtype, points.device)
 
     def _cell(self, point: Any) -> Any:
         return i32(f.floor(point * (1 / self.cell_size)))
@@ -69,7 +73,8 @@ class HashGrid:
 
         A point that stands at the place is among them. The radius is by default `cell_size`.
         """
-        reach, side, centre = self.cell_size if radius is None else radius, self._side, Vector(point)
+        centre = _checked(Vector(point), self._axes)
+        reach, side = self.cell_size if radius is None else radius, self._side
         low = self._cell(centre - reach)
         counts = f.clamp(self._cell(centre + reach) - low + 1, 0, side)
         first = low[-1] & side - 1
@@ -78,20 +83,31 @@ class HashGrid:
         def cells_along(axis: int) -> Any:
             return lambda *_: range(low[axis], low[axis] + counts[axis])
 
-        def places(*outer: Any) -> Any:
+        def span(outer: Any) -> Any:
             # The cells of a row follow each other in memory, but for where the row wraps.
             row, wraps = self._entry(outer[:-1]) * side, outer[-1] == 1
-            return range(
-                self._starts[row + (0 if wraps else first)],
-                self._starts[row + (end - side if wraps else min(end, side))],
-            )
+            start, stop = f.select(wraps, 0, first), f.select(wraps, end - side, min(end, side))
+            return self._starts[row + start], self._starts[row + stop]
 
-        levels = [cells_along(axis) for axis in range(len(centre) - 1)] + [lambda *_: range(1 + (end > side)), places]
-        return Nested(
-            levels,
-            lambda place: (self._points[place] - centre).norm_squared() <= reach * reach,
-            lambda place: self.order[place],
-        )
+        def marks(*items: Any) -> Any:
+            # A branch on each point's distance would often be mispredicted, or leave most of a wave idle.
+            mask, count = u32(0), min(span(items[:-1])[1] - items[-1], _MASK_BITS)
+            for bit in range(count + _GROUP - 1 & -_GROUP):
+                other = Vector([self._points[axis, items[-1] + bit] for axis in range(len(centre))])
+                mask |= u32((other - centre).norm_squared() <= reach * reach) << u32(bit)
+            return mask & u32(2**_MASK_BITS - 1) >> u32(_MASK_BITS - count)
+
+        levels = [cells_along(axis) for axis in range(len(centre) - 1)]
+        levels += [lambda *_: range(1 + (end > side)), lambda *outer: range(*span(outer), _MASK_BITS)]
+        return Nested(levels, marks, lambda start, bit: self.order[start + bit])
+
+
+def _checked(place: Any, axes: int) -> Any:
+    if not axes:
+        raise CompileError("this grid has no points yet; call its `build` first")
+    if place.shape != (axes,):
+        raise CompileError(f"this grid's points have {axes} coordinates, and this place is {place.described}")
+    return place
 
 
 @kernel
@@ -105,4 +121,4 @@ def _count(grid: HashGrid, points: Any) -> None:
 def _place(grid: HashGrid, points: Any) -> None:
     for i in parallel(len(points)):
         place = grid._starts[grid._entry(grid._cell(points[i]))] + grid._ranks[i]
-        grid.order[place], grid._points[place] = i, points[i]
+        grid.order[place], grid._points[:, place] = i, points[i]

@@ -68,15 +68,14 @@ def _pairs(order: int) -> Iterable[tuple[int, int]]:
     return itertools.combinations(range(order), 2)
 
 
-def _jacobi(first: Any, second: Any, between: Any) -> tuple[Any, Any, Any]:
-    """The cosine, sine and tangent of the least rotation that makes a symmetric 2 x 2 matrix diagonal."""
+def _jacobi(first: Any, second: Any, between: Any, *, epsilon: float) -> tuple[Any, Any]:
+    """The cosine and the sine of the least rotation that makes a symmetric 2 x 2 matrix diagonal."""
     gap, twice = second - first, between + between
-    sum_of_sides = abs(gap) + numbers.sqrt(gap * gap + twice * twice)
-    tangent = select(gap < 0, -twice, twice) / select(
-        sum_of_sides > abs(twice), sum_of_sides, abs(twice) + (twice == 0)
-    )
-    cosine = 1 / numbers.sqrt(1 + tangent * tangent)
-    return cosine, cosine * tangent, tangent
+    square = gap * gap + twice * twice
+    # Squares that are far below what counts as converged may have lost their digits.
+    adjacent = select(square > epsilon**5, abs(gap) + numbers.sqrt(square), 1.0)
+    inverse = 1 / numbers.sqrt(adjacent * adjacent + twice * twice)
+    return adjacent * inverse, select(gap < 0, -twice, twice) * inverse
 
 
 def _rotate(rows: Rows, p: int, q: int, cosine: Any, sine: Any) -> None:
@@ -107,7 +106,8 @@ def _orthogonalise(columns: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
     """One sweep of Hestenes' method."""
     rows, others = columns.tolist(), right.tolist()
     for p, q in _pairs(len(rows)):
-        cosine, sine, _ = _jacobi(_dot(rows[p], rows[p]), _dot(rows[q], rows[q]), _dot(rows[p], rows[q]))
+        products = (_dot(rows[a], rows[b]) for a, b in ((p, p), (q, q), (p, q)))
+        cosine, sine = _jacobi(*products, epsilon=_epsilon(columns))
         _rotate(rows, p, q, cosine, sine)
         _rotate(others, p, q, cosine, sine)
     return Matrix(rows), Matrix(others)
@@ -198,7 +198,8 @@ def _diagonalise(matrix: Matrix, vectors: Matrix) -> tuple[Matrix, Matrix]:
     rows, others = matrix.tolist(), vectors.tolist()
     for p, q in _pairs(len(rows)):
         first, second, between = rows[p][p], rows[q][q], rows[p][q]
-        cosine, sine, tangent = _jacobi(first, second, between)
+        cosine, sine = _jacobi(first, second, between, epsilon=_epsilon(matrix))
+        tangent = sine / cosine
         _rotate(rows, p, q, cosine, sine)
         _rotate(others, p, q, cosine, sine)
         rows[p][p], rows[q][q], rows[p][q], rows[q][p] = first - tangent * between, second + tangent * between, 0.0, 0.0

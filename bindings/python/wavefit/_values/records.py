@@ -1,7 +1,7 @@
 """Arrays of structs and of complex numbers inside a kernel. Each field is an array of its own."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._errors import CompileError
 from . import complex as complexes
@@ -9,6 +9,14 @@ from .matrix import Matrix
 from .scalar import describe, is_number
 from .trace import current
 from .views import View
+
+
+class Element(NamedTuple):
+    """A struct, where in an array it has come from, and how many values the kernel had by then."""
+
+    value: Any
+    place: "Records"
+    time: int
 
 
 class Records:
@@ -63,6 +71,7 @@ class Records:
         element = object.__new__(self.kind)
         for name, value in values.items():
             object.__setattr__(element, name, value)
+        current().elements[id(element)] = Element(element, self, current().count)
         return element
 
     def pair_with(self, value: Any) -> list[tuple[View, Any]]:

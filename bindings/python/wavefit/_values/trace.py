@@ -75,6 +75,8 @@ class Trace:
         self.checks_if_used: dict[int, Block] = {}
         # The arguments that the call under way has changed in place: the new version of each, by its old one's id.
         self.changed_arguments: dict[int, Any] = {}
+        # The structs that have been read from arrays, by their ids.
+        self.elements: dict[int, Any] = {}
         self.warnings: dict[Place, str] = {}
         # The open branches that may single one iteration out, as `if i == 0` does.
         self.equalities = 0
