@@ -1,6 +1,8 @@
 """Which names may still be read, after each branch and at each loop. Only those are carried where paths meet."""
 
 import ast
+import functools
+import itertools
 from collections.abc import Iterable, Sequence
 
 Names = frozenset[str]
@@ -9,7 +11,12 @@ LIST_CHANGES = ("append", "extend", "insert", "pop", "reverse", "clear")
 
 
 def _walk(nodes: Iterable[ast.AST | None]) -> Iterable[ast.AST]:
-    return (inner for node in nodes if node for inner in ast.walk(node))
+    return itertools.chain.from_iterable(map(_within, filter(None, nodes)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _within(node: ast.AST) -> tuple[ast.AST, ...]:
+    return tuple(ast.walk(node))
 
 
 def read_in(*nodes: ast.AST | None) -> Names:

@@ -42,13 +42,16 @@ _versions: defaultdict[str, dict[File, None]] = defaultdict(dict)
 
 
 @lru_cache(maxsize=64)
-def _functions(file: File) -> list[ast.FunctionDef | ast.Lambda]:
+def _functions(file: File, are_lambdas: bool) -> list[ast.FunctionDef | ast.Lambda]:
     try:
         # A notebook's cell may await at its top level, which parses, though it does not compile.
-        tree = ast.parse(file.text, file.name)
+        nodes: list[ast.AST] = [ast.parse(file.text, file.name)]
     except SyntaxError:
         return []
-    return [node for node in ast.walk(tree) if isinstance(node, (ast.FunctionDef, ast.Lambda))]
+    for node in nodes:
+        # Most of a file is expressions, and no `def` is in one.
+        nodes += (own for own in ast.iter_child_nodes(node) if are_lambdas or not isinstance(own, ast.expr))
+    return [node for node in nodes if isinstance(node, (ast.FunctionDef, ast.Lambda))]
 
 
 @lru_cache(maxsize=64)
@@ -159,7 +162,7 @@ def _find(code: CodeType, file: File) -> ast.FunctionDef | ast.Lambda:
         own = (getattr(node, "name", "<lambda>"), first, names)
         return own == (code.co_name, code.co_firstlineno, code.co_varnames[: code.co_argcount])
 
-    found = list(filter(is_it, _functions(file)))
+    found = list(filter(is_it, _functions(file, code.co_name == "<lambda>")))
     if len(found) > 1 and hasattr(code, "co_positions"):
         starts = {(line, column) for line, _, column, _ in code.co_positions()}
         found = [node for node in found if starts & {_start(inner) for inner in ast.walk(node)}]
