@@ -66,9 +66,8 @@ fn host_bytes(length: usize, shape: &[usize]) -> Result<Vec<u8>, ArrayError> {
 impl Array {
     /// A row-major array with unspecified contents.
     pub fn allocate(driver: &Arc<dyn Driver>, ty: Scalar, shape: &[usize]) -> Result<Array, RunError> {
-        // A GPU's atomic on a 16-bit float swaps the whole word around it.
-        let unit = if matches!(ty, Scalar::F16 | Scalar::BF16) { 4 } else { 1 };
-        let buffer = Buffer::allocate(driver, (dense_bytes(ty, shape)? as u64).next_multiple_of(unit))?;
+        let allocate = if matches!(ty, Scalar::F16 | Scalar::BF16) { Buffer::whole_words } else { Buffer::allocate };
+        let buffer = allocate(driver, dense_bytes(ty, shape)? as u64)?;
         Ok(Array::new(Arc::new(buffer), ty, 0, shape, &row_major_strides(shape), Grain::Coarse)?)
     }
 
@@ -183,7 +182,7 @@ impl Array {
 
         let mut stand_ins: Vec<_> = arrays.iter().map(|(array, _)| array.clone()).collect();
         for (bytes, members) in groups {
-            let buffer = Arc::new(Buffer::allocate(&arrays[members[0]].0.buffer.driver, bytes.end - bytes.start)?);
+            let buffer = Arc::new(Buffer::whole_words(&arrays[members[0]].0.buffer.driver, bytes.end - bytes.start)?);
             for place in members {
                 let array @ Array { ty, shape, strides, .. } = &arrays[place].0;
                 buffer.write(span(place).start - bytes.start, &array.read_span()?)?;

@@ -24,6 +24,11 @@ impl Buffer {
         Ok(Buffer { driver: Arc::clone(driver), address, bytes, owned: bytes != 0, loan: None })
     }
 
+    /// A GPU's atomic on a 16-bit float swaps the whole word around it.
+    pub(crate) fn whole_words(driver: &Arc<dyn Driver>, bytes: u64) -> Result<Buffer, DeviceError> {
+        Buffer::allocate(driver, bytes.saturating_add(3) & !3)
+    }
+
     /// # Safety
     /// The bytes are memory of this device for as long as `owner` lives, or with none as long as they are used.
     pub unsafe fn borrow(

@@ -56,7 +56,7 @@ impl Pool {
             if !is_for_graph {
                 self.release();
             }
-            Buffer::allocate(driver, bytes)
+            Buffer::whole_words(driver, bytes)
         })?;
         Ok(Lease { buffer, order, is_in_graph: is_for_graph })
     }

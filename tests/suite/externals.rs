@@ -11,6 +11,7 @@ const LIBRARY: &str = "
     __attribute__((noinline)) static float pick(long k) { return weights[k % 3]; }
     float weigh(float x, long k, signed char sign, _Bool twice) { return x * pick(k) * sign * (twice ? 2 : 1) + OFFSET; }
     void add_row(int *sum, const int *row, int count) { for (int k = 0; k < count; k++) *sum += row[k]; }
+    int positive(int value) { if (value <= 0) __builtin_trap(); return value; }
     int missing(void);
     int incomplete(void) { return missing(); }
     #ifdef __AMDGCN__
@@ -21,6 +22,7 @@ const LIBRARY: &str = "
 const DECLARATIONS: &str = "
     extern pure fn weigh(x: f32, k: i64, sign: i8, twice: bool) -> f32;
     extern fn accumulate(sum: mut [i32], row: [i32], count: i32) = \"add_row\";
+    extern fn positive(value: i32) -> i32;
     extern fn own_row() -> i32;
     extern fn block_width() -> i32;";
 
@@ -75,8 +77,8 @@ fn the_attributes_allow_for_what_they_read() {
     for (value, expected, denied) in [
         ("own_row()", [0, 1], "dispatch-ptr"),
         ("block_width()", [32, 32], ""),
-        // It leaves a call behind, which may read anything.
-        ("weigh(1.0, 1, 1, false) as i32", [2, 2], ""),
+        // A trap may read the queue's address.
+        ("positive(atomic_load(y[0]))", [2, 2], ""),
     ] {
         let text = format!(
             "kernel k(y: mut [i32; 1]) {{ parallel for (i, j) in (0..2, 0..32) block(2, 32) {{ atomic_max(y[0], {value}); }} }}"

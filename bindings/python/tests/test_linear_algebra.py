@@ -217,3 +217,22 @@ def test_transforms_compose_as_their_matrices(device):
     expected = np.linalg.inv(np.linalg.multi_dot([np.array(link.as_matrix()) for link in links]))
     np.testing.assert_allclose(ends[3].as_matrix(), expected, atol=1e-5)
     np.testing.assert_allclose(ends[3].apply((1, 2, 3)), (expected @ [1, 2, 3, 1])[:3], atol=1e-5)
+
+
+def test_a_quaternion_times_a_vector_is_refused():
+    with pytest.raises(wf.CompileError, match="`rotate`"):
+        wf.kernel(lambda q: q * wf.vec3(1))(wf.Quaternion())
+
+
+def test_rows_of_a_plain_array_are_vectors_and_matrices_of_each_calls_size(device):
+    def work(a, b, shift, out):
+        for i in wf.parallel(len(a)):
+            out[i] = np.linalg.solve(a[i], b[i] - b[0]) * np.linalg.det(a[i]) + np.linalg.svd(a[i])[1] + (2 * shift)[1]
+
+    kernel, random = wf.kernel(work), np.random.default_rng(3)
+    for count, n, shift in ((20, 3, 2), (30, 3, 3), (20, 2, 2), (1, 5, 4), (20, 3, 2)):
+        given = random.normal(size=(count, n, n)), random.normal(size=(count, n)), random.normal(size=shift)
+        found, expected = np.zeros((2, count, n))
+        kernel(*given, found)
+        work(*given, expected)
+        np.testing.assert_allclose(found, expected, rtol=1e-9)

@@ -31,6 +31,12 @@ def assert_same(found, expected):
         lambda a, k: A - a,
         lambda a, k: a[:0] + 1,
         lambda a, k: a[1, 2, ...] * a,
+        lambda a, k: a @ a.T,
+        lambda a, k: a[0] @ a[1],
+        lambda a, k: a @ a[0] + a[1, :5] @ a[:, :5],
+        lambda a, k: a[k],
+        lambda a, k: a.T[k[None, ::2]],
+        lambda a, k: k[k[:0]],
         lambda a, k: a.sum(),
         lambda a, k: a.T.sum(axis=1) + a.mean(0) + a.max(axis=-2),
         lambda a, k: a.min(axis=(0, 1), keepdims=True),
@@ -68,6 +74,23 @@ def test_misuse_is_named(device):
         k /= 2
     with pytest.raises(wf.ArgumentError, match="not empty"):
         a[:0].max()
+    with pytest.raises(wf.ArgumentError, match="no matrix product"):
+        a @ a
+    with pytest.raises(wf.KernelAssertionError, match="index -3 is out of bounds"):
+        a[:2][k[:5]]
+    with pytest.raises(IndexError, match="wf.compact"):
+        k[k > 0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda z, a: z * z[0] - 1 / z, lambda z, a: a * z + 2j, lambda z, a: abs(-(z.conj() ** 2)), lambda z, a: A - z],
+)
+def test_complex_arrays(device, function):
+    z = A + 1j * A[::-1]
+    found, expected = function(wf.array(z), wf.array(A)).numpy(), function(z, A)
+    assert found.dtype == expected.dtype and wf.array(z).sum() == pytest.approx(z.sum())
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 def test_a_list_still_finds_an_array_as_an_object(device):

@@ -196,3 +196,20 @@ def test_a_field_without_a_type_is_named():
 
     with pytest.raises(wf.ArgumentError, match="field `name` of `Named`"):
         wf.zeros(1, Named)
+
+
+def test_local_and_shared_arrays_hold_structs_and_complex_numbers(device):
+    @wf.kernel
+    def mirror(x, z):
+        for i in wf.parallel(3, block=3):
+            stack, tile = wf.local(3, Particle), wf.shared(3, complex)
+            for k in range(i + 1):
+                stack[k] = x[k]
+                stack[k].spin.turns += 10
+            tile[i] = complex(stack[i].mass, stack[i].spin.turns + stack[2].mass)
+            wf.barrier()
+            z[i] = tile[2 - i]
+        return z.sum()
+
+    z = np.zeros(3, complex)
+    assert mirror(wf.array(particles()), z) == 4.5 + 35.5j and z.tolist() == [2.5 + 14.5j, 1.5 + 11j, 0.5 + 10j]

@@ -139,7 +139,7 @@ impl<T> Rehearsal<'_, T> {
     pub fn run(&self) -> Result<Observed, DeviceError> {
         let (device, stream) = (self.device, Stream::default_of(self.device));
         let copy = |bytes: &Vec<u8>| {
-            Buffer::allocate(device, bytes.len() as u64).and_then(|copy| copy.write(0, bytes).map(|()| copy))
+            Buffer::whole_words(device, bytes.len() as u64).and_then(|copy| copy.write(0, bytes).map(|()| copy))
         };
         let copies = self.buffers.iter().map(copy).collect::<Result<Vec<_>, _>>()?;
         let reports = ReportBuffer::allocate(device, if self.task.reports.is_empty() { 0 } else { self.print_bytes })?;

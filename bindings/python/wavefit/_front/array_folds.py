@@ -16,8 +16,10 @@ from .._dtypes import DType, f32, f64, i64
 from .._errors import CompileError
 from .._values import functions
 from .._values.arithmetic import number_type
+from .._values.complex import Complex
 from .._values.matrix import Matrix, build, in_32_bits
 from .._values.numbers import is_nan
+from .._values.records import Records
 from .._values.scalar import Scalar, common_type, constant, convert, is_number, known
 from .._values.trace import current, in_place
 from .._values.views import View
@@ -67,6 +69,8 @@ def _flat(view: View) -> Counted:
 
 
 def over_array(name: str, value: Any) -> Any:
+    if isinstance(value, Records) and value.kind is complex and name in ("sum", "mean"):
+        return Complex(*(over_array(name, part) for part in value.fields.values()))
     if name in ("argmin", "argmax"):
         numbers = _flat(value) if isinstance(value, View) else _numbers(value)
         first = counted(numbers).item(0)

@@ -5,9 +5,11 @@ from typing import Any
 
 from .._dtypes import DType, as_dtype, bool_, i64, is_scalar_type, u64
 from .._errors import CompileError
+from .._records import complex_part, fields_of, has_fields
 from .._values.arithmetic import apply, number_type
 from .._values.matrix import MatrixType, elementwise
 from .._values.numbers import maximum
+from .._values.records import Records
 from .._values.scalar import Scalar, common_type, convert, is_integer, known, operate
 from .._values.trace import current
 from .._values.views import Storage
@@ -22,9 +24,15 @@ def block_around(name: str) -> tuple[Any, ...]:
 
 
 def _array(space: str, shape: Any, element: Any) -> Any:
-    if is_scalar_type(shape) or isinstance(shape, MatrixType):
+    if is_scalar_type(shape) or isinstance(shape, MatrixType) or has_fields(shape):
         shape, element = element, shape
     dims = tuple(map(known, shape if isinstance(shape, (tuple, list)) else (shape,)))
+    if has_fields(element):
+        part = complex_part(element, current().default_float)
+        kinds = {"real": part, "imag": part} if part else fields_of(element)
+        fields = {name: _array(space, dims, own) for name, own in kinds.items()}
+        kind = complex if part else element if isinstance(element, type) else None
+        return Records(current().naming or space, kind, fields, len(dims))
     trace, inner = current(), element.shape if isinstance(element, MatrixType) else ()
     is_outer = trace.parallel is None
     if not all(dim >= 0 if isinstance(dim, int) else is_outer and is_integer(dim) for dim in dims):

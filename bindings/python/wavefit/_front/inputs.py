@@ -31,6 +31,8 @@ _SIMPLE = (Scalar, Matrix, np.ndarray, list, tuple, set, dict)
 # An integer that is passed in place of a constant is below 2 to this power, and not negative.
 _PASSED_BITS = 31
 _MOST_TABLE_ELEMENTS = 1024
+# The longest axis that is taken for a vector's or a matrix's, and the longest array of one axis.
+_MOST_SHORT, _MOST_SHORT_ALONE = 16, 4
 _BYTES = methodcaller("tobytes")
 
 
@@ -82,6 +84,19 @@ class Inputs(Declarations):
         message = f"this has {{}} elements, where {wanted} are needed"
         current().emit("assert", (convert(length == wanted, bool_).number, length.number), (), message)
         return wanted
+
+    def short_length(self, length: Any) -> Any:
+        """That of an array's axis as a constant, if it is like a vector's. The code then serves only that length."""
+        for storage, guard in self._arrays.items():
+            for axis in (axis for axis, own in enumerate(storage.dims) if own is length and isinstance(own, Scalar)):
+                shape = guard.value.shape
+                # Outside the loops, an argument of one axis is more likely data that is short only in this call.
+                is_data = len(shape) == 1 and isinstance(guard.origin, int) and not current().parallel
+                if 0 < shape[axis] <= (_MOST_SHORT if len(shape) > 1 else _MOST_SHORT_ALONE) and not is_data:
+                    found = self.guards.require(guard, ("length", axis), partial(_length, axis))
+                    current().stated_lengths[length.number] = found
+                    return self.require_length(length, found)
+        return length
 
     def entry(self, namespace: dict[str, Any], name: str) -> Any:
         """Reads a global."""
@@ -268,6 +283,10 @@ class Inputs(Declarations):
                 if number in terms:
                     return place, axis
         return None
+
+
+def _length(axis: int, array: Any) -> int:
+    return array.shape[axis]
 
 
 def is_record(value: Any) -> bool:

@@ -163,6 +163,8 @@ def transposed(value: Any) -> Any:
 
 def attribute(value: Any, name: str) -> Any:
     aliases = current().aliases
+    if isinstance(value, Records) and value.kind is complex and name in ("sum", "mean"):
+        return functools.partial(getattr(np, name), value)
     if isinstance(value, Records):
         return (
             value.field(name).read() if name in value.fields or name not in ("shape", "ndim") else getattr(value, name)

@@ -1,5 +1,6 @@
 """Arrays on a device."""
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic
@@ -117,9 +118,25 @@ class Array(_Base[Element, Rank], Entrywise):
         return lent._to_capsule(own, max_version is not None and max_version[0] >= 1)
 
     def __getitem__(self, index: Any) -> Any:
-        """A view, by NumPy's basic indexing; or one number, which waits for the device."""
+        """A view, by NumPy's basic indexing; or one number, which waits for the device.
+
+        An array of integers as the index gives a copy of those rows.
+        """
+        if is_array(index) and index.ndim:
+            return self._gathered(placed(index, self.device))
         view, is_number = self._part(index)
         return view.numpy().item() if is_number else view
+
+    def _gathered(self, places: "Array") -> "Array":
+        if not (places.dtype.is_integer and self.ndim):
+            raise IndexError("an array as an index must hold integers; `wf.compact` selects by truth values")
+        shape, width = places.shape + self.shape[1:], math.prod(self.shape[1:])
+        result = Array._new(shape, self.dtype, self.device, element_rank=min(len(self._element_shape), self.ndim - 1))
+        source, flat = (own if own._is_dense() else own.copy() for own in (self, places))
+        with self._placed():
+            rows = Array(result.reshape(places.size, width)), Array(source.reshape(len(self), width))
+            elementwise.gather(*rows, Array(flat.reshape(-1)))
+        return result
 
     def __setitem__(self, index: Any, values: Any) -> None:
         self._part(index)[0].copy_from(values)
@@ -258,6 +275,19 @@ class Array(_Base[Element, Rank], Entrywise):
     __itruediv__, __ifloordiv__, __imod__ = map(_in_place, (operator.truediv, operator.floordiv, operator.mod))
     __iand__, __ior__, __ixor__ = map(_in_place, (operator.and_, operator.or_, operator.xor))
     __ipow__, __ilshift__, __irshift__ = map(_in_place, (operator.pow, operator.lshift, operator.rshift))
+
+    def __matmul__(self, given: Any) -> Any:
+        a, b = Array(self), Array(placed(given, self.device))
+        if not {a.ndim, b.ndim} <= {1, 2} or a.shape[-1] != b.shape[0]:
+            raise ArgumentError(f"arrays of the shapes {a.shape} and {b.shape} have no matrix product")
+        with self._placed():
+            if a.ndim == b.ndim == 1:
+                return elementwise.dot(a, b)
+            shape = a.shape[:-1] + b.shape[1:]
+            a, b = a if a.ndim == 2 else a[None], b if b.ndim == 2 else b[:, None]
+            result = empty((len(a), b.shape[1]), elementwise.result_type(operator.mul, (a.dtype, b.dtype)), self.device)
+            elementwise.multiply(result, a, b)
+        return result.reshape(shape)
 
     def __eq__(self, other: object) -> Any:
         return self._compared(operator.eq, other, self is other)

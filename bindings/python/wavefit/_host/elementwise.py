@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._annotations import Const
-from .._dtypes import DType, f64
+from .._dtypes import DType, f32, f64, i64
 from .._errors import ArgumentError, CompileError, Place
 from .._front.aliasing import Aliases
 from .._front.calls import call
@@ -40,6 +40,34 @@ def reduce_all(function: Const, source: Any) -> Any:
 def reduce_last_axes(function: Const, to: Any, source: Any) -> None:
     for index in parallel(to.shape):
         to[index] = function(source[index])  # type: ignore[operator]
+
+
+@kernel(default_float=f64)
+def apply_to_complex(function: Const, to: Any, operands: Const) -> None:
+    for index in parallel(to.shape):
+        to[index] = function(*[own[index] for own in operands])  # type: ignore[operator, attr-defined]
+
+
+@kernel(default_float=f64, reorder=True)
+def multiply(to: Any, a: Any, b: Any) -> None:
+    for i, j in parallel(to.shape):
+        total = cast(0, f32 if to.dtype.is_float and to.dtype.bits < 32 else to.dtype)
+        for k in range(a.shape[1]):
+            total += cast(a[i, k], total.dtype) * cast(b[k, j], total.dtype)
+        to[i, j] = total
+
+
+@kernel(default_float=f64)
+def dot(a: Any, b: Any) -> Any:
+    return a @ b
+
+
+@kernel
+def gather(to: Any, source: Any, places: Any) -> None:
+    for index in parallel(to.shape):
+        place, length = cast(places[index[0]], i64), len(source)
+        assert -length <= place < length, f"index {place} is out of bounds for an axis of length {length}"
+        to[index] = source[place + length * (place < 0), index[1]]
 
 
 @functools.lru_cache(maxsize=1024)

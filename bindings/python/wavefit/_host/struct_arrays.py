@@ -10,7 +10,8 @@ from .._errors import ArgumentError
 from .._memory.devices import Device
 from .._memory.structs import Structs
 from .._records import complex_part, fields_of, has_fields
-from . import arrays
+from .._values.entrywise import Entrywise
+from . import arrays, elementwise
 from .arrays import Array, Shape
 from .elements import element_at
 
@@ -46,7 +47,7 @@ class StructArray(Structs):
         return f"StructArray({self.numpy()}, dtype={getattr(self.dtype, '__name__', self.dtype)}, device={self.device.id!r})"
 
     def __reduce__(self) -> Any:
-        return StructArray, (self.dtype, self._fields, self.ndim)
+        return type(self), (self.dtype, self._fields, self.ndim)
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("_fields", ()):
@@ -75,7 +76,7 @@ class StructArray(Structs):
             name: own._part(items) if isinstance(own, StructArray) else own[(*items, ...)]
             for name, own in self._fields.items()
         }
-        return StructArray(self.dtype, fields, ndim)
+        return type(self)(self.dtype, fields, ndim)
 
     def numpy(self) -> Any:
         """A copy on the host, as NumPy's records with C's layout or as its complex numbers."""
@@ -101,12 +102,56 @@ class StructArray(Structs):
 
     def copy(self) -> "StructArray":
         """A copy on the same device."""
-        return StructArray(self.dtype, {name: own.copy() for name, own in self._fields.items()}, self.ndim)
+        return type(self)(self.dtype, {name: own.copy() for name, own in self._fields.items()}, self.ndim)
 
     __copy__ = copy
 
     if TYPE_CHECKING:
         _fields: dict[str, Any]
+
+
+class _ComplexArray(StructArray, Entrywise):
+    """Pickles name this class."""
+
+    __array_ufunc__ = None
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
+
+    def _entrywise(self, function: Callable[..., Any], *given: Any) -> Any:
+        samples = [own if isinstance(own, (int, float, complex)) else _sample(own) for own in given]
+        if (dtype := np.asarray(function(*samples)).dtype).kind not in "fc":
+            return NotImplemented
+        operands = [self._operand(own) for own in given]
+        shape = np.broadcast_shapes(*(own.shape for own in operands))
+        result = empty(shape, dtype, self.device)
+        to, *stretched = (_stretched(own, shape or (1,)) for own in (result, *operands))
+        with self.real._placed():
+            elementwise.apply_to_complex(function, to, tuple(stretched))
+        return result
+
+    def _operand(self, value: Any) -> Any:
+        if isinstance(value, (int, float, complex)):
+            value = np.array(value, self.dtype if isinstance(value, complex) else self.real.dtype.numpy)
+        return value if isinstance(value, (Array, StructArray)) else array(value, device=self.device)
+
+    def conj(self) -> Any:
+        """The conjugates."""
+        return self._entrywise(np.conj, self)
+
+    def sum(self) -> complex:
+        """The sum of all the elements, which waits for the device."""
+        return complex(self.real.sum(), self.imag.sum())
+
+
+def _sample(array: Any) -> Any:
+    """For NumPy to give the type of a result. As in a kernel, an integer widens no float."""
+    kind = np.dtype(getattr(array.dtype, "numpy", array.dtype) or np.float32)
+    return np.ones(1, kind if kind.kind in "fc" else np.float32)
+
+
+def _stretched(array: Any, shape: tuple[int, ...]) -> Any:
+    if isinstance(array, Array):
+        return array._stretched(shape)
+    return StructArray(array.dtype, {name: own._stretched(shape) for name, own in array._fields.items()}, len(shape))
 
 
 def _field(values: Any, name: str, dtype: Any) -> Any:
@@ -130,7 +175,8 @@ def _made(make: Callable[..., Array], shape: Shape, dtype: Any, device: str | De
     fields = {name: _made(make, shape, own, device) for name, own in fields_of(dtype).items()}
     if not fields:
         raise ArgumentError(f"`{dtype}` has no fields")
-    return StructArray(np.dtype(dtype) if complex_part(dtype) else dtype, fields, len(np.atleast_1d(shape)))
+    ndim = len(np.atleast_1d(shape))
+    return _ComplexArray(np.dtype(dtype), fields, ndim) if complex_part(dtype) else StructArray(dtype, fields, ndim)
 
 
 def empty(shape: Shape, dtype: Any = f32, device: str | Device | None = None) -> Any:

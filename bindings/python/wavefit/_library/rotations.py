@@ -4,11 +4,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._dtypes import f32
+from .._errors import ArgumentError
 from .._values import functions as f
 from .._values.matrix import Matrix, Vector
+from .._values.scalar import describe, is_number
 from .._values.trace import in_place
 
 _Position: Any = Vector[f32, 3]
+
+
+def _require_factor(value: Any) -> None:
+    if not is_number(value):
+        raise ArgumentError(f"a quaternion cannot be multiplied by {describe(value)}; `rotate` turns a vector")
 
 
 @in_place
@@ -70,6 +77,7 @@ class Quaternion:
 
     def __mul__(self, other: Any) -> "Quaternion":
         if not isinstance(other, Quaternion):
+            _require_factor(other)
             return Quaternion(self.x * other, self.y * other, self.z * other, self.w * other)
         x, y, z = other.vector * self.w + self.vector * other.w + self.vector.cross(other.vector)
         return Quaternion(x, y, z, self.w * other.w - self.vector.dot(other.vector))

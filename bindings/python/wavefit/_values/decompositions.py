@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from .._dtypes import f32, f64
 from .._errors import CompileError
 from . import elimination, numbers
-from .matrix import Matrix, Vector, as_floats, cast, operand
+from .matrix import Matrix, Vector, as_floats, cast, operand, with_shape
 from .scalar import common_type, describe, select
 from .trace import active, in_place
 
@@ -226,7 +226,8 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
 
 
 def solve(a: Any, b: Any) -> Matrix:
-    matrix, sides = _prepared(a, True), as_floats(operand(b))
+    matrix = _prepared(a, True)
+    sides = as_floats(operand(with_shape(b, matrix.shape[:1])))
     if getattr(sides, "shape", (0,))[0] != len(matrix):
         raise CompileError(f"{matrix.described} and {describe(sides)} make no system of equations")
     if len(sides.shape) == 2:

@@ -129,8 +129,8 @@ class View:
         raise CompileError(f"{self.described} has no truth value; test an element")
 
     def __iter__(self) -> Iterator[Any]:
-        self._require_small(self.shape[:1])
-        return (self.part(index).read() for index in range(self.shape[0]))
+        (length,) = self._require_small(self.shape[:1])
+        return (self.part(index).read() for index in range(length))
 
     def part(self, index: Any) -> "View":
         """The view that a subscript names. Nothing is read."""
@@ -252,12 +252,13 @@ class View:
         lengths = self._stated_lengths()
         if wanted and len(wanted) == len(lengths):
             lengths = tuple(map(current().inputs.require_length, lengths, wanted))
-        self._require_small(lengths)
+        lengths = self._require_small(lengths)
         if wanted and len(wanted) == len(lengths) and wanted != lengths:
             raise CompileError(f"{self.described} has the shape {lengths}, where {wanted} is needed")
         return lengths
 
-    def _require_small(self, lengths: tuple[Any, ...]) -> None:
+    def _require_small(self, lengths: tuple[Any, ...]) -> tuple[int, ...]:
+        lengths = tuple(map(current().inputs.short_length, lengths))
         if any(isinstance(known(length), Scalar) for length in lengths):
             raise CompileError(
                 f"{self.described} cannot be used as a whole, since its length is known only at run time; "
@@ -268,6 +269,7 @@ class View:
                 f"{self.described} cannot be used as a whole, since it has {count} elements, and registers hold "
                 f"at most {MOST_UNROLLED}; loop over its elements"
             )
+        return lengths
 
 
 def _is_equal(a: Any, b: Any) -> bool:
