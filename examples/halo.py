@@ -1,6 +1,6 @@
 """Heat spreads over a plate whose rows are shared out among MPI's ranks. Run it as `mpiexec -n 2 python halo.py`."""
 
-# mpi4py has no types for a machine without MPI.
+# The lints run without mpi4py.
 # mypy: disable-error-code="import-not-found"
 
 import argparse

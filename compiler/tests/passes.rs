@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use wavefit_compiler::{Options, Pass, Program};
 use wavefit_ir::{Module, Printed};
 
-const MAPPING: [&str; 8] = ["fuse", "promote", "lift", "interchange", "collapse", "gather", "jam-rows", "schedule"];
+const MAPPING: [&str; 9] =
+    ["fuse", "promote", "lift", "demote", "interchange", "collapse", "gather", "jam-rows", "schedule"];
 
 /// Each pass's name with what it left, from the source on.
 fn stages(text: &str, target: &str) -> Vec<(&'static str, String)> {

@@ -1,5 +1,8 @@
 """From tinygrad's linear list of micro-operations to a kernel, through `wf.Builder`."""
 
+# The lints run without tinygrad.
+# mypy: disable-error-code="import-not-found"
+
 import math
 import operator
 from collections.abc import Callable
@@ -48,7 +51,7 @@ def lower(uops: list[UOp]) -> wf.Module:
 
 
 def _type_of(uop: UOp) -> Any:
-    return TYPES[uop.dtype] if uop.max_numel() == 1 else wf.Vector[TYPES[uop.dtype], uop.max_numel()]
+    return TYPES[uop.dtype] if uop.max_numel() == 1 else wf.Vector[TYPES[uop.dtype], uop.max_numel()]  # type: ignore[misc]
 
 
 class Lowering:

@@ -1,5 +1,8 @@
 """Trains a small network with tinygrad on Wavefit, and checks each step against tinygrad's own CPU device."""
 
+# The lints run without tinygrad.
+# mypy: disable-error-code="import-not-found"
+
 import argparse
 
 import numpy as np

@@ -3,6 +3,9 @@
 `WAVEFIT_DEVICE` chooses where it runs, as for any program of Wavefit's.
 """
 
+# The lints run without tinygrad.
+# mypy: disable-error-code="import-not-found"
+
 import sys
 import time
 from typing import Any, ClassVar

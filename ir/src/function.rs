@@ -566,8 +566,9 @@ impl Function {
         let mut operands = Values::from(operands);
         if kind == InstKind::Local {
             let old = Values::from(self.operands(inst));
-            for dim in self.array_mut(self.results(inst)[0]).into_iter().flat_map(|array| &mut array.dims) {
-                *dim = old.iter().position(|own| own == dim).map_or(*dim, |place| operands[place]);
+            let array = self.results(inst).first().copied().and_then(|array| self.array_mut(array));
+            for dim in array.into_iter().flat_map(|array| &mut array.dims) {
+                *dim = old.iter().zip(&operands).find(|(own, _)| *own == dim).map_or(*dim, |(_, &new)| new);
             }
             operands.retain(|own| self.constant(*own).is_none());
         }

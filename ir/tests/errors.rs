@@ -61,7 +61,7 @@ fn statements() {
             "for i in 0..n { break 'outer; }",
             "return 1;",
             "var w: [f32; -1];",
-            "var w: [f64; 9999, 9999];",
+            "parallel for i in 0..n { var w: [f64; 9999, 9999]; }",
             "print(\"{} {}\", a);",
             "print(\"{:.2}\", a);",
             "print(a);",

@@ -340,3 +340,22 @@ fn products_of_halves_take_matrix_instructions_with_no_spill_or_bank_conflict() 
     }
     assert_eq!(tiles.len(), 4);
 }
+
+#[test]
+fn atomics_on_an_iterations_own_elements_are_plain_only_while_no_others_meet_them() {
+    let text = "kernel k(a: mut [f32; n], b: mut [f32; n]) {
+        parallel for i in 0..n { atomic_add(a[i], 1.0); atomic_add(b[i], 2.0); }
+    }";
+    for device in [emulator("gfx942"), cpu()] {
+        let (kernel, zeros) =
+            (kernel(&device, text, &Options::default()), || device.zeros(Scalar::F32, &[5000]).unwrap());
+        let apart = [zeros(), zeros()];
+        let seen = Seen::of(&kernel, &apart);
+        assert!(seen.mapping().contains("needs no atomic") && seen.executed.atomics == 0);
+        assert_eq!(apart[1].to_vec::<f32>().unwrap(), [2.0; 5000]);
+
+        let one = zeros();
+        assert_eq!(Seen::of(&kernel, &[one.slice(0, 0..5000, -1).unwrap(), one.clone()]).mapping(), "");
+        assert_eq!(one.to_vec::<f32>().unwrap(), [3.0; 5000]);
+    }
+}

@@ -6,6 +6,7 @@
 //! each access moves with each index.
 
 mod collapse;
+mod demote;
 mod fuse;
 mod gather;
 mod host;
@@ -41,9 +42,10 @@ const MOST_INSTRUCTIONS: usize = 2000;
 /// A rewrite's name, and the rewrite. It gives a better version, if it finds one.
 type Rewrite = (&'static str, fn(&Version, &Nest, &mut Search<'_>) -> Option<Version>);
 
-const REWRITES: [Rewrite; 7] = [
+const REWRITES: [Rewrite; 8] = [
     ("promote", promote::promote_elements),
     ("lift", lift::lift_inner_loops),
+    ("demote", demote::demote_atomics),
     ("interchange", interchange::interchange),
     ("collapse", collapse::collapse_whole_rows),
     ("collapse-inner", collapse::collapse_inner_loops),

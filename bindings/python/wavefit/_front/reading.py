@@ -161,7 +161,7 @@ def _serial_loops(trace: Trace) -> list[tuple[int | None, int, Place]]:
         if isinstance(known(stop), int):
             found += [(None, 0, place)] * (known(stop) >= _native.LONG_SERIAL_LOOP)
         elif length := trace.inputs.length_of(stop):
-            found.append((*length, place))
+            found.append((length[0], length[1], place))
     return found
 
 

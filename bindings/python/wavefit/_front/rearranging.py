@@ -12,8 +12,8 @@ from .._values.trace import current
 from .._values.views import MOST_UNROLLED, View
 
 # In NumPy, the first give views and the others copies.
-VIEWS = (np.reshape, np.ravel, np.diagonal, np.squeeze, np.swapaxes, np.expand_dims, np.broadcast_to, np.atleast_2d)
-VIEWS += (np.flip, np.fliplr, np.flipud, np.rot90)
+VIEWS: tuple[Any, ...] = (np.reshape, np.ravel, np.diagonal, np.squeeze, np.swapaxes, np.expand_dims, np.broadcast_to)
+VIEWS += (np.atleast_2d, np.flip, np.fliplr, np.flipud, np.rot90)
 COPIES = (np.diag, np.triu, np.tril, np.roll, np.tile, np.repeat, np.delete, np.take, np.copy)
 # These take a sequence of arrays.
 JOINS = (np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack, np.block)

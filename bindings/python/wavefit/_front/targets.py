@@ -24,8 +24,8 @@ from .inputs import is_record
 from .liveness import changed_in
 from .ranges import parallel
 
-_PLAIN_SYNTAX = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Tuple, ast.BinOp, ast.UnaryOp)
-_PLAIN_SYNTAX += (ast.expr_context, ast.operator, ast.unaryop)
+_PLAIN_SYNTAX: tuple[type, ...] = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Tuple, ast.BinOp)
+_PLAIN_SYNTAX += (ast.UnaryOp, ast.expr_context, ast.operator, ast.unaryop)
 
 
 class Target(NamedTuple):

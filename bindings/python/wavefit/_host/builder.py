@@ -364,7 +364,7 @@ class Builder:
 
     def view(self, array: Value, *indices: Any) -> Value:
         """A row or a slice, with no step. With an index on each axis it has rank 0, and points to that element."""
-        kinds, bounds = "", []
+        kinds, bounds = "", list[Any]()
         for axis, own in enumerate(indices):
             if not isinstance(own, slice):
                 kinds, bounds = kinds + "i", [*bounds, own]

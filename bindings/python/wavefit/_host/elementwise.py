@@ -21,7 +21,7 @@ from .kernels import kernel
 
 @in_place
 def _at(operand: Any, index: Any, dtype: Any) -> Any:
-    return operand[index] if isinstance(operand, View) else cast(operand, dtype)
+    return operand[index] if isinstance(operand, View) else cast(operand, dtype)  # type: ignore[index]
 
 
 @kernel(default_float=f64)

@@ -97,8 +97,12 @@ class HashGrid:
                 mask |= u32((other - centre).norm_squared() <= reach * reach) << u32(bit)
             return mask & u32(2**_MASK_BITS - 1) >> u32(_MASK_BITS - count)
 
+        def chunks(*outer: Any) -> Any:
+            start, stop = span(outer)
+            return range(start, stop, _MASK_BITS)
+
         levels = [cells_along(axis) for axis in range(len(centre) - 1)]
-        levels += [lambda *_: range(1 + (end > side)), lambda *outer: range(*span(outer), _MASK_BITS)]
+        levels += [lambda *_: range(1 + (end > side)), chunks]
         return Nested(levels, marks, lambda start, bit: self.order[start + bit])
 
 

@@ -6,11 +6,11 @@ from typing import Any
 from .._dtypes import f32
 from .._errors import ArgumentError
 from .._values import functions as f
-from .._values.matrix import Matrix, Vector
+from .._values.matrix import Matrix, MatrixType, Vector
 from .._values.scalar import describe, is_number
 from .._values.trace import in_place
 
-_Position: Any = Vector[f32, 3]
+_Position: Any = MatrixType(f32, (3,))
 
 
 def _require_factor(value: Any) -> None:

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 
 use inkwell::IntPredicate::{SLT, ULT};
+use wavefit_ir::Scalar;
 use wavefit_ir::function::{InstId, InstKind, RegionId, Space, ValueId};
 use wavefit_ir::op::Op;
 
@@ -196,7 +197,9 @@ impl<'c> RangeLoop<'_, '_, 'c> {
     fn begin_sums(&self, parallel: InstId) -> Vec<(ValueId, Val<'c>)> {
         let (function, emit) = (self.function, self.emit);
         let sums = function.walk(&[parallel]).filter(|&inst| function.kind(inst) == InstKind::Op(Op::AtomicAdd));
-        let is_own = |&array: &ValueId| function.space(array) == Some(Space::Private) && function.ty(array).is_float();
+        let is_own = |&array: &ValueId| {
+            function.space(array) == Some(Space::Private) && matches!(function.ty(array), Scalar::F32 | Scalar::F64)
+        };
         let arrays = BTreeSet::from_iter(sums.map(|inst| function.operands(inst)[0]).filter(is_own));
         let begin = |array: ValueId| {
             let total = emit.stack_array(self.type_of(array), 1);

@@ -70,7 +70,9 @@ impl<'s> Parser<'s> {
         if self.peek(0).kind != Kind::Word {
             return Err(self.unexpected("a type's name"));
         }
-        self.mentions.push((self.peek(0).text, true));
+        // A function may have the name of a built-in type.
+        let name = self.peek(0).text;
+        self.mentions.extend(crate::Type::named(name).is_none().then_some((name, true)));
         Ok(self.advance())
     }
 

@@ -14,7 +14,8 @@ impl Generator<'_> {
         let ty = self.ty(Class::Atomic);
         let bitwise = when(ty.is_integer(), 2);
         let combine = self.choices.weighted(&[
-            (10, Combine::Sum),
+            // A sum of 16-bit floats soon rounds, and then depends on its order.
+            (when(ty.bits() > 16, 10), Combine::Sum),
             (3, Combine::Min),
             (3, Combine::Max),
             (bitwise, Combine::And),
