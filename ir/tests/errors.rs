@@ -69,7 +69,7 @@ fn statements() {
             "atomic_add(bytes[0], 1);",
             "atomic_and(y[0], a);",
             "atomic_add(a, 1);",
-            "var w: [i32; 1]; atomic_add(w[0], 1);",
+            "parallel for i in 0..n { var w: [i32; 1]; atomic_add(w[0], 1); }",
             "if a > 0 { let t = 1; } y[t] = a;",
         ]
         .map(in_kernel)
