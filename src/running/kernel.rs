@@ -186,16 +186,23 @@ impl Kernel {
     fn capture_whole(&self, stream: &Stream, arguments: &[Argument<'_>]) -> Result<()> {
         use wavefit_runtime::Argument::{Array, Scalar};
 
+        enum Kept {
+            Scalar(wavefit_ir::Constant),
+            Array(Box<wavefit_runtime::Array>),
+        }
+
         let arguments = Vec::from_iter(arguments.iter().map(|argument| argument.0));
         let keep = |argument: &_| match *argument {
-            Scalar(value) => Ok(value),
-            Array(array) => Err(array.clone()),
+            Scalar(value) => Kept::Scalar(value),
+            Array(array) => Kept::Array(Box::new(array.clone())),
         };
         let kept = Vec::from_iter(arguments.iter().map(keep));
         let (device, source, launcher) = (self.device.clone(), Arc::clone(&self.source), Arc::clone(&self.launcher));
         let replay = move |stream: &wavefit_runtime::Stream| {
-            let arguments =
-                Vec::from_iter(kept.iter().map(|own| own.as_ref().map_or_else(Array, |&value| Scalar(value))));
+            let arguments = Vec::from_iter(kept.iter().map(|own| match own {
+                Kept::Scalar(value) => Scalar(*value),
+                Kept::Array(array) => Array(array),
+            }));
             let mut run = Run { source: &*source, device: &device, observer: &mut Unobserved, stopwatch: None };
             let outcome = lock(&launcher).run(source.plan(), &arguments, stream, &mut run);
             outcome.map(drop).map_err(|error| RunError::Replay(Arc::new(error)))

@@ -24,7 +24,8 @@ fn reduce_and_scan(device: &Device, lengths: &[usize]) {
         let values = Vec::from_iter((0..length).map(|_| random.i32(..)));
         let (x, y) = (upload(device, &values), device.zeros(Scalar::I64, &[length]).unwrap());
         let result = device.zeros(Scalar::I64, &[]).unwrap();
-        let combinations: [(_, _, fn(i64, i64) -> i64); 2] =
+        type Combine = fn(i64, i64) -> i64;
+        let combinations: [(_, _, Combine); 2] =
             [(Reduction::Sum, 0, |a, b| a + b), (Reduction::Max, i64::MIN, i64::max)];
         for (how, identity, combine) in combinations {
             let mut expected = vec![identity];

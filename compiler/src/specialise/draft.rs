@@ -29,10 +29,10 @@ pub struct Inputs {
 impl Draft {
     pub fn new(job: &Job<'_>, symbol: String) -> Draft {
         let (task, variant) = (job.task, job.variant);
-        let is_distinct = |(&value, source): (&ValueId, &ArgumentSource)| match source {
-            &ArgumentSource::Address(array) => variant.is_apart(job.planned, array).then_some(value),
+        let is_distinct = |(&value, source): (&ValueId, &ArgumentSource)| match *source {
+            ArgumentSource::Address(array) => variant.is_apart(job.planned, array).then_some(value),
             // A parallel task only reads the state, but for its mapping's own arrays.
-            &ArgumentSource::State(_) => job.planned.range.is_some().then_some(value),
+            ArgumentSource::State(_) => job.planned.range.is_some().then_some(value),
             _ => None,
         };
         let mut function = task.function.clone();

@@ -250,7 +250,8 @@ pub fn retyped(
     }
     strides.iter_mut().for_each(|stride| *stride = stride.saturating_mul(old as isize));
     let is_aligned = |(&length, stride): (&usize, &isize)| length == 1 || stride.unsigned_abs().is_multiple_of(new);
-    if !is_empty && !(address.is_multiple_of(new as u64) && shape.iter().zip(&strides).all(is_aligned)) {
+    let fits = address.is_multiple_of(new as u64) && shape.iter().zip(&strides).all(is_aligned);
+    if !is_empty && !fits {
         return refuse(&format!("its rows do not start at multiples of {new} bytes"));
     }
     strides.iter_mut().for_each(|stride| *stride /= new as isize);

@@ -132,7 +132,7 @@ impl PinnedArray {
                 Err(_) => access.is_unmarked = true,
             }
         }
-        Ok(end.map(drop)?)
+        end.map(drop)
     }
 
     fn check_stream(&self, stream: &Stream) -> Result<(), DeviceError> {
