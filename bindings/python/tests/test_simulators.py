@@ -109,6 +109,18 @@ def test_a_small_table_costs_no_load_and_a_change_to_it_is_seen(device):
         np.testing.assert_array_equal(x, [weights @ (i + np.arange(3)) for i in range(4)])
 
 
+def test_a_shape_that_is_needed_when_compiling_is_built_in_and_followed(device):
+    @wf.kernel
+    def last_of_list(settings):
+        x = settings.value
+        return [x[k] for k in wf.static(range(len(x)))][-1]
+
+    settings = Settings()
+    for length in (6, 9, 6):
+        settings.value = wf.array(np.arange(length))
+        assert last_of_list(settings) == length - 1
+
+
 def test_a_kernel_swaps_its_buffers(device):
     def smooth(a, b, rounds):
         for _ in range(rounds):

@@ -36,6 +36,8 @@ class History:
         self._seen: dict[Any, tuple[Any, int]] = {}
         # The numbers that the kernel has turned out to need when compiling.
         self.needed: set[Any] = set()
+        # Whether it has turned out to need the shapes of the arrays that it names.
+        self.needs_shapes = False
 
     def note(self, way: Any, value: Any) -> int:
         """Gives how often it has changed."""

@@ -236,7 +236,10 @@ class Inputs(Declarations):
         if native.matcher[0] != "same":
             native.matcher = "array", dtype.name, (len(shape), made)
         if sizes is None:
-            storage = self.add_array(name, dtype, (None,) * (len(shape) - len(made)) + made, guard)
+            dims = (None,) * (len(shape) - len(made)) + made
+            if guards.history.needs_shapes:
+                dims = guards.require(native, "shape", attrgetter("shape"))
+            storage = self.add_array(name, dtype, dims, guard)
         else:
             storage = self.add_array(name, dtype, sizes + shape[len(sizes) :], guard)
             self.optional.add(storage)

@@ -75,7 +75,12 @@ def read_kernel(
                 trace.default_float = f64
             reading = _read(trace, Frame(definition, function), notes, arguments)
     except Exception as error:  # noqa: BLE001
-        if not (passed := trace.inputs.changing):
+        passed = trace.inputs.changing
+        if not passed and not history.needs_shapes and trace.inputs.named_arrays():
+            history.needs_shapes = True
+            return read_kernel(function, definition, arguments, default_float, checked, history)
+        if not passed:
+            history.needs_shapes = False
             raise _located(error, trace) from (None if isinstance(error, (Error, RecursionError)) else error)
         # One of these may be needed when compiling: most likely an integer, and one on the line that has failed.
         suspects = [own for own in passed if not isinstance(own.value, float)] or passed
