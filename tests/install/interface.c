@@ -101,7 +101,7 @@ static void arrays(void) {
     FAILS(wavefit_array_write(view, NULL, 24), WAVEFIT_INVALID_CALL, "`from` is NULL");
     FAILS(wavefit_array_view(view, LENGTH, 2, shape, NULL, &array), WAVEFIT_INVALID_CALL, "reaches outside");
     FAILS(wavefit_array_zeros(device, 99, 2, shape, &array), WAVEFIT_INVALID_CALL, "99 is no scalar's");
-    FAILS(wavefit_array_zeros(device, WAVEFIT_U8, 0, shape, &array), WAVEFIT_INVALID_CALL, "`rank` must be");
+    FAILS(wavefit_array_zeros(device, WAVEFIT_U8, 1000, shape, &array), WAVEFIT_INVALID_CALL, "`rank` must be");
     FAILS(wavefit_array_zeros(device, WAVEFIT_U8, 2, huge, &array), WAVEFIT_OUT_OF_MEMORY, "too large");
     FAILS(wavefit_array_allocate(device, WAVEFIT_F64, 1, huge, &array), WAVEFIT_OUT_OF_MEMORY, "");
     FAILS(wavefit_array_borrow(device, 0, WAVEFIT_U8, 1, shape, NULL, WAVEFIT_FINE, &array), WAVEFIT_INVALID_CALL, "NULL");
