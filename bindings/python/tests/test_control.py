@@ -408,3 +408,15 @@ def a_message_is_made_only_on_a_failure(x, out):
 @pytest.mark.parametrize("function", CASES)
 def test_it_does_what_python_does(function):
     like_python(function, VALUES, np.zeros(len(VALUES)))
+
+
+def test_a_name_from_a_condition_is_carried_only_if_it_may_be_skipped(device):
+    def function(x):
+        total, d = 0.0, 7.0
+        for k in range(len(x)):
+            if (e := x[k] - 2) > 0 and (d := e * 2) > 3:
+                total += e
+            total += d
+        return total, e
+
+    like_python(function, np.array([1.0, 3, 0, 5, 2]))

@@ -25,7 +25,12 @@ def read_in(*nodes: ast.AST | None) -> Names:
 
 def bound_in(*nodes: ast.AST) -> Names:
     """The names that are assigned as a whole, but not in a scope of their own."""
-    names, pending = set(), list(nodes)
+    return frozenset().union(*map(_bound_in, nodes))
+
+
+@functools.lru_cache(maxsize=4096)
+def _bound_in(whole: ast.AST) -> Names:
+    names, pending = set(), [whole]
     while pending:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef):
@@ -72,6 +77,13 @@ def passed_in(*nodes: ast.AST) -> Names:
     return frozenset(name for own in (*owners, *given) if (name := root(own)))
 
 
+def _surely_named(test: ast.expr) -> Names:
+    """The name that a condition such as `(d := f()) > 0` starts by assigning."""
+    while isinstance(test, (ast.Compare, ast.BoolOp)):
+        test = test.left if isinstance(test, ast.Compare) else test.values[0]
+    return frozenset([test.target.id] if isinstance(test, ast.NamedExpr) else [])
+
+
 class Liveness:
     """For the body of one function."""
 
@@ -91,7 +103,7 @@ class Liveness:
             self.after[node] = live
             if isinstance(node, ast.If):
                 branches = (self._before(branch, live, at_break, at_continue) for branch in (node.body, node.orelse))
-                live = read_in(node.test).union(*branches)
+                live = read_in(node.test) | frozenset().union(*branches) - _surely_named(node.test)
             elif isinstance(node, (ast.For, ast.While)):
                 live = self._before_loop(node, live, self._before(node.orelse, live, at_break, at_continue))
             elif isinstance(node, (ast.Break, ast.Continue)):

@@ -137,7 +137,7 @@ class Definition:
         if isinstance(node, ast.Lambda):
             self.body: list[ast.stmt] = [ast.copy_location(ast.Return(node.body), node.body)]
         else:
-            self.body = MatchAsIf().visit(node).body
+            self.body = (MatchAsIf().visit(node) if file and "match" in file.text else node).body
         self.locals = bound_in(*self.body)
         every = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs, node.args.vararg, node.args.kwarg)
         self.parameters = {parameter.arg: parameter for parameter in every if parameter}

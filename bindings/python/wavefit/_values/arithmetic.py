@@ -53,6 +53,9 @@ def _integer_type(symbol: str, *values: Any) -> DType:
 
 def _ring(name: str, fold: Callable[[int, int], int], bits: Callable[[int, int], int] | None) -> Any:
     def compute(a: Any, b: Any) -> Scalar:
+        # Most of a simulation's operations are such, and they decide how long reading it takes.
+        if type(a) is type(b) is Scalar and a.dtype is b.dtype is f32:
+            return Scalar(current().define(name, (a.number, b.number)), f32)
         dtype = number_type(a, b)
         if dtype.is_float:
             return apply(name, dtype, a, b)

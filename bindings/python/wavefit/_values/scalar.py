@@ -96,10 +96,12 @@ def require_number(value: Any) -> Any:
 
 def common_type(values: Iterable[Any]) -> DType:
     dtype, literals = None, []
-    for value in map(require_number, values):
+    for value in values:
         if isinstance(value, Scalar) and value.is_weak:
             literals.append(value)
-        elif isinstance(value, Scalar) or (isinstance(value, np.generic) and not isinstance(value, float)):
+        elif isinstance(value, Scalar):
+            dtype = value.dtype if dtype is None or dtype is value.dtype else promote(dtype, value.dtype)
+        elif isinstance(require_number(value), np.generic) and not isinstance(value, float):
             dtype = promote(dtype or bool_, as_dtype(value.dtype))
         else:
             literals.append(value)
