@@ -72,3 +72,11 @@ def test_numpys_extremes_keep_a_nan(place):
 def test_the_other_extremes_ignore_a_nan():
     kernel = wf.kernel(lambda v: (max(v, 1), wf.min(v, 1), wf.Vector(v, 1).max(), wf.max(math.nan, 1)))
     assert kernel(math.nan) == (1, 1, 1, 1)
+
+
+def test_a_list_is_made_before_the_start_of_its_sum_is_read(device):
+    def bump(x):
+        x[0] += 1
+        return x[0]
+
+    like_python(lambda x: sum([bump(x) for _ in range(2)], 10 * x[0]), np.array([1]))

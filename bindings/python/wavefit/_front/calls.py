@@ -133,7 +133,15 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         if fold and not keywords and not current().in_static and (len(node.args) == 1 or function is sum):
             if isinstance(node.args[0], ast.ListComp) and function.__module__ == "numpy":
                 return array_folds.over_comprehension(frame, fold, node.args[0])
-            return folds.over_comprehension(frame, fold, node.args[0], *expressions.read_all(frame, node.args[1:]))
+            trace, written = current(), list[Any]()
+            trace.write_watchers.append(written.append)
+            with trace.into([]) as fused:
+                total = folds.over_comprehension(frame, fold, node.args[0], *expressions.read_all(frame, node.args[1:]))
+            trace.write_watchers.pop()
+            # Python makes a list before it evaluates the start, which shows if either writes an array.
+            if not (written and node.args[1:] and isinstance(node.args[0], ast.ListComp)):
+                trace.block.append(fused)
+                return total
     arguments = expressions.read_all(frame, node.args)
     named: dict[str, Any] = {}
     for keyword in node.keywords:
