@@ -21,7 +21,7 @@ from .._values.views import View
 from . import indexing, operators, sequences, updates
 from .frame import Frame
 from .inputs import is_record
-from .liveness import changed_in
+from .liveness import changed_in, root
 from .ranges import parallel
 
 _PLAIN_SYNTAX: tuple[type, ...] = (ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Tuple, ast.BinOp)
@@ -181,7 +181,7 @@ def _write_one(to: View, at: Any, value: Any, combine: Any) -> None:
 
 def give_back(frame: Frame, node: ast.expr, old: Any, new: Any) -> None:
     """Shows the caller what a function has done to an argument. Its indices are read again, so they must call nothing."""
-    if not all(isinstance(own, _PLAIN_SYNTAX) for own in ast.walk(node)):
+    if root(node) not in frame.names or not all(isinstance(own, _PLAIN_SYNTAX) for own in ast.walk(node)):
         return
     outer = locate(frame, node)
     if outer.get() is old:
