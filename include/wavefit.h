@@ -207,6 +207,20 @@ wavefit_status wavefit_module_text_with_places(const wavefit_module *module, cha
 /* Adds LLVM bitcode that defines external functions, for the targets of its kind. Messages call it name. */
 wavefit_status wavefit_module_link(wavefit_module *module, const char *name, const void *bitcode, size_t length);
 
+/* Flags of wavefit_module_differentiate. Give one of the first two. */
+enum {
+    WAVEFIT_FORWARD_MODE = 1,
+    WAVEFIT_REVERSE_MODE = 2,
+    /* A promise that no tangent or adjoint array, and no array that is written, overlaps another or itself. */
+    WAVEFIT_ARRAYS_APART = 4
+};
+/* Makes a copy of the module with one more kernel: the derivative of kernel, by all its parameters that hold floats but
+ * those named in constants. It is called kernel_forward or kernel_reverse, with underscores added if that name is taken.
+ * It takes the original's parameters and then x_tangent or x_adjoint for each x, as docs/gradients.md describes. */
+wavefit_status wavefit_module_differentiate(const wavefit_module *module, const char *kernel, uint32_t flags,
+                                            const char *const *constants, size_t constant_count,
+                                            wavefit_module **derived);
+
 wavefit_status wavefit_options_create(wavefit_options **options);
 void wavefit_options_free(wavefit_options *options);
 /* The options are those of the command, with "_" for "-" and no "no-". A switch, such as "fast_math", takes 0 or 1.
@@ -544,6 +558,10 @@ wavefit_id wavefit_builder_erf(wavefit_builder *builder, wavefit_id a);
 wavefit_id wavefit_builder_hypot(wavefit_builder *builder, wavefit_id a, wavefit_id b);
 /* The magnitude of a with the sign of b. */
 wavefit_id wavefit_builder_copysign(wavefit_builder *builder, wavefit_id a, wavefit_id b);
+/* a, with a derivative of zero. */
+wavefit_id wavefit_builder_stop_gradient(wavefit_builder *builder, wavefit_id a);
+/* a, whose derivative has slope times that of x added to it. */
+wavefit_id wavefit_builder_with_slope(wavefit_builder *builder, wavefit_id a, wavefit_id x, wavefit_id slope);
 /* Whether a is NaN. */
 wavefit_id wavefit_builder_is_nan(wavefit_builder *builder, wavefit_id a);
 /* Whether a is infinite. */

@@ -58,7 +58,7 @@ pub use wavefit_amdgpu::Resources;
 #[doc(hidden)]
 pub use wavefit_compiler::settings;
 #[cfg(feature = "jit")]
-pub use wavefit_compiler::{CompileError, Options, Pass, Stages};
+pub use wavefit_compiler::{CompileError, Derivative, Differentiation, Mode, Options, Pass, Stages, differentiate};
 pub use wavefit_ir::plan::Shape;
 pub use wavefit_ir::{ArgumentError, Error as KernelError, ErrorKind as KernelErrorKind, Result as KernelResult};
 pub use wavefit_ir::{ArrayKind, Builder, Callee, Effects, Loop, Module, ParallelRange, Slice, Value, Variable};
@@ -72,3 +72,7 @@ pub use wavefit_targets::{Target, TargetError};
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/gradients.md")]
+struct GradientsManual;

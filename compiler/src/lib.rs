@@ -12,6 +12,7 @@
 mod analysis;
 mod backend;
 mod error;
+mod gradient;
 mod kernel;
 mod limits;
 mod llvm;
@@ -26,6 +27,7 @@ mod traits;
 mod transform;
 
 pub use error::{CompileError, Error};
+pub use gradient::{Derivative, Differentiation, Mode, differentiate};
 pub use kernel::{AxisOrder, Origin, PARTLY_REACHED};
 pub use llvm::{DEFECTS, Defect};
 pub use options::{Options, Pass};

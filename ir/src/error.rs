@@ -82,6 +82,9 @@ pub enum ErrorKind {
     #[error("a block of {threads} threads is no whole number of {wave_size}-lane waves, as fragments need")]
     #[non_exhaustive]
     PartialWave { threads: u32, wave_size: u32 },
+    #[error("{what} cannot be differentiated: {reason}")]
+    #[non_exhaustive]
+    NotDifferentiable { what: String, reason: &'static str },
     #[error(transparent)]
     Argument(ArgumentError),
     #[error("{message}")]
@@ -115,6 +118,11 @@ impl ErrorKind {
     #[doc(hidden)]
     pub fn failed(message: String) -> Self {
         ErrorKind::Failed { message }
+    }
+
+    #[doc(hidden)]
+    pub fn not_differentiable(what: impl ToString, reason: &'static str) -> Self {
+        ErrorKind::NotDifferentiable { what: what.to_string(), reason }
     }
 
     /// A name that is not among `known`, with the likeliest slip.

@@ -80,6 +80,7 @@ pub fn evaluate(op: Op, operands: &[Constant], result: Scalar) -> Option<Constan
         Op::Erf => unary(libm::erf),
         Op::Hypot => binary(libm::hypot),
         Op::Copysign => bits(a.bits() & !sign | b.bits() & sign),
+        Op::StopGradient | Op::WithSlope => a,
         Op::IsNan => Constant::from(a.to_f64().is_nan()),
         Op::IsInf => Constant::from(a.to_f64().is_infinite()),
         Op::CountOnes => bits(a.bits().count_ones().into()),

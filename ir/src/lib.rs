@@ -29,7 +29,7 @@ mod rules;
 mod scalar;
 mod signature;
 mod source;
-mod ssa;
+pub mod ssa;
 pub mod sweep;
 mod types;
 pub mod verify;

@@ -4,11 +4,11 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cranelift_entity::PrimaryMap;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::builder::Interface;
 use crate::external::Externals;
-use crate::function::{FuncId, Function};
+use crate::function::{FuncId, Function, InstKind};
 use crate::verify::{self, Summary};
 use crate::{Builder, ErrorKind, Result, Signature, Source, parse, print};
 
@@ -95,6 +95,41 @@ impl Module {
     #[doc(hidden)]
     pub fn function(&self, id: FuncId) -> &Function {
         &self.functions[id].0
+    }
+
+    /// Whether what a kernel writes may depend on the order of its threads by more than rounding.
+    #[doc(hidden)]
+    pub fn depends_on_order(&self, kernel: &str) -> Result<bool> {
+        let (mut pending, mut seen) = (vec![self.kernel(kernel)?], HashSet::new());
+        while let Some(function) = pending.pop() {
+            let used = HashSet::<_>::from_iter(function.all_insts().flat_map(|inst| function.operands(inst)));
+            for inst in function.all_insts() {
+                match function.kind(inst) {
+                    InstKind::Call(callee) if seen.insert(callee) => pending.push(self.function(callee)),
+                    InstKind::Op(op) if op.effect().is_atomic() => {
+                        if op.commuting().is_none() || function.results(inst).iter().any(|own| used.contains(own)) {
+                            return Ok(true);
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// A copy with one more kernel, whose name gets underscores until no other function has it. Gives that name too.
+    #[doc(hidden)]
+    pub fn with_kernel(&self, mut kernel: Function) -> Result<(Module, String)> {
+        let (functions, names, externals) = (self.functions.clone(), self.names.clone(), self.externals.clone());
+        let mut module = Module { owner: new_owner(), functions, names, externals };
+        while module.names.contains_key(&kernel.name) {
+            kernel.name.push('_');
+        }
+        let name = kernel.name.clone();
+        // Only a call needs the interface, and nothing calls a kernel.
+        module.add(kernel, Interface::default())?;
+        Ok((module, name))
     }
 
     pub(crate) fn functions(&self) -> impl Iterator<Item = (FuncId, &Function)> {

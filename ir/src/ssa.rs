@@ -23,8 +23,8 @@ const MOST_OF_BOTH: usize = 128;
 /// The levels through which more variables than that are handed on.
 const MOST_LEVELS: usize = 16;
 
-/// `arrays` are the private ones of rank 0 that are no variables.
-pub(crate) fn promote_variables(function: &mut Function, arrays: &HashSet<ValueId>) {
+/// The function must hand no values on yet. `arrays` are the private ones of rank 0 that are no variables.
+pub fn promote_variables(function: &mut Function, arrays: &HashSet<ValueId>) {
     let (body, mut promoter) = (function.body, Promoter::new(function, arrays));
     let crowded = promoter.crowded_variables();
     if !crowded.is_empty() {

@@ -163,6 +163,27 @@ static void structs_tables_and_externals(void) {
     wavefit_module_free(module);
 }
 
+static void derivatives(void) {
+    const char *constants[] = {"a"};
+    wavefit_module *module, *derived;
+    OK(wavefit_module_parse("k.wf", "kernel k(a: f32, x: f32) -> f32 { return a * x * x; }", &module));
+    OK(wavefit_module_differentiate(module, "k", WAVEFIT_REVERSE_MODE | WAVEFIT_ARRAYS_APART, constants, 1, &derived));
+    char *text = text_of(derived);
+    CHECK(strstr(text, "kernel k_reverse(a: f32, x: f32, x_adjoint: mut [f32], result_0_adjoint: f32)") != NULL);
+    free(text);
+    wavefit_module_free(derived);
+    OK(wavefit_module_differentiate(module, "k", WAVEFIT_FORWARD_MODE, NULL, 0, &derived));
+    text = text_of(derived);
+    CHECK(strstr(text, "kernel k_forward(a: f32, x: f32, a_tangent: f32, x_tangent: f32) -> (f32, f32)") != NULL);
+    free(text);
+    wavefit_module_free(derived);
+    CHECK(wavefit_module_differentiate(module, "k", 3, NULL, 0, &derived) != WAVEFIT_OK && derived == NULL);
+    CHECK(strstr(wavefit_last_error(), "must have one mode") != NULL);
+    CHECK(wavefit_module_differentiate(module, "k", WAVEFIT_FORWARD_MODE, NULL, 1, &derived) != WAVEFIT_OK);
+    CHECK(strstr(wavefit_last_error(), "`constants` is NULL") != NULL);
+    wavefit_module_free(module);
+}
+
 static int holds(const wavefit_array *array, int32_t first, int32_t second, int32_t third) {
     int32_t found[3];
     OK(wavefit_array_read(array, found, sizeof found));
@@ -266,6 +287,7 @@ int main(void) {
     wavefit_module_free(finish_as("kernel empty() {}"));
     blocks_atomics_and_fragments();
     structs_tables_and_externals();
+    derivatives();
     algorithms();
     misuse();
     wavefit_builder_free(b);

@@ -2,7 +2,7 @@
 
 use wavefit::settings::Setting;
 pub use wavefit::{Algorithms, Options};
-use wavefit::{Kernel, Module};
+use wavefit::{Differentiation, Kernel, Mode, Module};
 
 use crate::devices::{DeviceHandle, device};
 use crate::kernels::KernelHandle;
@@ -46,6 +46,38 @@ extern "C" fn wavefit_module_link(module: Option<&mut Module>, name: Text, bitco
     guard(|| {
         given(module, "module")?.link(name.get("name")?, bitcode.get(length, "bitcode")?);
         Ok(())
+    })
+}
+
+const FORWARD_MODE: u32 = 1;
+const REVERSE_MODE: u32 = 2;
+const ARRAYS_APART: u32 = 4;
+
+#[unsafe(no_mangle)]
+extern "C" fn wavefit_module_differentiate(
+    module: Option<&Module>,
+    kernel: Text,
+    flags: u32,
+    constants: List<Text>,
+    constant_count: usize,
+    derived: NewHandle<'_, Module>,
+) -> Status {
+    derived.make(|| {
+        let mut request = Differentiation::new(match flags & !ARRAYS_APART {
+            FORWARD_MODE => Mode::Forward,
+            REVERSE_MODE => Mode::Reverse,
+            _ => {
+                return Err(Failure::call(format_args!(
+                    "`flags` is {flags}, but must have one mode and no unknown flag"
+                )));
+            }
+        });
+        request.arrays_are_apart = flags & ARRAYS_APART != 0;
+        for name in constants.get(constant_count, "constants")? {
+            request.constants.push(name.get("constants")?.into());
+        }
+        let derivative = wavefit::differentiate(given(module, "module")?, kernel.get("kernel")?, &request);
+        Ok(derivative.map_err(wavefit::Error::from)?.module)
     })
 }
 

@@ -29,6 +29,18 @@ extern "C" fn wavefit_module_kernel(_: Unread, _: Unread, _: Unread, _: Unread, 
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn wavefit_module_differentiate(
+    _: Unread,
+    _: Unread,
+    _: u32,
+    _: Unread,
+    _: usize,
+    derived: NewHandle<'_, Module>,
+) -> Status {
+    derived.make(left_out)
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn wavefit_options_create(options: NewHandle<'_, Options>) -> Status {
     options.make(left_out)
 }

@@ -14,6 +14,7 @@ mod placement;
 mod ranges;
 mod rank_zero;
 mod reverse;
+mod slopes;
 mod split;
 mod task;
 mod temporaries;
@@ -61,7 +62,8 @@ pub fn divide(
     blocks::check_blocks(&kernel, traits.wave_size)?;
 
     let has_fragments = fragments::has_fragments(&kernel, &kernel.regions[kernel.body].insts);
-    let passes: [Row<'_, Function>; 10] = [
+    let passes: [Row<'_, Function>; 11] = [
+        ("slopes", slopes::has_slopes(&kernel), &slopes::drop_slopes),
         ("temporaries", temporaries::has_outer_arrays(&kernel), &temporaries::provide_arrays),
         ("fragments", has_fragments, &|kernel| fragments::lower_fragments(kernel, traits)),
         ("check-bounds", options.checked, &bounds::check_bounds),

@@ -20,13 +20,13 @@ pub(super) struct Aggregate {
 }
 
 /// A function's parameters and results as they were declared.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Interface {
     pub params: Vec<Formal>,
     pub results: Vec<Type>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Formal {
     pub name: String,
     /// Its type, or that of its elements.

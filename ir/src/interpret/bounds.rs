@@ -235,7 +235,7 @@ impl Liberties {
                 let product = Constant::round(ty, a.0.to_f64() * operands[1].0.to_f64());
                 return self.sum([(product, self.bound(Op::Mul, &operands[..2], product)), b], result);
             }
-            Op::Neg => return a.1,
+            Op::Neg | Op::StopGradient | Op::WithSlope => return a.1,
             // An operand may be a product that was never rounded, and so lie beyond its ends.
             Op::Add | Op::Sub if self.fuse && are_finite && a.1.radius + b.1.radius > 0.0 => {
                 let radius = a.1.radius + b.1.radius;

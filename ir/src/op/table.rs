@@ -67,6 +67,8 @@ macro_rules! op_table {
             Erf           erf             Call        Float     Pure    (a: T) -> T "The error function.";
             Hypot         hypot           Call        Float     Pure    (a: T, b: T) -> T "`sqrt(a * a + b * b)`, without undue overflow.";
             Copysign      copysign        Call        Float     Pure    (a: T, b: T) -> T "The magnitude of `a` with the sign of `b`.";
+            StopGradient  stop_gradient   Call        Float     Pure    (a: T) -> T "`a`, with a derivative of zero.";
+            WithSlope     with_slope      Call        Float     Pure    (a: T, x: T, slope: T) -> T "`a`, whose derivative has `slope` times that of `x` added to it.";
             IsNan         is_nan          Call        Float     Pure    (a: T) -> Bool "Whether `a` is NaN.";
             IsInf         is_inf          Call        Float     Pure    (a: T) -> Bool "Whether `a` is infinite.";
             CountOnes     count_ones      Call        Integer   Pure    (a: T) -> T "The bits that are set.";

@@ -20,6 +20,7 @@ mod choices;
 mod effects;
 mod feature;
 mod generate;
+pub mod gradients;
 mod shrink;
 mod threads;
 

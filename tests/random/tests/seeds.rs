@@ -18,6 +18,9 @@ const SEEDS: Range<u64> = 0..600;
 const INEXACT: &str = "rsqrt cbrt exp exp2 expm1 log log2 log10 log1p pow sin cos tan asin acos atan atan2 sinh cosh \
                        tanh erf hypot";
 
+/// Only differentiation reads them, and the kernels of `gradients` have them.
+const OF_DERIVATIVES: [&str; 2] = ["stop_gradient", "with_slope"];
+
 fn cases() -> Vec<Case> {
     SEEDS.map(|seed| generate(&mut Choices::from_seed(Kind::Program, seed))).collect()
 }
@@ -166,7 +169,7 @@ fn the_seeds_cover_every_exact_operation_and_every_type() {
         collect(&module, module.kernel(KERNEL).unwrap(), &mut ops, &mut types);
     }
     let missing: BTreeSet<_> = Op::ALL.iter().filter(|op| !ops.contains(op)).map(|op| op.facts().name).collect();
-    assert_eq!(missing, INEXACT.split_whitespace().collect());
+    assert_eq!(missing, INEXACT.split_whitespace().chain(OF_DERIVATIVES).collect());
     let missing: Vec<_> = Scalar::ALL.iter().filter(|ty| !types.contains(ty)).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

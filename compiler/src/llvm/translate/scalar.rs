@@ -46,7 +46,7 @@ impl<'c> Translator<'_, 'c> {
             Op::Select => emit.select(all[0], all[1], all[2]),
             Op::Abs if ty.is_float() => self.on_sign(ty, all, |floats| emit.intrinsic("fabs", floats)),
             Op::Abs if ty.is_signed() => emit.intrinsic("abs", &[all[0], emit.int(1, 0)]),
-            Op::Abs => all[0],
+            Op::Abs | Op::StopGradient | Op::WithSlope => all[0],
             Op::Copysign => self.on_sign(ty, all, |floats| emit.intrinsic("copysign", floats)),
             Op::Clamp => self.combine(Op::Min, ty, self.combine(Op::Max, ty, all[0], all[1]), all[2]),
             Op::Fma if ty == Scalar::BF16 => self.bf16_fma(all),

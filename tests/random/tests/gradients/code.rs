@@ -1,0 +1,71 @@
+//! What derived kernels cost, as their text shows.
+
+use wavefit::{Known, Mode, Module, Options};
+
+use super::{derive, holds};
+
+fn reverse(parameters: &str, body: &str) -> String {
+    let source = format!("kernel k({parameters}) {{ parallel for i in 0..n {{ {body} }} }}");
+    let text = derive(&source, Mode::Reverse, true).unwrap().module.to_string();
+    text[text.find("kernel k_reverse").unwrap()..].into()
+}
+
+fn stores_nothing(text: &str) -> bool {
+    !["checkpoint", "saved", "log"].iter().any(|word| text.contains(word))
+}
+
+#[test]
+fn a_sum_stores_nothing_even_if_it_is_used_afterwards() {
+    let parameters = "x: [f32; n], y: mut [f32; n]";
+    for body in [
+        "var s: f32 = 0.0; for j in 0..n { s += sin(x[i] * x[j]); } y[i] = sqrt(s);",
+        "var s: f32 = 0.0; for j in 0..n { if x[j] < 0.0 { break; } s += x[j] * x[j]; } y[i] = s * s;",
+        "for j in 0..n { y[i] += sin(x[j]); }",
+    ] {
+        assert!(stores_nothing(&reverse(parameters, body)), "{body}");
+    }
+    assert!(!stores_nothing(&reverse(parameters, "var s = x[i]; for j in 0..n { s = sin(s); } y[i] = s;")));
+}
+
+#[test]
+fn adjoints_are_plain_stores_where_the_index_is_one_to_one() {
+    let is_plain =
+        |body| !reverse("x: [f32; m], p: [f32; n, 3], at: [i64; n], y: mut [f32; n]", body).contains("atomic");
+    for body in [
+        "y[i] = x[i] * x[i];",
+        "y[i] = x[n - 1 - i];",
+        "y[i] = x[2 * i] * x[2 * i + 1];",
+        "y[i] = p[i, at[i]];",
+        "if i > 0 { y[i] = x[i - 1] * x[i + 1]; }",
+    ] {
+        assert!(is_plain(body), "{body}");
+    }
+    for body in
+        ["y[i] = x[at[i]];", "y[i] = x[i / 2];", "y[i] = x[0];", "y[i] = x[i] * x[n - 1 - i];", "y[i] = x[i as u8];"]
+    {
+        assert!(!is_plain(body), "{body}");
+    }
+}
+
+#[test]
+fn stencils_are_gathered() {
+    let source = "kernel k(x: [f64; n, n, 2], y: mut [f64; n, n]) { parallel for (i, j) in (1..n - 1, 0..n) {
+        y[i, j] = x[i - 1, j, 0] + x[i + 1, j, 0] + x[i, j, 1] * x[i, j, 0];
+        if j >= 2 { y[i, j] *= x[i + 1, j - 2, 1]; }
+        if j > n { y[i, j] += x[i, j, 2]; } } }";
+    assert!(!derive(source, Mode::Reverse, true).unwrap().module.to_string().contains("atomic"));
+    holds(source, 5);
+}
+
+#[test]
+fn a_slope_costs_nothing_where_it_is_not_differentiated() {
+    let code = |value: &str| {
+        let source =
+            format!("kernel k(x: mut [f32; n]) {{ parallel for i in 0..n {{ let a = x[i]; x[i] = {value}; }} }}");
+        let module = Module::parse("k.wf", &source).unwrap();
+        let code =
+            wavefit::compile(&module, "k", "gfx942".parse().unwrap(), &Options::default(), &Known::new()).unwrap();
+        code.thread_ir().unwrap()
+    };
+    assert_eq!(code("with_slope(stop_gradient(a * a), a, exp(a))"), code("a * a"));
+}

@@ -1,0 +1,47 @@
+//! A fixed set of random kernels.
+
+use std::collections::BTreeSet;
+
+use wavefit::Device;
+use wavefit_ir::op::{Class, Op};
+use wavefit_random::gradients::{Checked, check, generate};
+
+const SEEDS: u64 = 120;
+
+fn checked(seed: u64, devices: &[Device]) -> Checked {
+    let problem = generate(seed);
+    check(&problem, devices).unwrap_or_else(|why| panic!("{why}\n{problem}"))
+}
+
+#[test]
+fn both_modes_agree_with_differences_on_the_interpreter() {
+    let all = Vec::from_iter((0..SEEDS).map(|seed| checked(seed, &[])));
+    let count = |holds: fn(&Checked) -> bool| all.iter().filter(|own| holds(own)).count();
+    assert!(count(|own| own.varies) >= 100, "few kernels had a derivative");
+    assert!(count(|own| own.is_rough || own.is_gradient_rough) <= 3, "differences could not judge many");
+}
+
+#[test]
+fn the_cpu_and_the_emulator_agree_with_the_interpreter() {
+    let devices = ["cpu", "emu:gfx942"].map(|name| Device::open(name).unwrap());
+    let is_short = |&seed: &u64| {
+        let source = generate(seed).source;
+        source.len() < 2000 && source.contains("parallel") && source.contains("'l")
+    };
+    let varied = (0..).filter(is_short).take(4).filter(|&seed| checked(seed, &devices).varies);
+    assert!(varied.count() >= 3);
+}
+
+#[test]
+fn the_seeds_have_every_float_function_and_every_construct() {
+    let text = String::from_iter((0..SEEDS).map(|seed| generate(seed).source));
+    let functions = Op::ALL.iter().map(|op| op.facts()).filter(|facts| facts.class == Class::Float);
+    let missing =
+        BTreeSet::from_iter(functions.map(|facts| facts.name).filter(|name| !text.contains(&format!("{name}("))));
+    assert_eq!(missing, BTreeSet::from(["ceil", "is_inf", "is_nan", "round", "trunc"]));
+    let constructs = "while;break;continue;return a;5 * k;atomic_add;atomic_sub;atomic_max;sin(c;block_scan_add;block_m;\
+                      wave_m;wave_shuffle;(v, other);.at.y";
+    for construct in constructs.split(';') {
+        assert!(text.contains(construct), "no kernel has `{construct}`");
+    }
+}
