@@ -1,5 +1,8 @@
 //! Arrays on a device. `wavefit.Array` is a subclass.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use wavefit::{Array, Grain};
@@ -21,11 +24,19 @@ pub struct Buffer {
     pub writable: bool,
     /// How many of its last axes make up a vector or a matrix.
     element_rank: usize,
+    /// Whether another library can write its memory. All views of that memory share this.
+    is_exposed: Arc<AtomicBool>,
 }
 
 impl Buffer {
+    /// One in memory that is not Wavefit's.
+    pub fn foreign(array: Array, home: Py<Stream>, writable: bool) -> Buffer {
+        Buffer { array, home, writable, element_rank: 0, is_exposed: Arc::new(true.into()) }
+    }
+
     fn with(&self, py: Python<'_>, array: Array) -> Buffer {
-        Buffer { array, home: self.home.clone_ref(py), writable: self.writable, element_rank: 0 }
+        let (home, is_exposed) = (self.home.clone_ref(py), Arc::clone(&self.is_exposed));
+        Buffer { array, home, writable: self.writable, element_rank: 0, is_exposed }
     }
 
     pub fn element_shape(&self) -> &[usize] {
@@ -61,14 +72,14 @@ impl Buffer {
     fn _allocate(py: Python<'_>, home: Py<Stream>, ty: &str, shape: Vec<usize>, zeroed: bool) -> PyResult<Buffer> {
         let (device, ty) = (&home.get().device, scalar_type(ty)?);
         let array = detached(py, || if zeroed { device.zeros(ty, &shape) } else { device.allocate(ty, &shape) })?;
-        Ok(Buffer { array, home, writable: true, element_rank: 0 })
+        Ok(Buffer { array, home, writable: true, element_rank: 0, is_exposed: Arc::default() })
     }
 
     #[staticmethod]
     fn _borrow_host(home: Py<Stream>, host: &Bound<'_, PyAny>) -> PyResult<Option<Buffer>> {
         let Some(host) = NdArray::of(host) else { return Ok(None) };
         let writable = host.is_writable();
-        Ok(borrow_host(home.get(), &host)?.map(|array| Buffer { array, home, writable, element_rank: 0 }))
+        Ok(borrow_host(home.get(), &host)?.map(|array| Buffer::foreign(array, home, writable)))
     }
 
     #[staticmethod]
@@ -83,17 +94,23 @@ impl Buffer {
         let (device, ty, (shape, strides)) = (&home.get().device, scalar_type(ty)?, layout);
         // SAFETY: that the memory is there while its owner lives is the caller's word, as for `ctypes`.
         let array = unsafe { device.borrow_owned(address, ty, &shape, &strides, device.grain_of(address), owner) };
-        Ok(Buffer { array: array.or_raise()?, home, writable, element_rank: 0 })
+        Ok(Buffer::foreign(array.or_raise()?, home, writable))
     }
 
     #[staticmethod]
     fn _from_capsule(home: Py<Stream>, capsule: &Bound<'_, PyAny>) -> PyResult<Buffer> {
         let (array, writable) = dlpack::import(&home.get().device, capsule)?;
-        Ok(Buffer { array, home, writable, element_rank: 0 })
+        Ok(Buffer::foreign(array, home, writable))
     }
 
     fn _to_capsule<'py>(&self, py: Python<'py>, device: (i32, i32), versioned: bool) -> PyResult<Bound<'py, PyAny>> {
+        self.is_exposed.store(true, Ordering::Relaxed);
         dlpack::export(py, &self.array, device, versioned, self.writable)
+    }
+
+    #[getter]
+    fn _is_exposed(&self) -> bool {
+        self.is_exposed.load(Ordering::Relaxed)
     }
 
     #[getter]

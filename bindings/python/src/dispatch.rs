@@ -11,6 +11,7 @@ use wavefit::{Argument, Array, Constant};
 
 use crate::buffer::borrow_host;
 use crate::errors::bad_argument;
+use crate::gradients;
 use crate::matching::{Flat, Flats, Found, Guard, Matcher};
 use crate::numbers::to_python;
 use crate::overlap::Footprint;
@@ -129,13 +130,16 @@ impl Specialization {
             Flat::Device(buffer) => buffer.get().array.shape().get(axis).map(|&length| length as i64),
             Flat::Host(_) => None,
         })?;
+        if let Some(results) = gradients::record(py, &self.program, stream, &flats)? {
+            return self.result(py, &results).map(Some);
+        }
         let mut borrowed = borrowed.iter();
         let arguments = flats.iter().filter_map(|flat| match flat {
             Flat::Number(number) => Some(Argument::from(*number)),
             Flat::Device(buffer) => Some((&buffer.get().array).into()),
             Flat::Host(_) => borrowed.next().map(Into::into),
         });
-        let results = program.launch(py, stream, &arguments.collect::<SmallVec<[_; 12]>>())?;
+        let results = program.launch(py, stream, &arguments.collect::<SmallVec<[_; 12]>>(), true)?;
         self.result(py, &results).map(Some)
     }
 

@@ -11,6 +11,7 @@ mod dispatch;
 mod dlpack;
 mod errors;
 mod forking;
+mod gradients;
 mod interrupts;
 mod matching;
 mod module;
@@ -31,6 +32,7 @@ mod _native {
         code::Code,
         dispatch::{Dispatcher, Specialization, set_default_stream},
         forking::{after_fork_in_child, after_fork_in_parent, before_fork},
+        gradients::{Launcher, count_recorders},
         module::Module,
         options::check_options,
         overlap::overlap,

@@ -1,6 +1,6 @@
 //! A kernel with its options, on whatever devices it is launched on.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
@@ -10,6 +10,7 @@ use wavefit::{Argument, Constant, Device, Kernel, Known, Observer, Options, Sign
 use crate::code::Code;
 use crate::errors::{bad_argument, detached, or_interrupted};
 use crate::forking::{self, Busy};
+use crate::gradients::Reverses;
 use crate::module::{Kernels, Module};
 use crate::numbers::to_constant;
 use crate::stream::Stream;
@@ -20,11 +21,13 @@ pub const LONG_SERIAL_LOOP: i64 = 10_000;
 
 #[pyclass(frozen, module = "wavefit._native")]
 pub struct Program {
-    module: Kernels,
+    pub module: Kernels,
     pub signature: Signature,
-    options: Options,
+    pub options: Options,
     serial_loops: Vec<SerialLoop>,
     loaded: Mutex<Vec<Loaded>>,
+    pub reverses: Reverses,
+    pub depends_on_order: OnceLock<bool>,
 }
 
 struct Loaded {
@@ -70,6 +73,11 @@ fn warn(py: Python<'_>, warnings: &[Warning]) -> PyResult<()> {
 }
 
 impl Program {
+    pub fn of(module: Kernels, signature: Signature, options: Options) -> Program {
+        let (serial_loops, loaded, reverses, depends_on_order) = Default::default();
+        Program { module, signature, options, serial_loops, loaded, reverses, depends_on_order }
+    }
+
     /// `lengths` gives a number that is passed, or the length of an array's axis.
     pub fn warn_of_serial_loops(
         &self,
@@ -81,7 +89,13 @@ impl Program {
         self.serial_loops.iter().filter(is_slow).try_for_each(|own| own.2.call0(py).map(drop))
     }
 
-    pub fn launch(&self, py: Python<'_>, on: &Stream, arguments: &[Argument<'_>]) -> PyResult<Vec<Constant>> {
+    pub fn launch(
+        &self,
+        py: Python<'_>,
+        on: &Stream,
+        arguments: &[Argument<'_>],
+        prints: bool,
+    ) -> PyResult<Vec<Constant>> {
         let (mut printed, mut warnings) = (Printed::default(), Vec::new());
         let results = py.detach(|| {
             let busy = Busy::begin();
@@ -93,7 +107,7 @@ impl Program {
         });
         let results = or_interrupted(py, results);
         warn(py, &warnings)?;
-        if !printed.lines.is_empty() || printed.dropped > 0 {
+        if prints && (!printed.lines.is_empty() || printed.dropped > 0) {
             py.import("wavefit._printing")?.call_method1("show", (printed.lines, printed.dropped))?;
         }
         results
@@ -127,7 +141,7 @@ impl Program {
     ) -> PyResult<Program> {
         let signature = module.0.signature(kernel)?;
         let options = options::with_pins(settings, &signature, pins)?;
-        Ok(Program { module: module.0.clone(), signature, options, serial_loops, loaded: Mutex::default() })
+        Ok(Program { serial_loops, ..Program::of(module.0.clone(), signature, options) })
     }
 
     /// The code that a launch would pick. `given` has a number, a shape or `None` for each of the first parameters.

@@ -55,6 +55,7 @@ from ._front.ranges import parallel
 from ._host.algorithms import argsort, compact, cumsum, reduce, scan, sort, sort_in_place
 from ._host.arrays import Array, from_address, from_dlpack
 from ._host.builder import Branch, Builder, Function, Loop, Value, Variable
+from ._host.gradients.tape import Tape, tape
 from ._host.kernels import Kernel, func, kernel
 from ._host.struct_arrays import StructArray, array, empty, full, ones, zeros
 from ._host.text import Module, compile, load
@@ -74,6 +75,7 @@ from ._memory.devices import (
 )
 from ._native import Event
 from ._values.decompositions import polar, signed_svd
+from ._values.derivatives import stop_gradient, with_slope
 from ._values.fragment import Fragment, fragment_mma
 from ._values.functions import absolute as abs
 from ._values.functions import (
@@ -223,6 +225,7 @@ __all__ = [
     "Quaternion",
     "Stream",
     "StructArray",
+    "Tape",
     "Transform",
     "Value",
     "Variable",
@@ -354,9 +357,11 @@ __all__ = [
     "sort_in_place",
     "sqrt",
     "static",
+    "stop_gradient",
     "synchronize",
     "tan",
     "tanh",
+    "tape",
     "thread_id",
     "trailing_zeros",
     "trunc",
@@ -375,5 +380,6 @@ __all__ = [
     "wave_shuffle",
     "wave_size",
     "wave_sum",
+    "with_slope",
     "zeros",
 ]

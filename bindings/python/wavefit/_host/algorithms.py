@@ -6,6 +6,7 @@ from typing import Any
 from .. import _native
 from .._dtypes import as_dtype, bool_, i64, u64
 from .._errors import ArgumentError
+from .._memory import recording
 from .._memory.devices import Device
 from .arrays import Array, empty, from_dlpack, placed
 from .text import compile
@@ -25,7 +26,10 @@ def _run(name: str, *arguments: Any) -> None:
     device, *others = dict.fromkeys(own.device for own in arguments if isinstance(own, Array))
     if others:
         raise ArgumentError(f"these arrays are on {device.id} and on {others[0].id}; copy one with `wf.array`")
-    getattr(_algorithms(device), name)(device._current_stream(), *arguments)
+    if tape := recording.recorder.get():
+        tape.algorithm(name, getattr(_algorithms(device), name), arguments)
+    else:
+        getattr(_algorithms(device), name)(device._current_stream(), *arguments)
 
 
 def _input(values: Any) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from .._annotations import ArrayType
 from .._dtypes import as_dtype, f32
 from .._errors import ArgumentError
-from .._memory import devices, dlpack
+from .._memory import devices, dlpack, recording
 from .._memory.devices import Device
 from .._memory.layouts import element_shape, is_array
 from .._memory.strided import Strided, row_major, span
@@ -114,8 +114,10 @@ class Array(_Base[Element, Rank], Entrywise):
                 raise BufferError(f"this array is on {self.device.id}, and cannot be lent to another device")
             return array(self, device="cpu").__dlpack__(max_version=max_version)
         lent = self.copy() if copy else self
+        capsule = lent._to_capsule(own, max_version is not None and max_version[0] >= 1)
+        recording.note_read(lent)
         dlpack.make_ready(self.device, stream)
-        return lent._to_capsule(own, max_version is not None and max_version[0] >= 1)
+        return capsule
 
     def __getitem__(self, index: Any) -> Any:
         """A view, by NumPy's basic indexing; or one number, which waits for the device.
@@ -204,12 +206,15 @@ class Array(_Base[Element, Rank], Entrywise):
                 host = np.array(np.broadcast_to(np.asarray(values), self.shape), self.dtype.numpy or float, order="C")
             except ValueError as error:
                 raise ArgumentError(f"these values do not suit an array of the shape {self.shape}: {error}") from None
-            source = self if self.dtype.numpy and self._is_dense() else empty(self.shape, host.dtype, self.device)
+            is_direct = self.dtype.numpy and self._is_dense() and not recording.recorder.get()
+            source = self if is_direct else empty(self.shape, host.dtype, self.device)
             self._wait()
             source._write(host)
         if source is self:
             return
-        if source.dtype is self.dtype and source._is_dense() and self._is_dense():
+        if source.dtype is self.dtype and (tape := recording.recorder.get()):
+            tape.copy(source, self)
+        elif source.dtype is self.dtype and source._is_dense() and self._is_dense():
             self._copy(self.device._current_stream(), source)
         else:
             self._compute(operator.pos, [source])

@@ -12,6 +12,7 @@ from typing import Any
 from .. import _native
 from .._errors import ArgumentError, DeviceError
 from .._native import Event
+from . import recording
 
 # The stream that the innermost `with` has chosen, and how to undo each `with`.
 chosen: ContextVar[_native.Stream | None] = ContextVar("wavefit_stream", default=None)
@@ -153,6 +154,8 @@ class Graph:
     def __call__(self) -> None:
         if self._native is None:
             raise DeviceError("a graph can be replayed only after its `with` has ended without an error")
+        if recording.recorder.get():
+            raise ArgumentError("a tape cannot see into a graph; call its kernels themselves")
         self._native.launch(self.device._current_stream())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._dtypes import DType, as_dtype
 from .._native import Buffer
-from . import devices
+from . import devices, recording
 from .devices import Device
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ class Strided(Buffer):
 
     def _read(self, dtype: Any) -> Any:
         """A copy on the host, once the launches so far have ended. NumPy's type must be as wide as its own."""
+        recording.note_read(self)
         self._wait()
         host = np.empty(self.shape, dtype)
         self._read_into(host)

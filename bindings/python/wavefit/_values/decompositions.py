@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from .._dtypes import f32, f64
 from .._errors import CompileError
 from . import elimination, numbers
+from .derivatives import stop_gradient, with_slope
 from .matrix import Matrix, Vector, as_floats, cast, operand, with_shape
 from .scalar import common_type, describe, select
 from .trace import active, in_place
@@ -20,6 +21,8 @@ from .trace import active, in_place
 Rows = list[list[Any]]
 # Jacobi's methods need about five. This only bounds what rounding could keep going.
 _MOST_SWEEPS = 30
+# To a derivative, values are equal that are within this many roundings of the greatest.
+_TIE = 16
 
 
 class SVDResult(NamedTuple):
@@ -132,14 +135,48 @@ def _finish_svd(columns: Matrix, right: Matrix, scale: Any) -> SVDResult:
     return SVDResult(Matrix(left).T, Vector([upper[p][p] for p in range(width)]) * scale, Matrix(others))
 
 
+def _inverse_gap(gap: Any, least: Any) -> Any:
+    """Zero for values that only rounding tells apart. Their vectors have no derivative, and so are held still."""
+    return select(abs(gap) > least, 1 / select(abs(gap) > least, gap, 1.0), 0.0)
+
+
+def _turned(vectors: Matrix, turns: dict[tuple[int, int], Any]) -> Matrix:
+    """Gives orthogonal columns the derivative of turning in each plane by an angle, whose own value is zero."""
+    rows = vectors.tolist()
+    for (p, q), angle in turns.items():
+        for row, still in zip(rows, vectors.tolist(), strict=True):
+            row[p], row[q] = with_slope(row[p], angle, -still[q]), with_slope(row[q], angle, still[p])
+    return Matrix(rows)
+
+
+def _svd_derivative(matrix: Matrix, result: SVDResult) -> SVDResult:
+    """The sweeps have none to rely on: of a diagonal matrix there are no sweeps at all."""
+    if not active.trace:
+        return result
+    (left, values, right), (height, width) = result, matrix.shape
+    change, least = (left.T @ matrix @ right.T).tolist(), _TIE * _epsilon(matrix) * abs(values[0])
+    lefts, rights = {}, {}
+    for p, q in (pair for pair in _pairs(height) if pair[0] < width):
+        zero = 0 * values[p]
+        if q >= width:
+            lefts[p, q] = with_slope(zero, change[q][p], -_inverse_gap(values[p], least))
+            continue
+        both = with_slope(zero, change[p][q] + change[q][p], 0.5 * _inverse_gap(values[q] - values[p], least))
+        apart = with_slope(zero, change[p][q] - change[q][p], 0.5 * _inverse_gap(values[q] + values[p], least))
+        lefts[p, q], rights[p, q] = both + apart, both - apart
+    stretches = Vector([with_slope(values[p], change[p][p], 1.0) for p in range(width)])
+    return SVDResult(_turned(left, lefts), stretches, _turned(right.T, rights).T)
+
+
 @in_place
-def _svd_of_tall(matrix: Matrix) -> SVDResult:
+def _svd_of_tall(given: Matrix) -> SVDResult:
+    matrix = stop_gradient(given)
     scale, sweeps = _scale(matrix), 0
     columns, right = (matrix / scale).T, _identity(matrix.shape[1], matrix)
     while _is_skew(columns) & (sweeps < _MOST_SWEEPS):
         columns, right = _orthogonalise(columns, right)
         sweeps += 1
-    return _finish_svd(columns, right, scale)
+    return _svd_derivative(given, _finish_svd(columns, right, scale))
 
 
 @in_place
@@ -158,6 +195,7 @@ def _unsigned(result: SVDResult, is_wide: bool, full_matrices: bool) -> SVDResul
     values[last] = abs(values[last])
     # Rounding may have put equal values out of order.
     ordered = Vector(list(itertools.accumulate(values, numbers.minimum))) + 0 * Vector(values)
+    ordered = with_slope(stop_gradient(ordered), Vector(values), 1.0)
     tall = Matrix(left if full_matrices else left[: last + 1])
     return SVDResult(Matrix(right).T, ordered, tall) if is_wide else SVDResult(tall.T, ordered, Matrix(right))
 
@@ -173,8 +211,11 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
 @in_place
 def polar(matrix: Any) -> tuple[Matrix, Matrix]:
     """The rotation `R` and the symmetric `S` with `matrix = R @ S`. For a reflection, `S` has a negative eigenvalue."""
-    left, values, right = signed_svd(matrix)
-    return left @ right, _scaled_columns(right.T, values) @ right
+    given = _prepared(matrix, True)
+    left, values, right = _svd_of_tall(given)
+    rotation, stretch = left @ right, _scaled_columns(right.T, values) @ right
+    # Unlike its factors, it has a derivative where singular values repeat.
+    return rotation, with_slope(stop_gradient(stretch), rotation.T @ given, 1.0)
 
 
 def _scaled_columns(matrix: Matrix, factors: Matrix) -> Matrix:
@@ -214,15 +255,30 @@ def _finish_eigh(matrix: Matrix, vectors: Matrix, scale: Any) -> EighResult:
     return EighResult(Vector(keys) * -scale, Matrix(rows).T)
 
 
+def _eigh_derivative(matrix: Matrix, result: EighResult) -> EighResult:
+    if not active.trace:
+        return result
+    values, vectors = result
+    change, least = (vectors.T @ matrix @ vectors).tolist(), _TIE * _epsilon(matrix) * abs(values).max()
+    turns = {
+        (p, q): with_slope(0 * values[p], change[p][q], _inverse_gap(values[q] - values[p], least))
+        for p, q in _pairs(len(values))
+    }
+    return EighResult(
+        Vector([with_slope(own, change[p][p], 1.0) for p, own in enumerate(values)]), _turned(vectors, turns)
+    )
+
+
 @in_place
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
-    matrix = _symmetric(_prepared(a, True), UPLO)
+    given = _symmetric(_prepared(a, True), UPLO)
+    matrix = stop_gradient(given)
     scale, vectors, sweeps = _scale(matrix), _identity(len(matrix), matrix), 0
     matrix = matrix / scale
     while _is_off_diagonal(matrix) & (sweeps < _MOST_SWEEPS):
         matrix, vectors = _diagonalise(matrix, vectors)
         sweeps += 1
-    return _finish_eigh(matrix, vectors, scale)
+    return _eigh_derivative(given, _finish_eigh(matrix, vectors, scale))
 
 
 def solve(a: Any, b: Any) -> Matrix:

@@ -1,0 +1,210 @@
+"""`wf.tape`, and what records for it."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ... import _native
+from ..._errors import ArgumentError
+from ..._memory import devices, recording
+from ..._memory.devices import Device
+from ..._memory.strided import Strided
+from ..arrays import Array, from_dlpack
+from . import backward, memory
+from .checkpoints import Checkpoints
+from .memory import Blocks, Place
+from .seals import Seals
+from .steps import Step, caller
+
+# The places of the arguments that each algorithm writes.
+_WRITTEN = {"reduce": (2,), "scan": (2,), "select": (2, 3), "sort": (0, 1)}
+
+
+@functools.cache
+def _reducer(how: str, dtype: str) -> _native.Launcher:
+    start, atomic = {"sum": ("0.0", "add"), "min": ("inf", "min"), "max": ("-inf", "max")}[how]
+    loop = f"parallel for i in 0..n {{ atomic_{atomic}(result[], x[i]); }}"
+    return memory.compiled(f"kernel {how}(x: [{dtype}; n], result: mut [{dtype}]) {{ result[] = {start}; {loop} }}")
+
+
+class _Recorder:
+    def __init__(self, budget: int | None) -> None:
+        self._budget = budget
+        self.device: Device | None = None
+        self.checkpoints = Checkpoints(budget or 0)
+        self.seals = Seals()
+        self.places: dict[memory.Key, Place] = {}
+        self.steps: list[Step] = []
+        self.leaks: list[backward.Leak] = []
+        self.is_paused = self.has_failed = False
+
+    def place(self, array: Any) -> Place:
+        own = Strided(array if isinstance(array, _native.Buffer) else from_dlpack(array))
+        if self.device is None:
+            self.device = own.device
+            self.checkpoints = Checkpoints(own.device.memory_bytes // 4 if self._budget is None else self._budget)
+        if own.device is not self.device:
+            raise ArgumentError(f"this tape records {self.device.id}, and an array is on {own.device.id}", caller())
+        key = memory.key_of(own)
+        if key not in self.places:
+            self.places[key] = Place(own, key)
+        return self.places[key]
+
+    def _record(self, step: Step, run: Callable[[_native.Stream], Any], is_repeatable: bool, device: Device) -> Any:
+        """Another library can write what it shares at any time, so that is checked around each step."""
+        shared = [own for own in self.seals.sealed if any(own is place or own.meets(place) for place in step.places)]
+        self.seals.compare(shared, step.at)
+        step.is_paused = self.is_paused
+        self.checkpoints.save(len(self.steps), step)
+        self.steps.append(step)
+        try:
+            results = run(device._current_stream())
+        except BaseException:
+            self.has_failed = True
+            raise
+        if not is_repeatable:
+            step.outputs = [memory.copied(place.array) for place in step.written]
+        changed = [own for own in shared if any(own is place or own.meets(place) for place in step.written)]
+        self._seal_exposed(step.places, changed)
+        return results
+
+    def _seal_exposed(self, places: Sequence[Place], changed: Sequence[Place] = ()) -> None:
+        new = [own for own in dict.fromkeys(places) if own.array._is_exposed and own not in self.seals.sealed]
+        self.seals.seal([*changed, *new])
+
+    def launch(self, kernel: _native.Launcher, device: str, arguments: Sequence[Any]) -> list[Any]:
+        given = [self.place(own) if isinstance(own, (_native.Buffer, np.ndarray)) else own for own in arguments]
+        step = Step(kernel.name, kernel.launch, given, kernel.written, kernel)
+        results: list[Any] = self._record(
+            step,
+            lambda on: kernel.launch(on, step.values(), True),
+            not kernel.depends_on_order(),
+            devices.device(device),
+        )
+        if kernel.returns_floats and not self.is_paused:
+            self.leaks.append(backward.Leak(len(self.steps), step.places, step.at))
+        return results
+
+    def copy(self, source: Strided, to: Strided) -> None:
+        self.launch(memory.copier(source._type_name, source.ndim), source.device.id, [source, to])
+
+    def algorithm(self, name: str, run: Callable[..., None], arguments: Sequence[Any]) -> None:
+        arrays = [own for own in arguments if isinstance(own, Strided)]
+        x, result = arrays[0], arrays[-1]
+        is_plain = x._type_name == result._type_name in ("f32", "f64") and (x.ndim, result.size) == (1, 1)
+        if name == "reduce" and is_plain and arguments[0] in ("sum", "min", "max"):
+            self.launch(_reducer(arguments[0], x._type_name), x.device.id, [x, result._view(0, (), ())])
+            return
+        given = [self.place(own) if isinstance(own, Strided) else own for own in arguments]
+        written = [at in _WRITTEN[name] and isinstance(own, Place) for at, own in enumerate(given)]
+        step = Step(f"wf.{name}", lambda on, values: run(on, *values), given, written)
+        self._record(step, step.run_again, True, x.device)
+
+    def note_read(self, array: Strided) -> None:
+        if self.device not in (None, array.device):
+            return
+        place = self.place(array)
+        if place.array._is_exposed or array._is_exposed:
+            self._seal_exposed([own for own in self.places.values() if own is place or own.meets(place)])
+        if not self.is_paused:
+            self.leaks.append(backward.Leak(len(self.steps), [place], caller()))
+
+
+class Tape:
+    """The launches of a `with wf.tape()`, from which `gradients` works backwards."""
+
+    __module__ = "wavefit"
+
+    def __init__(self, memory_bytes: int | None) -> None:
+        self._recorder: _Recorder | None = _Recorder(memory_bytes)
+        self._has_begun = self._has_ended = False
+        self._saved_bytes = 0
+
+    def __enter__(self) -> "Tape":  # noqa: PYI034  Python 3.10 has no `Self`.
+        if self._has_begun or recording.recorder.get():
+            raise ArgumentError("a tape records once, and not inside another")
+        self._has_begun, self._token = True, recording.recorder.set(self._recorder)
+        _native.count_recorders(1)
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        _native.count_recorders(-1)
+        recording.recorder.reset(self._token)
+        if (own := self._recorder) and not (failure or own.has_failed):
+            own.seals.seal([place for place in own.places.values() if place not in own.seals.sealed])
+            self._has_ended = True
+
+    @property
+    def saved_bytes(self) -> int:
+        """The most memory that its copies of overwritten arrays have taken at once."""
+        return self._recorder.checkpoints.most_bytes if self._recorder else self._saved_bytes
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """In this `with`, what is read from arrays or returned by kernels counts as constant."""
+        own = recording.recorder.get()
+        if not isinstance(own, _Recorder) or own is not self._recorder:
+            raise ArgumentError("only a tape that is recording can be paused")
+        before, own.is_paused = own.is_paused, True
+        try:
+            yield
+        finally:
+            own.is_paused = before
+
+    def gradients(self, loss: Any, sources: Sequence[Any]) -> list[Array]:
+        """The gradient of `loss`, an array of one float, by what each array of `sources` held when the tape began.
+
+        Each is a new array. All other arrays are left as they were, and the tape is spent.
+        """
+        own = self._recorder
+        if own is None or not self._has_ended or recording.recorder.get():
+            raise ArgumentError(
+                "a tape gives gradients once, outside any tape, after its `with` and its launches ended well"
+            )
+        if not isinstance(sources, (list, tuple)) or not all(hasattr(one, "__dlpack__") for one in (loss, *sources)):
+            raise ArgumentError("`gradients` takes an array as the loss, and a list of arrays as the sources")
+        arrays = [from_dlpack(one) for one in (loss, *sources)]
+        if arrays[0].size != 1 or not all(one.dtype.is_float and one.dtype.bits >= 16 for one in arrays):
+            raise ArgumentError("the loss must have one element, and it and the sources floats of at least 16 bits")
+        result, *places = map(own.place, arrays)
+        written = list(dict.fromkeys(place for step in own.steps for place in step.written))
+        if not any(place is result or place.meets(result) for place in written):
+            raise ArgumentError("no launch on this tape writes the loss")
+
+        device = arrays[0].device
+        device.synchronize()
+        own.seals.compare(list(own.seals.sealed), caller())
+        own.seals.check()
+        blocks = Blocks(own.places.values(), device)
+        reversals = backward.plan(own.steps, own.leaks, blocks, result, places)
+        stream, finals = device._current_stream(), [memory.copied(place.array) for place in written]
+
+        def reverse(number: int) -> None:
+            if reversal := reversals.get(number):
+                reversal.kernel.launch(stream, [*own.steps[number].values(), *map(blocks.adjoint, reversal.places)])
+
+        self._recorder = None
+        try:
+            Array(blocks.adjoint(result)).copy_from(1)
+            own.checkpoints.unwind(own.steps, min(reversals, default=len(own.steps)), stream, reverse)
+        finally:
+            self._saved_bytes = own.checkpoints.most_bytes
+            for final, place in zip(finals, written, strict=True):
+                memory.copy(final, place.array)
+        pairs = zip(places, arrays[1:], strict=True)
+        return [Array(memory.copied(blocks.adjoint(place)), len(like._element_shape)) for place, like in pairs]
+
+
+def tape(memory_bytes: int | None = None) -> Tape:
+    """Records the launches in a `with`, for `Tape.gradients`.
+
+    The copies of what they overwrite take at most `memory_bytes`, by default a quarter of the device's memory. With less,
+    the way back runs launches again.
+    """
+    if memory_bytes is not None and not (hasattr(memory_bytes, "__index__") and memory_bytes >= 0):
+        raise ArgumentError(f"`memory_bytes` must be a whole number from 0 on, not {memory_bytes!r}")
+    return Tape(None if memory_bytes is None else operator.index(memory_bytes))
