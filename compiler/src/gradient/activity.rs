@@ -5,7 +5,7 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use wavefit_ir::function::{Function, InstId, InstKind, ValueId, Values};
-use wavefit_ir::op::Op;
+use wavefit_ir::op::{Effect, Op};
 
 use super::rules::rule;
 use super::tree::Tree;
@@ -27,7 +27,7 @@ impl Graph {
 
 pub struct Activity {
     active: EntitySet<ValueId>,
-    discardable: EntitySet<ValueId>,
+    surely_used: EntitySet<ValueId>,
     /// A float that an output depends on, and that is made from the bits of one that varies.
     pub from_bits: Option<InstId>,
 }
@@ -67,8 +67,7 @@ impl Activity {
         let encoded = bits.reach(encoded.map(|inst| function.results(inst)[0]));
         let from_bits = of_kind(InstKind::Op(Op::FromBits))
             .find(|&inst| encoded.contains(function.operands(inst)[0]) && useful.contains(function.results(inst)[0]));
-        let discardable = backwards.reach(tree.order.iter().flat_map(|&inst| chosen_among(function, tree, inst)));
-        Activity { active, discardable, from_bits }
+        Activity { active, surely_used: surely_used(function, tree), from_bits }
     }
 
     /// Whether a float or an array has a derivative. An array of bytes has one if it holds floats that do.
@@ -78,14 +77,14 @@ impl Activity {
 
     /// Whether an operation gives a float that has a derivative, or writes one.
     pub fn concerns(&self, function: &Function, inst: InstId) -> bool {
-        let writes = function.kind(inst).effect().is_some_and(|effect| effect.writes());
+        let writes = function.kind(inst).effect().is_some_and(Effect::writes);
         let values = if writes { &function.operands(inst)[..1] } else { function.results(inst) };
         values.iter().any(|&value| self.is_active(value) && function.ty(value).is_float())
     }
 
-    /// Whether a value may be worked out and then not be used.
+    /// Whether a value may be worked out, and then reach no array and no result.
     pub fn may_be_discarded(&self, value: ValueId) -> bool {
-        self.discardable.contains(value)
+        !self.surely_used.contains(value)
     }
 }
 
@@ -105,13 +104,27 @@ fn edges(function: &Function, tree: &Tree, inst: InstId) -> Vec<(ValueId, ValueI
     followed.flat_map(|(_, &from)| results.iter().map(move |&to| (from, to))).collect()
 }
 
-/// The operands that an instruction may pass over: those that it chooses among, and those from outside its branch or loop.
-fn chosen_among(function: &Function, tree: &Tree, inst: InstId) -> impl Iterator<Item = ValueId> {
-    let chooses = matches!(function.kind(inst), InstKind::Op(op)
-        if op == Op::Select || op == Op::Clamp || matches!(op.facts().combiner.unwrap_or(op), Op::Min | Op::Max));
-    let is_outer = move |value| tree.definer(value).is_some_and(|own| tree.parent(own) != tree.parent(inst));
-    let is_carried = move |value| tree.definer(value) == tree.parent(inst);
-    let is_float = |&value: &ValueId| function.array(value).is_none() && function.ty(value).is_float();
-    let floats = function.operands(inst).iter().copied().filter(is_float);
-    floats.filter(move |&value| chooses || (is_outer(value) && !is_carried(value)))
+/// The values that reach an array or a result through no choice, and without entering a branch or a loop.
+fn surely_used(function: &Function, tree: &Tree) -> EntitySet<ValueId> {
+    let (mut graph, mut roots) = (Graph::default(), Vec::new());
+    for &inst in &tree.order {
+        let (kind, operands, parent) = (function.kind(inst), function.operands(inst), tree.parent(inst));
+        let is_near =
+            |&value: &ValueId| tree.definer(value).is_none_or(|own| Some(own) == parent || tree.parent(own) == parent);
+        let near = operands.iter().copied().filter(is_near);
+        match kind {
+            InstKind::Op(op)
+                if matches!(op.facts().combiner.unwrap_or(op), Op::Select | Op::Clamp | Op::Min | Op::Max) => {}
+            _ if kind == InstKind::Return || kind.effect().is_some_and(Effect::writes) => roots.extend(near),
+            InstKind::Op(_) => function.results(inst).iter().for_each(|&to| graph.0[to].extend(near.clone())),
+            _ => {
+                let handed = tree.receivers(function, inst).iter().rev().zip(operands.iter().rev());
+                handed.filter(|(_, from)| is_near(from)).for_each(|(&to, &from)| graph.0[to].push(from));
+                if let InstKind::For(_) = kind {
+                    function.results(inst).iter().for_each(|&to| graph.0[to].extend_from_slice(tree.sources(to)));
+                }
+            }
+        }
+    }
+    graph.reach(roots)
 }

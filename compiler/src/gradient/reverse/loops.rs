@@ -36,6 +36,7 @@ fn picked(values: &[ValueId], params: &[ValueId], has: impl Fn(ValueId) -> bool)
 
 impl<'a> Reverser<'a> {
     pub(super) fn serial_loop(&mut self, cursor: &mut Cursor<'_>, inst: InstId, body: RegionId) {
+        self.keep_for_transpose(cursor, inst);
         let (trip, slice) = (Trip::of(self.source, inst, body), self.demands.slice(&[inst]));
         let [params, nexts, firsts] =
             [trip.params, trip.nexts, trip.firsts].map(|values| picked(values, trip.params, |own| slice.needs(own)));

@@ -19,6 +19,7 @@ mod state;
 mod stencils;
 mod sums;
 mod tasks;
+mod transposes;
 
 use hashbrown::{HashMap, HashSet};
 use wavefit_ir::Result;
@@ -239,11 +240,13 @@ impl<'a> Reverser<'a> {
         let place = [&[self.shadows[&array]], &self.replay.values(indices)[..]].concat();
         if op == Op::Load {
             let Some(adjoint) = self.adjoints.remove(&self.source.results(inst)[0]) else { return };
-            if self.task.as_mut().is_some_and(|task| task.stencils.take(cursor, inst, adjoint)) {
+            if self.task.as_mut().is_some_and(|task| {
+                task.elsewhere.contains(&inst) || task.stencils.take(cursor, inst, &task.position, adjoint)
+            }) {
                 return;
             }
             let operands = [&place[..], &[adjoint]].concat();
-            match self.task.as_ref().is_some_and(|task| task.is_contended(array)) {
+            match self.task.as_ref().is_some_and(|task| task.contended.contains(&array)) {
                 true => cursor.op(Op::AtomicAdd, &operands),
                 false => atomics::plain(cursor, Op::AtomicAdd, &operands),
             };

@@ -39,14 +39,16 @@ pub struct Stencils {
     /// The loop's range and its lengths.
     bounds: Vec<[ValueId; 2]>,
     extents: Values,
-    /// The place of the iteration at hand in that.
-    position: Values,
     /// Each temporary, with the adjoint that it has if every iteration stores that.
     temporaries: Vec<(ValueId, Option<ValueId>)>,
     taken: Vec<(Site, ValueId)>,
 }
 
 impl Stencils {
+    pub fn new(bounds: &[[ValueId; 2]], extents: &[ValueId]) -> Stencils {
+        Stencils { bounds: bounds.to_vec(), extents: extents.into(), ..Stencils::default() }
+    }
+
     /// Takes the loads of one class in a parallel loop, if they are a stencil and the loop does not write that class.
     pub fn add(
         &mut self,
@@ -84,19 +86,8 @@ impl Stencils {
         sites.map(|sites| self.sites.extend(sites)).is_some()
     }
 
-    /// To be called before the loop.
-    pub fn set_range(&mut self, cursor: &mut Cursor<'_>, bounds: &[[ValueId; 2]]) {
-        self.extents = bounds.iter().map(|&own| arrays::extent(cursor, own)).collect();
-        self.bounds = bounds.to_vec();
-    }
-
-    /// To be called at the start of its body.
-    pub fn enter(&mut self, cursor: &mut Cursor<'_>, indices: &[ValueId]) {
-        self.position = indices.iter().zip(&self.bounds).map(|(&index, bounds)| cursor.sub(index, bounds[0])).collect();
-    }
-
-    /// Stores the adjoint of a load, if that is one of a stencil.
-    pub fn take(&mut self, cursor: &mut Cursor<'_>, load: InstId, adjoint: ValueId) -> bool {
+    /// Stores the adjoint of a load, if that is one of a stencil. `position` is the iteration's place in the range.
+    pub fn take(&mut self, cursor: &mut Cursor<'_>, load: InstId, position: &[ValueId], adjoint: ValueId) -> bool {
         let Some(site) = self.sites.get(&load) else { return false };
         let same = self.temporaries.iter().find(|&&(_, has)| site.is_sure && has == Some(adjoint));
         let temporary = same.map(|&(temporary, _)| temporary).unwrap_or_else(|| {
@@ -105,7 +96,7 @@ impl Stencils {
                 if site.is_sure { TEMPORARY } else { Space::Private },
             );
             let temporary = cursor.function.new_array(Array::new(name, cursor.ty(adjoint), &self.extents, space));
-            arrays::store(cursor, &[&[temporary], &self.position[..]].concat(), adjoint);
+            arrays::store(cursor, &[&[temporary], position].concat(), adjoint);
             self.temporaries.push((temporary, site.is_sure.then_some(adjoint)));
             temporary
         });

@@ -10,6 +10,7 @@ use wavefit_ir::op::{Effect, Op};
 
 use super::log::{Entries, Log};
 use super::stencils::Stencils;
+use super::transposes::Transpose;
 use super::{Reverser, pairs};
 use crate::gradient::arrays::{self, TEMPORARY, store};
 use crate::gradient::atomics;
@@ -26,16 +27,22 @@ const MOST_COPIED_BYTES: u64 = 256;
 pub struct Task {
     pub inst: InstId,
     /// The numbers of its `block(...)`.
-    block: Values,
+    pub block: Values,
+    /// The place of the iteration at hand in its range.
+    pub position: Values,
     /// The arrays in whose adjoints two threads may add to one element.
-    contended: HashSet<ValueId>,
+    pub contended: HashSet<ValueId>,
+    /// The loads whose adjoints another loop adds.
+    pub elsewhere: HashSet<InstId>,
     pub stencils: Stencils,
+    pub transposes: Vec<Transpose>,
     pub log: Option<Log>,
 }
 
 impl Task {
-    pub fn is_contended(&self, array: ValueId) -> bool {
-        self.contended.contains(&array)
+    pub fn new(inst: InstId) -> Task {
+        let (block, position, contended, elsewhere, stencils, transposes, log) = Default::default();
+        Task { inst, block, position, contended, elsewhere, stencils, transposes, log }
     }
 
     /// Whether writes to an array are undone by the log, and not from a copy.
@@ -130,8 +137,7 @@ impl<'a> Reverser<'a> {
     }
 
     pub(super) fn serial_task(&mut self, cursor: &mut Cursor<'_>, inst: InstId) {
-        let mut task =
-            Task { inst, block: Values::new(), contended: HashSet::new(), stencils: Stencils::default(), log: None };
+        let mut task = Task::new(inst);
         let slice = self.demands.slice(&[inst]);
         let demand = self.demand(&task, &slice);
         task.log = Self::private_log(cursor, &demand);
@@ -147,30 +153,34 @@ impl<'a> Reverser<'a> {
         self.task = None;
     }
 
-    /// The arrays that need atomics, and the stencils that would.
-    fn contention(&self, task: InstId, body: RegionId) -> (HashSet<ValueId>, Stencils) {
-        let (source, mut loads) = (self.source, HashMap::<_, Vec<InstId>>::new());
-        for &inst in self.tree.nested(task) {
-            if source.kind(inst) == InstKind::Op(Op::Load) && self.demands.involves(inst) {
-                loads.entry(self.tree.class(source.operands(inst)[0])).or_default().push(inst);
+    /// Settles how a parallel loop with these operands adds the adjoints of its loads.
+    fn plan(&self, cursor: &mut Cursor<'_>, inst: InstId, body: RegionId, operands: &[ValueId]) -> Task {
+        let (source, tree, definitions) = (self.source, self.tree, &self.definitions);
+        let (bounds, rest) = operands.split_at(2 * source.regions[body].params.len());
+        let extents = Values::from_iter(bounds.as_chunks().0.iter().map(|&own| arrays::extent(cursor, own)));
+        let (mut stencils, transposes) =
+            (Stencils::new(bounds.as_chunks().0, &extents), self.transposes(cursor, body, &extents));
+        let (elsewhere, mut loads) =
+            (HashSet::from_iter(transposes.iter().flat_map(Transpose::loads)), HashMap::<_, Vec<InstId>>::new());
+        for &own in tree.nested(inst).iter().filter(|&own| !elsewhere.contains(own)) {
+            if source.kind(own) == InstKind::Op(Op::Load) && self.demands.involves(own) {
+                loads.entry(tree.class(source.operands(own)[0])).or_default().push(own);
             }
         }
-        let (tree, definitions, mut stencils) = (self.tree, &self.definitions, Stencils::default());
         loads.retain(|_, own| {
             !is_one_to_one(source, tree, definitions, own) && !stencils.add(source, tree, definitions, body, own)
         });
-        let is_private = |array| source.space(array) == Some(Space::Private) && self.tree.is_defined_in(array, task);
-        let arrays = loads.values().flatten().map(|&load| source.operands(load)[0]);
-        (arrays.filter(|&array| !is_private(array)).collect(), stencils)
+        let is_private = |array| source.space(array) == Some(Space::Private) && tree.is_defined_in(array, inst);
+        let contended =
+            loads.values().flatten().map(|&load| source.operands(load)[0]).filter(|&own| !is_private(own)).collect();
+        Task { block: rest[1..].into(), contended, elsewhere, stencils, transposes, ..Task::new(inst) }
     }
 
     pub(super) fn parallel(&mut self, cursor: &mut Cursor<'_>, inst: InstId, body: RegionId) {
         let (source, operands) = (self.source, self.replay.values(self.source.operands(inst)));
         let (params, insts) = (&source.regions[body].params, &source.regions[body].insts);
-        let (insts, block) = (&insts[..insts.len() - 1], operands[2 * params.len() + 1..].into());
-        let (contended, mut stencils) = self.contention(inst, body);
-        stencils.set_range(cursor, &operands.as_chunks().0[..params.len()]);
-        let mut task = Task { inst, block, contended, stencils, log: None };
+        let axes = Vec::from_iter(params.iter().copied().zip(operands.as_chunks().0.iter().copied()));
+        let (insts, mut task) = (&insts[..insts.len() - 1], self.plan(cursor, inst, body, &operands));
         let slice = self.demands.slice(&[inst]);
         let demand = self.demand(&task, &slice);
 
@@ -192,7 +202,7 @@ impl<'a> Reverser<'a> {
                 let [first, end] = shares.map(|bounds| cursor.op(Op::Load, &[bounds, own]));
                 task.log = Some(Log::new(cursor, entries, first, Some(end)));
             }
-            task.stencils.enter(cursor, indices);
+            task.position = indices.iter().zip(&axes).map(|(&index, axis)| cursor.sub(index, axis.1[0])).collect();
             self.task = Some(task);
             self.replay.bind(params, indices);
             let parts = self.nested(cursor, insts, &[], &captured);
@@ -204,6 +214,7 @@ impl<'a> Reverser<'a> {
         });
         if let Some(task) = self.task.take() {
             task.stencils.gather(cursor, |array| self.shadows[&array]);
+            task.transposes.iter().for_each(|own| self.run_transpose(cursor, inst, &axes, own));
         }
         saved.iter().filter(|_| spoils).for_each(|saved| saved.restore_only(cursor));
         for (value, sum) in pairs(&captured, &sums) {

@@ -131,6 +131,7 @@ impl Generator {
                 let is_rare = if jump.starts_with("return") { " && x[0] > 0.5" } else { "" };
                 self.line(format!("if {condition}{is_rare} {{ {jump}; }}"));
             }
+            14 | 18 if self.is_in_task() && self.passes == 1 => self.sum_over_pairs(),
             14..=16 => {
                 let (name, value) = (self.name("f"), self.float(2));
                 self.line(format!("var {name} = {value};"));
@@ -223,6 +224,18 @@ impl Generator {
                 .extend(["break", "continue"].iter().filter(|_| !is_uniform).map(|jump| format!("{jump} {label}")));
         });
         self.scope.floats.extend(sum.iter().chain(&sum).cloned());
+    }
+
+    /// A loop that only sums, and that reads elements by its own index.
+    fn sum_over_pairs(&mut self) {
+        let (sum, index) = (self.name("s"), self.name("j"));
+        let (value, condition) = (self.float(1), self.condition());
+        let array = self.pick(&[0, 0, 1, 2, 5]);
+        let element = format!("{}[{index}]", ARRAYS[if self.roles[array] == Role::Read { array } else { 0 }]);
+        let term = format!("{sum} += 0.1 * sin({element} * {value});");
+        let term = if self.rng.bool() { term } else { format!("if {index} != i || {condition} {{ {term} }}") };
+        self.line(format!("var {sum} = a;\nfor {index} in 0..n {{ {term} }}"));
+        self.scope.floats.extend([sum.clone(), sum.clone(), sum]);
     }
 
     fn parallel(&mut self) {

@@ -58,6 +58,24 @@ fn stencils_are_gathered() {
 }
 
 #[test]
+fn sums_over_pairs_are_transposed() {
+    let pairs = "kernel k(x: [f64; n, 2], mass: [f64; n], y: mut [f64; n]) { parallel for i in 1..n {
+        let (own, is_odd) = (sin(x[i, 0]), i % 2 == 1);
+        var pull = own;
+        for j in 1..n { if j != i || is_odd { pull += mass[j] * tanh(x[j - 1, 0] * own - x[j, 1] * x[i, 1]); } }
+        y[i] *= sin(pull); } }";
+    let product = "kernel k(a: [f64; n, n], b: [f64; n, n], c: mut [f64; n, n]) { parallel for (i, j) in (0..n, 0..n) {
+        var sum: f64 = 0.0;
+        for l in 0..n { sum += a[i, l] * b[l, j]; }
+        c[i, j] = sin(sum); } }";
+    for (source, loops) in [(pairs, 2), (product, 3)] {
+        let text = derive(source, Mode::Reverse, true).unwrap().module.to_string();
+        assert_eq!(text[text.find("k_reverse").unwrap()..].matches("parallel").count(), loops, "{text}");
+        holds(source, 6);
+    }
+}
+
+#[test]
 fn a_slope_costs_nothing_where_it_is_not_differentiated() {
     let code = |value: &str| {
         let source =
