@@ -21,7 +21,7 @@ use wavefit_ir::{Result, Scalar};
 use super::activity::Activity;
 use super::arrays::{self, TEMPORARY, Workers};
 use super::atomics::plain;
-use super::refusals::{USES_OLD_VALUE, refuse};
+use super::refusals::{DEPENDS_ON_ORDER, refuse};
 use super::replay::Replay;
 use super::slice::{Need, Slice};
 use super::tree::Tree;
@@ -57,13 +57,13 @@ pub fn lower_extremes(source: &Function, tree: &Tree, activity: &Activity) -> Re
                 return Err(refuse(source, first, "its array is shared, or its loop accesses that in another way too"));
             }
             if let Some(&inst) = accesses.iter().find(|&&own| used.contains(&source.results(own)[0])) {
-                return Err(refuse(source, inst, USES_OLD_VALUE));
+                return Err(refuse(source, inst, DEPENDS_ON_ORDER));
             }
         }
         let sites = contests.iter().flat_map(|(_, accesses)| accesses).copied().map(Need::Inst);
         let slice = Slice::of(source, tree, &[task], sites);
         if let Some(inst) = slice.race() {
-            return Err(refuse(source, inst, USES_OLD_VALUE));
+            return Err(refuse(source, inst, DEPENDS_ON_ORDER));
         }
         searches.insert(task, (contests, slice));
     }

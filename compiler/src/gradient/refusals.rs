@@ -20,7 +20,8 @@ pub fn refuse(function: &Function, inst: InstId, reason: &'static str) -> Error 
     ErrorKind::not_differentiable(what, reason).at(function.location(inst).or(function.location.as_ref()))
 }
 
-pub const USES_OLD_VALUE: &str = "its result depends on the order of threads, and the derivative depends on its result";
+pub const DEPENDS_ON_ORDER: &str =
+    "the derivative needs what it gives or leaves, which depends on the order of threads";
 
 pub fn check(function: &Function, tree: &Tree, activity: &Activity) -> Result<()> {
     if let Some(inst) = activity.from_bits {
@@ -40,7 +41,7 @@ pub fn check(function: &Function, tree: &Tree, activity: &Activity) -> Result<()
         let reason = match rule(op) {
             _ if !activity.concerns(function, inst) => continue,
             Rule::Refused(reason) => reason,
-            _ if op.effect() == Effect::Atomic && is_active(function.results(inst)) => USES_OLD_VALUE,
+            _ if op.effect() == Effect::Atomic && is_active(function.results(inst)) => DEPENDS_ON_ORDER,
             _ if function.results(inst).iter().any(|&result| function.ty(result).is_storage_only()) => {
                 "an 8-bit float has no arithmetic, and so no derivative"
             }

@@ -83,11 +83,13 @@ impl<'a> Slice<'a> {
         Slice::of(self.function, self.tree, &[inst], needs)
     }
 
-    /// An atomic whose result it needs. Another run could give another.
+    /// An atomic whose result it needs, or one that it keeps and that does not commute. Another run could differ there.
     pub fn race(&self) -> Option<InstId> {
-        self.tree.order[self.scope.clone()].iter().copied().find(|&inst| {
-            self.function.kind(inst).effect().is_some_and(Effect::is_atomic)
-                && self.function.results(inst).iter().any(|&result| self.needs(result))
+        self.tree.order[self.scope.clone()].iter().copied().find(|&inst| match self.function.kind(inst) {
+            InstKind::Op(op) if op.effect().is_atomic() && self.keeps(inst) => {
+                op.commuting().is_none() || self.function.results(inst).iter().any(|&result| self.needs(result))
+            }
+            _ => false,
         })
     }
 

@@ -8,7 +8,7 @@ use wavefit_ir::op::{Effect, Op};
 use crate::analysis::free_values;
 use crate::gradient::Mode;
 use crate::gradient::activity::Activity;
-use crate::gradient::refusals::{USES_OLD_VALUE, refuse};
+use crate::gradient::refusals::{DEPENDS_ON_ORDER, refuse};
 use crate::gradient::rules::{Applied, chain};
 use crate::gradient::slice::{Need, Slice};
 use crate::gradient::tree::Tree;
@@ -72,7 +72,7 @@ impl<'a> Demands<'a> {
     pub fn check(&self) -> Result<()> {
         let source = self.source;
         if let Some(inst) = self.slice(&source.regions[source.body].insts).race() {
-            return Err(refuse(source, inst, USES_OLD_VALUE));
+            return Err(refuse(source, inst, DEPENDS_ON_ORDER));
         }
         for &task in &self.tree.order {
             if matches!(source.kind(task), InstKind::Parallel(_)) && self.involves(task) && self.tree.has_barrier(task)

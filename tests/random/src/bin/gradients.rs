@@ -1,10 +1,12 @@
 //! Differentiates random kernels, and prints each whose derivatives disagree.
 
+use std::ops::Range;
 use std::process::ExitCode;
 
 use clap::Parser;
 use wavefit::Device;
-use wavefit_random::gradients::{check, generate};
+use wavefit_random::gradients::{check, check_values, generate};
+use wavefit_random::{Choices, Kind};
 
 /// Holds reverse mode to forward mode, and both to differences, on the interpreter.
 #[derive(Parser)]
@@ -18,6 +20,9 @@ struct Arguments {
     /// Also runs both modes on this device, such as `cpu` or `emu:gfx942`. It may be repeated.
     #[arg(long)]
     device: Vec<String>,
+    /// Takes this generator's kernels instead, and checks only their values, and that they compile for the devices.
+    #[arg(long, value_enum, conflicts_with = "show")]
+    kind: Option<Kind>,
     /// Prints the kernels, and runs none.
     #[arg(long)]
     show: bool,
@@ -37,10 +42,36 @@ fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
+    let failed = match arguments.kind {
+        Some(kind) => check_kind(kind, seeds, &devices),
+        None => check_derivatives(seeds, &devices),
+    };
+    if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Gives how many failed.
+fn check_kind(kind: Kind, seeds: Range<u64>, devices: &[Device]) -> u64 {
+    let (targets, mut failed, mut derived) = (Vec::from_iter(devices.iter().map(|own| own.info().target)), 0, 0);
+    for seed in seeds.clone() {
+        let case = wavefit_random::generate(&mut Choices::from_seed(kind, seed));
+        match check_values(&case, &targets) {
+            Ok(count) => derived += count,
+            Err(why) => {
+                failed += 1;
+                println!("seed {seed} failed: {why}\n{case}");
+            }
+        }
+    }
+    println!("seeds {seeds:?}: {failed} failed, and the others gave {derived} derived kernels");
+    failed
+}
+
+/// Gives how many failed.
+fn check_derivatives(seeds: Range<u64>, devices: &[Device]) -> u64 {
     let (mut failed, mut rough, mut rough_gradients, mut varied) = (0, 0, 0, 0);
     for seed in seeds.clone() {
         let problem = generate(seed);
-        match check(&problem, &devices) {
+        match check(&problem, devices) {
             Ok(checked) => {
                 rough += u64::from(checked.is_rough);
                 rough_gradients += u64::from(checked.is_gradient_rough);
@@ -54,5 +85,5 @@ fn main() -> ExitCode {
     }
     println!("seeds {seeds:?}: {failed} failed, and {varied} of the others had a derivative that is not trivial");
     println!("differences were too rough to judge {rough} first derivatives and {rough_gradients} second ones");
-    if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    failed
 }

@@ -8,11 +8,13 @@ mod check;
 mod expressions;
 mod generate;
 mod run;
+mod values;
 
 use std::fmt;
 
 pub use check::{Checked, check};
 pub use generate::generate;
+pub use values::check_values;
 
 /// A kernel called `k`, and how to launch it. Its floats are `f64`, and its structs have only those.
 #[derive(Clone, Debug, Default)]

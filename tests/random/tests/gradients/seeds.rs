@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use wavefit::Device;
 use wavefit_ir::op::{Class, Op};
-use wavefit_random::gradients::{Checked, check, generate};
+use wavefit_random::gradients::{Checked, Problem, check, check_values, generate};
+use wavefit_random::{Choices, Kind};
 
 const SEEDS: u64 = 120;
 
@@ -30,6 +31,27 @@ fn the_cpu_and_the_emulator_agree_with_the_interpreter() {
     };
     let varied = (0..).filter(is_short).take(4).filter(|&seed| checked(seed, &devices).varies);
     assert!(varied.count() >= 3);
+}
+
+#[test]
+fn a_derivative_that_is_slightly_wrong_is_found() {
+    let source =
+        |slope: &str| format!("kernel k(a: f64) -> f64 {{ return with_slope(stop_gradient(a * a), a, {slope}); }}");
+    let outcome = |slope| check(&Problem { source: source(slope), size: 1, seed: 4, ..Problem::default() }, &[]);
+    assert!(outcome("2.0 * a").is_ok());
+    assert!(outcome("2.001 * a").is_err_and(|why| why.starts_with("forward mode: against differences")));
+    assert!(outcome("2.0 * stop_gradient(a)").is_err_and(|why| why.starts_with("forward over reverse: against")));
+}
+
+#[test]
+fn kernels_of_every_type_and_layout_keep_their_values_or_are_refused() {
+    for kind in [Kind::Program, Kind::Nest, Kind::View, Kind::Solver] {
+        let derived = (0..25).map(|seed| {
+            let case = wavefit_random::generate(&mut Choices::from_seed(kind, seed));
+            check_values(&case, &[]).unwrap_or_else(|why| panic!("{kind:?} {seed}: {why}\n{case}"))
+        });
+        assert!(derived.sum::<usize>() >= 20, "few of {kind:?} had derivatives");
+    }
 }
 
 #[test]
