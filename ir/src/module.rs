@@ -103,13 +103,12 @@ impl Module {
         let (mut pending, mut seen) = (vec![self.kernel(kernel)?], HashSet::new());
         while let Some(function) = pending.pop() {
             let used = HashSet::<_>::from_iter(function.all_insts().flat_map(|inst| function.operands(inst)));
+            let is_used = |inst| function.results(inst).iter().any(|result| used.contains(result));
             for inst in function.all_insts() {
                 match function.kind(inst) {
                     InstKind::Call(callee) if seen.insert(callee) => pending.push(self.function(callee)),
-                    InstKind::Op(op) if op.effect().is_atomic() => {
-                        if op.commuting().is_none() || function.results(inst).iter().any(|own| used.contains(own)) {
-                            return Ok(true);
-                        }
+                    InstKind::Op(op) if op.effect().is_atomic() && (op.commuting().is_none() || is_used(inst)) => {
+                        return Ok(true);
                     }
                     _ => {}
                 }

@@ -111,9 +111,44 @@ def test_one_array_as_two_arguments(cpu):
     agrees(run, *RANDOM.normal(size=(2, 6)))
 
 
-def test_a_maximum_and_a_source_that_is_not_used(cpu):
-    (dx, dy), _ = gradients(lambda x, _, loss: wf.reduce(x * x, "max", out=loss), np.array([1.0, -3, 2]), np.ones(2))
-    assert (dx.tolist(), dy.tolist()) == ([0, -6, 0], [0, 0])
+def test_a_maximum_and_a_source_that_does_not_matter(cpu):
+    def run(x, y, loss):
+        y += x
+        wf.reduce(x * x, "max", out=loss)
+
+    (dx, dy), _ = gradients(run, np.array([1.0, -3, 2]), np.ones(3))
+    assert (dx.tolist(), dy.tolist()) == ([0, -6, 0], [0, 0, 0])
+
+
+def test_small_arrays_that_a_kernel_names(cpu):
+    table, number, loss = np.array([2.0]), np.array(3.0), wf.zeros(1, wf.f64)
+
+    @wf.kernel
+    def multiply(loss):
+        loss[0] = table[0] * number
+
+    # This builds both into the code.
+    multiply(loss)
+    with wf.tape() as tape:
+        multiply(loss)
+    with pytest.raises(wf.ArgumentError, match=r"is passed `sources\[1\]`"):
+        tape.gradients(loss, [table, number])
+    assert tape.gradients(loss, [table])[0].item() == 3
+
+
+def test_through_a_hash_grid(cpu):
+    grid = wf.HashGrid(0.3)
+
+    @wf.kernel
+    def crowding(x: wf.Array[wf.dvec2, 1], loss):
+        for i in wf.parallel(len(x)):
+            loss[0] += sum((0.09 - (x[i] - x[j]).norm_squared()) ** 3 for j in grid.neighbours(x[i]))
+
+    def run(x, loss):
+        grid.build(x)
+        crowding(x, loss)
+
+    agrees(run, RANDOM.random((200, 2)), memory_bytes=0)
 
 
 def test_structs_and_numpy_arrays(cpu):
@@ -343,6 +378,6 @@ def test_the_gradient_of_a_throw_through_a_bounce(cpu):
 
 
 def test_the_example_finds_its_throw(tmp_path):
-    said = run_python(throw.__file__, "--device", "cpu", "--rounds", 12, "--out", tmp_path / "loss.png")
+    said = run_python(throw.__file__, "--device", "cpu", "--out", tmp_path / "loss.png")
     first, last = map(float, re.search(r"from (\S+) to (\S+),", said).groups())
-    assert last < first / 100 and (tmp_path / "loss.png").exists()
+    assert last < first / 10_000 and (tmp_path / "loss.png").exists()

@@ -11,6 +11,7 @@ import numpy as np
 from .. import _native
 from .._dtypes import as_dtype, bool_, f64, i64
 from .._errors import ArgumentError
+from .._memory import recording
 from .._memory.layouts import element_shape, is_array, layout_of, native_array
 from .._memory.structs import Structs
 from .._records import complex_part, fields_of, has_fields
@@ -269,12 +270,15 @@ class Inputs(Declarations):
 
     def _builds_in(self, storage: Storage) -> bool:
         guard, written = self._arrays[storage], [own for own in self._arrays if own.is_written]
-        if self.guards.keeps_changing(guard, (guard.value.shape, guard.value.tobytes())):
+        # A table has no gradient.
+        if not recording.is_idle() or self.guards.keeps_changing(guard, (guard.value.shape, guard.value.tobytes())):
             return False
         if any(self.overlap(storage, other) != "apart" for other in written):
             return False
         self.guards.require(guard, "shape", attrgetter("shape"))
         self.guards.require(guard, _BYTES, _BYTES)
+        if recording.is_idle not in self.guards.checks:
+            self.guards.checks.append(recording.is_idle)
         return True
 
     def length_of(self, count: Any) -> tuple[int, int] | None:

@@ -19,6 +19,10 @@ class Recorder(Protocol):
 recorder: ContextVar[Recorder | None] = ContextVar("wavefit_recorder", default=None)
 
 
+def is_idle() -> bool:
+    return recorder.get() is None
+
+
 def launch(program: _native.Program, device: str, arguments: Sequence[Any]) -> list[Any] | None:
     """Called by the native module. `None` leaves the launch to that."""
     own = recorder.get()

@@ -174,13 +174,17 @@ class Tape:
         written = list(dict.fromkeys(place for step in own.steps for place in step.written))
         if not any(place is result or place.meets(result) for place in written):
             raise ArgumentError("no launch on this tape writes the loss")
-
         device = arrays[0].device
         device.synchronize()
         own.seals.compare(list(own.seals.sealed), caller())
         own.seals.check()
         blocks = Blocks(own.places.values(), device)
         reversals = backward.plan(own.steps, own.leaks, blocks, result, places)
+        taken = {place for step in own.steps for place in step.places}
+        for number, source in enumerate(places):
+            # Most likely it was copied, or read when compiling, and its gradient would only seem to be zero.
+            if source.span and source not in taken and not any(map(source.meets, taken)):
+                raise ArgumentError(f"no launch on this tape is passed `sources[{number}]`")
         stream, finals = device._current_stream(), [memory.copied(place.array) for place in written]
 
         def reverse(number: int) -> None:
