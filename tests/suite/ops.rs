@@ -223,7 +223,9 @@ impl Case {
             op.facts().class.admits(ty)
                 && match mode {
                     Mode::Divergent => true,
-                    Mode::Uniform => op.effect() != Effect::Wave,
+                    // These two are dropped before any back end. With their rows, gfx1250's `f64` kernel meets the
+                    // missing wait of docs/llvm.md, which has no cure.
+                    Mode::Uniform => op.effect() != Effect::Wave && !matches!(op, Op::StopGradient | Op::WithSlope),
                     Mode::Fine => op.effect().is_atomic(),
                 }
         };
