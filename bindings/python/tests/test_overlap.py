@@ -138,3 +138,15 @@ def test_an_atomic_update_fails_if_its_right_side_writes_its_element(device):
     assert v.tolist() == [3, 10]
     with pytest.raises(wf.KernelAssertionError, match="split the update"):
         update(v, 0, 0)
+
+
+def test_the_code_that_is_shown_keeps_the_atomics_of_arrays_that_overlap():
+    @wf.kernel
+    def pull(f, g, other):
+        for i in wf.parallel(len(f)):
+            f[i] += 1
+            g[other[i]] -= 1
+
+    f, g, other = np.zeros(512, np.float32), np.zeros(512, np.float32), np.arange(512)
+    assert "global_store" in pull.isa("gfx942", f, g, other)
+    assert "global_store" not in pull.isa("gfx942", f, f, other)

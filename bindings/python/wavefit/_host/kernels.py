@@ -149,7 +149,12 @@ class Kernel(_native.Dispatcher):
         if not isinstance(target, str | None):
             raise ArgumentError("the target comes first, as in `kernel.isa('gfx942', x, y)`")
         code, known = self._looked_at(given, named)
-        return code.program.compile(target or devices.device().target, known)
+        program, reading = code.program, code.reading
+        # A launch takes no mapping that drops atomics where the arrays that they update overlap.
+        if any(how == "partly" or (how == "same" and a != b) for a, b, how in reading.overlaps):
+            settings = self._options.settings | {"without": [*self._options.settings.get("without", ()), "map"]}
+            program = _native.Program(reading.module, reading.name, [], settings, self._options.pins)
+        return program.compile(target or devices.device().target, known)
 
     def ir(self, *arguments: Any, **named: Any) -> Listing:
         """Its text in the kernel language."""
