@@ -1,107 +1,70 @@
-"""Times a tape with its gradients against the plain run, and shows how its memory grows with the steps."""
+"""Times a run with its gradient against the plain run, beside Warp and Quadrants, and compares the gradients."""
 
-import argparse
+import importlib
+import json
+import statistics
 import sys
-import time
-from collections.abc import Callable
-from pathlib import Path
+import tempfile
 from typing import Any
 
 import numpy as np
+import racing
 
-import wavefit as wf
-
-sys.path.append(str(Path(__file__).parents[2] / "examples" / "particles"))
-import throw
-
-# A run, its loss and its sources.
-Work = tuple[Callable[[], None], Any, list[Any]]
+REPEATS = 7
+ROWS = {"forward": "the plain run", "both": "with the gradient", "compiling": "compiling both"}
 
 
-@wf.kernel
-def measure(x: Any, loss: Any) -> None:
-    for index in wf.parallel(x.shape):
-        loss[0] += x[index] * x[index]
+def measure(program: str, racer: str) -> dict[str, Any]:
+    module = importlib.import_module(f"gradients_{racer}")
+    own, gradients = getattr(module, program.title())(), []
+    first = racing.seconds(lambda: gradients.append(own.both()), module.synchronize)
+    # The stencil's edges last in Wavefit's two arrays, and not in the peers'. That does not reach the middle.
+    middle = gradients[0].numpy()[np.s_[500:, 500:] if program == "stencil" else np.s_[1000:]]
+    own.forward()
+    forward, both = (
+        statistics.median(racing.seconds(run, module.synchronize) for _ in range(REPEATS))
+        for run in (own.forward, own.both)
+    )
+    return {"forward": forward, "both": both, "compiling": first - both, "gradient": middle.ravel()[:256].tolist()}
 
 
-@wf.kernel
-def diffuse(u: Any, to: Any) -> None:
-    for i, j in wf.parallel((1, u.shape[0] - 1), (1, u.shape[1] - 1)):
-        to[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+def print_memory(device: str) -> None:
+    wavefit = importlib.import_module("wavefit")
+    with wavefit.device(device):
+        jelly = importlib.import_module("gradients_wavefit").Jelly()
+        jelly.both()
+        budget = jelly.tape.saved_bytes
+        for jelly.steps in jelly.steps, 10 * jelly.steps:
+            taken = racing.seconds(lambda: jelly.both(budget), wavefit.synchronize)
+            print(f"{jelly.steps} steps: {jelly.tape.saved_bytes >> 20} MiB of {budget >> 20}, {1e3 * taken:.0f} ms.")
 
 
-@wf.kernel
-def attract(x: Any, v: Any) -> None:
-    for i in wf.parallel(len(x)):
-        pull = wf.vec3(0)
-        for j in range(len(x)):
-            apart = x[j] - x[i]
-            pull += apart * wf.rsqrt(apart @ apart + 0.01) ** 3
-        v[i] += 1e-6 * pull
-    for i in wf.parallel(len(x)):
-        x[i] += 1e-3 * v[i]
+def with_empty_cache(device: str, program: str, racer: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as cache:
+        return racing.in_new_process(device, cache, program, racer)
 
 
-def stencil(steps: int) -> Work:
-    a, b, loss = wf.array(np.random.default_rng(0).random((1024, 1024)), wf.f32), wf.zeros((1024, 1024)), wf.zeros(1)
-
-    def run() -> None:
-        for _ in range(steps // 2):
-            diffuse(a, b)
-            diffuse(b, a)
-        measure(a, loss)
-
-    return run, loss, [a]
-
-
-def bodies(steps: int) -> Work:
-    x, v, loss = wf.array(np.random.default_rng(0).random((2048, 3)), wf.vec3), wf.zeros(2048, wf.vec3), wf.zeros(1)
-
-    def run() -> None:
-        for _ in range(steps):
-            attract(x, v)
-        measure(x, loss)
-
-    return run, loss, [x, v]
-
-
-def jelly(steps: int) -> Work:
-    own, velocity = throw.Jelly(128), wf.array([0.5, -1.0], wf.f32)
-    return lambda: own.fly(velocity, steps), own.loss, [velocity]
-
-
-def taped(work: Work, memory_bytes: int | None = None) -> int:
-    run, loss, sources = work
-    with wf.tape(memory_bytes) as tape:
-        run()
-    tape.gradients(loss, sources)
-    return tape.saved_bytes
-
-
-def seconds(run: Callable[[], object]) -> float:
-    wf.synchronize()
-    start = time.perf_counter()
-    run()
-    wf.synchronize()
-    return time.perf_counter() - start
-
-
-def compare(name: str, work: Work, repeats: int) -> None:
-    first = seconds(work[0]), seconds(lambda: taped(work))
-    plain, both = np.median([(seconds(work[0]), seconds(lambda: taped(work))) for _ in range(repeats)], axis=0)
-    print(f"{name}: {1e3 * plain:.1f} ms, and with gradients {1e3 * both:.1f} ms: {both / plain:.1f} times.", end=" ")
-    print(f"The first runs took {first[0] - plain:.2f} s and {first[1] - both:.2f} s longer.")
+def main() -> None:
+    options = racing.options_of(__doc__, ("stencil", "bodies", "jelly"))
+    if options.one:
+        print(json.dumps(measure(*options.one)))
+        return
+    racing.print_head(options.racers)
+    for program in options.programs:
+        rounds = [
+            {racer: with_empty_cache(options.device, program, racer) for racer in options.racers}
+            for _ in range(options.rounds)
+        ]
+        for figure, title in ROWS.items():
+            racing.print_row(f"{program.title()}: {title}", figure, rounds)
+        ours = np.array(rounds[0]["wavefit"]["gradient"])
+        for racer, figures in rounds[0].items():
+            if not np.abs(figures["gradient"] - ours).max() < 1e-2 * np.abs(ours).max():
+                sys.exit(f"{racer} has another gradient: {figures['gradient'][:4]}, against {ours[:4]}")
+    racing.print_foot(options)
+    if "jelly" in options.programs:
+        print_memory(options.device)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", help="by default the first GPU, or else the CPU")
-    parser.add_argument("--repeats", type=int, default=5)
-    options = parser.parse_args()
-    with wf.device(options.device):
-        for title, made in ("stencil", stencil(20)), ("n-body", bodies(4)), ("MPM", jelly(20)):
-            compare(title, made, options.repeats)
-        budget = taped(jelly(20))
-        for count in 20, 200:
-            begun, saved = time.perf_counter(), taped(jelly(count), budget)
-            print(f"MPM, {count} steps: {saved >> 20} MiB of {budget >> 20}, {time.perf_counter() - begun:.2f} s")
+    main()

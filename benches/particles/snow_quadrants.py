@@ -6,9 +6,11 @@
 import numpy as np
 import quadrants as qd
 import snow
+from racing import IS_GPU
 from snow import CELLS, DT, GRAVITY, HARDENING, LAMBDA, LEAST_STRETCH, MOST_HARDENING, MOST_STRETCH, MU, WALL
 
-qd.init(arch=qd.cpu)
+qd.init(arch=qd.cuda if IS_GPU else qd.cpu, enable_fallback=False)
+synchronize = qd.sync
 
 
 @qd.func

@@ -6,12 +6,14 @@
 import numpy as np
 import snow
 import warp as wp
+from racing import IS_GPU
 from snow import CELLS, DT, GRAVITY, HARDENING, LAMBDA, LEAST_STRETCH, MOST_HARDENING, MOST_STRETCH, MU, WALL
 
 wp.config.enable_backward = False
 wp.set_module_options({"fast_math": True})
 wp.init()
-wp.set_device("cpu")
+wp.set_device("cuda" if IS_GPU else "cpu")
+synchronize = wp.synchronize
 
 Floats, Vectors, Matrices = (wp.array(dtype=own) for own in (float, wp.vec3, wp.mat33))
 Grid = wp.array3d(dtype=wp.vec4)

@@ -1,81 +1,73 @@
-"""Times examples/particles on the CPU beside the same programs in Warp and Quadrants, and compares where they end."""
+"""Times examples/particles beside the same programs in Warp and Quadrants, and compares where they end."""
 
-import argparse
 import importlib
-import importlib.metadata
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import racing
 
-sys.path.append(str(Path(__file__).parents[2] / "examples/particles"))
+import wavefit as wf
 
-PEERS = {"wavefit": "wavefit", "warp": "warp-lang", "quadrants": "quadrants"}
-# The snowballs have met by the last of these steps, and the water is moving.
-UNTIMED_STEPS, TIMED_STEPS = 160, 40
-CACHES = "WAVEFIT_CACHE_DIR", "WARP_CACHE_PATH", "QD_OFFLINE_CACHE_FILE_PATH", "QD_TMP_DIR", "XDG_CACHE_HOME"
+# Each is an example, and what is changed in it. The large ones fill a GPU.
+PROGRAMS: dict[str, tuple[str, dict[str, float]]] = {
+    "snow": ("snow", {}),
+    "water": ("water", {}),
+    "large-snow": ("snow", {"PARTICLES": 1 << 20, "CELLS": 144, "DT": 2e-4 / 3}),
+    "large-water": ("water", {"SPACING": 0.005}),
+}
+# The snowballs have met by the last of the untimed steps, and the water is moving.
+UNTIMED_STEPS, BATCHES, BATCH = 160, 8, 5
 ROWS = {"step": "a step", "cold": "the first step, with an empty cache", "warm": "the first step, with a warm cache"}
 
 
-def timed(simulation: Any) -> float:
-    start = time.perf_counter()
-    simulation.step()
-    return time.perf_counter() - start
-
-
-def measure(program: str, peer: str, is_whole: bool) -> dict[str, Any]:
+def measure(program: str, racer: str, part: str) -> dict[str, Any]:
     """Importing, starting the peer and making the arrays are not timed."""
-    simulation = getattr(
-        importlib.import_module(program if peer == "wavefit" else f"{program}_{peer}"), program.title()
-    )()
-    first = timed(simulation)
-    if not is_whole:
+    name, changes = PROGRAMS[program]
+    example = importlib.import_module(name)
+    vars(example).update(changes)
+    if racer == "wavefit":
+        size = example.PARTICLES if name == "snow" else example.SPACING
+        simulation, synchronize = getattr(example, name.title())(size), wf.synchronize
+    else:
+        peer = importlib.import_module(f"{name}_{racer}")
+        simulation, synchronize = getattr(peer, name.title())(), peer.synchronize
+    first = racing.seconds(simulation.step, synchronize)
+    if part == "first":
         return {"warm": first}
-    steps = [timed(simulation) for _ in range(UNTIMED_STEPS + TIMED_STEPS)][UNTIMED_STEPS:]
-    positions = np.asarray(simulation.looks()[0])
-    return {
-        "cold": first,
-        "step": statistics.median(steps),
-        "end": [positions.mean(0).tolist(), positions.std(0).tolist()],
-    }
+    racing.seconds(simulation.step, synchronize, UNTIMED_STEPS * (3 if changes else 1))
+    step = statistics.median(racing.seconds(simulation.step, synchronize, BATCH) for _ in range(BATCHES))
+    positions = simulation.looks()[0]
+    positions = (positions.numpy() if racer == "wavefit" else positions).astype(float)
+    return {"cold": first, "step": step, "end": [positions.mean(0).tolist(), positions.std(0).tolist()]}
 
 
-def in_new_processes(program: str, peer: str) -> dict[str, Any]:
+def cold_and_warm(device: str, program: str, racer: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as cache:
-        settings, found = {**os.environ, **dict.fromkeys(CACHES, cache), "WAVEFIT_DEVICE": "cpu"}, {}
-        for part in ("whole", "first"):
-            output = subprocess.check_output([sys.executable, __file__, "--one", program, peer, part], env=settings)
-            found.update(json.loads(next(line for line in output.splitlines() if line.startswith(b"{"))))
-    return found
+        whole = racing.in_new_process(device, cache, program, racer, "whole")
+        return whole | racing.in_new_process(device, cache, program, racer, "first")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
-    options = parser.parse_args()
+    options = racing.options_of(__doc__, PROGRAMS)
     if options.one:
-        print(json.dumps(measure(options.one[0], options.one[1], options.one[2] == "whole")))
+        print(json.dumps(measure(*options.one)))
         return
-    print(f"| ms | {' | '.join(map(str.title, PEERS))} |\n|---|--:|--:|--:|")
-    for program in ("snow", "water"):
-        runs = [{peer: in_new_processes(program, peer) for peer in PEERS} for _ in range(options.rounds)]
-        ends = np.array([run[peer]["end"] for run in runs for peer in PEERS])
+    racing.print_head(options.racers)
+    for program in (own for own in options.programs if options.device != "cpu" or not PROGRAMS[own][1]):
+        rounds = [
+            {racer: cold_and_warm(options.device, program, racer) for racer in options.racers}
+            for _ in range(options.rounds)
+        ]
+        ends = np.array([figures["end"] for own in rounds for figures in own.values()])
         if not np.allclose(ends, ends[0], rtol=2e-3):
-            sys.exit(f"the three do not end alike. The means and the deviations of their positions are\n{ends}")
+            sys.exit(f"they do not end alike. The means and the deviations of their positions are\n{ends}")
         for figure, title in ROWS.items():
-            medians = (1e3 * statistics.median(run[peer][figure] for run in runs) for peer in PEERS)
-            cells = (f"{own:,.0f}" if own >= 100 else f"{own:.3g}" for own in medians)
-            print(f"| {program.title()}: {title} | {' | '.join(cells)} |", flush=True)
-    versions = ", ".join(f"{peer.title()} {importlib.metadata.version(name)}" for peer, name in PEERS.items())
-    print(f"\nMedians of {options.rounds} rounds on {len(os.sched_getaffinity(0))} cores. {versions}.")
+            racing.print_row(f"{program.replace('-', ' ').capitalize()}: {title}", figure, rounds)
+    racing.print_foot(options)
 
 
 if __name__ == "__main__":

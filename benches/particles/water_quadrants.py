@@ -7,9 +7,11 @@ import math
 
 import quadrants as qd
 import water
+from racing import IS_GPU
 from water import GRAVITY, SOUND_SPEED, VISCOSITY
 
-qd.init(arch=qd.cpu)
+qd.init(arch=qd.cuda if IS_GPU else qd.cpu, enable_fallback=False)
+synchronize = qd.sync
 
 
 H, MASS, DT = 2 * water.SPACING, water.SPACING**3, water.COURANT * 2 * water.SPACING / SOUND_SPEED
@@ -35,6 +37,7 @@ class Water:
         self.x, self.v, self.acceleration, self.sorted = (qd.Vector.field(3, qd.f32, len(start)) for _ in range(4))
         self.rank, self.order, self.density = (qd.field(own, len(start)) for own in (qd.i32, qd.i32, qd.f32))
         self.terms, self.starts = qd.field(qd.f32, len(start)), qd.field(qd.i32, SIDE**3 + 1)
+        self.rows, self.planes = qd.field(qd.i32, SIDE**2), qd.field(qd.i32, SIDE)
         self.x.from_numpy(start)
 
     @qd.kernel
@@ -43,9 +46,24 @@ class Water:
             self.starts[entry] = 0
         for i in self.x:
             self.rank[i] = qd.atomic_add(self.starts[entry_of(self.x[i]) + 1], 1)
-        qd.loop_config(serialize=True)
-        for entry in range(SIDE**3):
-            self.starts[entry + 1] = self.starts[entry + 1] + self.starts[entry]
+        # A scan in three levels, as one thread of a GPU is slow.
+        for row in range(SIDE**2):
+            total = 0
+            for entry in range(row * SIDE + 1, row * SIDE + SIDE + 1):
+                total += self.starts[entry]
+                self.starts[entry] = total
+            self.rows[row] = total
+        for plane in range(SIDE):
+            total = 0
+            for row in range(plane * SIDE, plane * SIDE + SIDE):
+                total, self.rows[row] = total + self.rows[row], total
+            self.planes[plane] = total
+        for row in range(SIDE**2):
+            before = self.rows[row]
+            for plane in range(row // SIDE):
+                before += self.planes[plane]
+            for entry in range(row * SIDE + 1, row * SIDE + SIDE + 1):
+                self.starts[entry] = self.starts[entry] + before
         for i in self.x:
             place = self.starts[entry_of(self.x[i])] + self.rank[i]
             self.order[place], self.sorted[place] = i, self.x[i]

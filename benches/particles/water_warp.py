@@ -7,12 +7,14 @@ import math
 
 import warp as wp
 import water
+from racing import IS_GPU
 from water import GRAVITY, SOUND_SPEED, VISCOSITY
 
 wp.config.enable_backward = False
 wp.set_module_options({"fast_math": True})
 wp.init()
-wp.set_device("cpu")
+wp.set_device("cuda" if IS_GPU else "cpu")
+synchronize = wp.synchronize
 
 Floats, Vectors = wp.array(dtype=float), wp.array(dtype=wp.vec3)
 H, MASS, DT = 2 * water.SPACING, water.SPACING**3, water.COURANT * 2 * water.SPACING / SOUND_SPEED

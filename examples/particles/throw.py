@@ -59,7 +59,7 @@ class Jelly:
             self.position[p], self.velocity[p] = self.start[p], wf.Vector(velocity[0], velocity[1])
             self.velocity_gradient[p], self.strain[p] = 0, wf.Matrix.identity(2)
 
-    @wf.kernel
+    @wf.kernel(fast_math=True)
     def step(self) -> None:
         grid, position = self.grid, self.position
         for node in wf.parallel(CELLS, CELLS):
