@@ -84,7 +84,9 @@ def main() -> None:
         size, source = SHAPES[name]
         cells = []
         for target in targets:
-            small, large = (milliseconds(arguments.binary, target, source(n), arguments.runs) for n in (size, 10 * size))
+            small, large = (
+                milliseconds(arguments.binary, target, source(n), arguments.runs) for n in (size, 10 * size)
+            )
             cells.append(f"{small:.0f}, {large:.0f} ms ({large / small:.0f}x)")
         print(f"| {name} | {size}, {10 * size} | {' | '.join(cells)} |", flush=True)
 

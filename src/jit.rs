@@ -76,6 +76,7 @@ impl Kernel {
     pub fn new(device: &Device, module: &Module, name: &str, options: &Options) -> Result<Kernel> {
         let (mut kernel, program) =
             Kernel::of_program(device, options, || Program::new(module, name, device.info().target, options))?;
+        kernel.shadows.clone_from(&module.kernel(name)?.shadows);
         kernel.transposed = Transposed::new(&program, module, options);
         #[cfg(feature = "emulator")]
         if device.checks_source

@@ -40,6 +40,8 @@ mod error;
 mod jit;
 mod running;
 #[cfg(feature = "jit")]
+mod shadows;
+#[cfg(feature = "jit")]
 mod transposed;
 #[cfg(feature = "jit")]
 mod verify;
@@ -58,7 +60,9 @@ pub use wavefit_amdgpu::Resources;
 #[doc(hidden)]
 pub use wavefit_compiler::settings;
 #[cfg(feature = "jit")]
-pub use wavefit_compiler::{CompileError, Derivative, Differentiation, Mode, Options, Pass, Stages, differentiate};
+pub use wavefit_compiler::{
+    CompileError, Derivative, Differentiation, Mode, Options, Pass, Stages, contended_atomics, differentiate,
+};
 pub use wavefit_ir::plan::Shape;
 pub use wavefit_ir::{ArgumentError, Error as KernelError, ErrorKind as KernelErrorKind, Result as KernelResult};
 pub use wavefit_ir::{ArrayKind, Builder, Callee, Effects, Loop, Module, ParallelRange, Slice, Value, Variable};

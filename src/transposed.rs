@@ -52,15 +52,16 @@ impl Transposed {
         let matters = |array: &wavefit_runtime::Array| {
             array.is_transposed() && array.shape().iter().product::<usize>() >= LEAST_ELEMENTS
         };
-        if !arguments.iter().filter_map(|&argument| array_of(argument)).any(matters) {
+        if !arguments.iter().filter_map(|&argument| argument.array()).any(matters) {
             return None;
         }
-        let order =
-            |(place, &argument)| Some((place, array_of(argument).filter(|own| own.is_transposed())?.memory_order()));
+        let order = |(place, argument): (usize, &Argument<'_>)| {
+            Some((place, argument.array().filter(|own| own.is_transposed())?.memory_order()))
+        };
         let orders = Vec::from_iter(arguments.iter().enumerate().filter_map(order));
         let own = self.kernel_for(kernel, arguments, &orders).transpose()?;
         let views = Vec::from_iter(
-            orders.iter().filter_map(|(place, _)| Some(Array(array_of(arguments[*place])?.in_memory_order()))),
+            orders.iter().filter_map(|(place, _)| Some(Array(arguments[*place].array()?.in_memory_order()))),
         );
         let mut arguments = arguments.to_vec();
         orders.iter().zip(&views).for_each(|((place, _), view)| arguments[*place] = view.into());
@@ -90,8 +91,4 @@ impl Transposed {
         }
         Ok(kernels.iter().find(|(own, _)| own == orders).map(|(_, kernel)| Arc::clone(kernel)))
     }
-}
-
-fn array_of(argument: Argument<'_>) -> Option<&wavefit_runtime::Array> {
-    if let wavefit_runtime::Argument::Array(array) = argument.into() { Some(array) } else { None }
 }

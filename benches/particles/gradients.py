@@ -19,13 +19,14 @@ def measure(program: str, racer: str) -> dict[str, Any]:
     own, gradients = getattr(module, program.title())(), []
     first = racing.seconds(lambda: gradients.append(own.both()), module.synchronize)
     # The stencil's edges last in Wavefit's two arrays, and not in the peers'. That does not reach the middle.
-    middle = gradients[0].numpy()[np.s_[500:, 500:] if program == "stencil" else np.s_[1000:]]
+    whole = gradients[0].numpy()
+    middle = whole[len(whole) // 2 + 16 :] if program != "stencil" else whole[500:, 500:]
     own.forward()
     forward, both = (
         statistics.median(racing.seconds(run, module.synchronize) for _ in range(REPEATS))
         for run in (own.forward, own.both)
     )
-    return {"forward": forward, "both": both, "compiling": first - both, "gradient": middle.ravel()[:256].tolist()}
+    return {"forward": forward, "both": both, "compiling": first - both, "gradient": middle.ravel()[:192].tolist()}
 
 
 def print_memory(device: str) -> None:
@@ -34,7 +35,8 @@ def print_memory(device: str) -> None:
         jelly = importlib.import_module("gradients_wavefit").Jelly()
         jelly.both()
         budget = jelly.tape.saved_bytes
-        for jelly.steps in jelly.steps, 10 * jelly.steps:
+        for factor in 1, 10:
+            jelly.steps *= factor
             taken = racing.seconds(lambda: jelly.both(budget), wavefit.synchronize)
             print(f"{jelly.steps} steps: {jelly.tape.saved_bytes >> 20} MiB of {budget >> 20}, {1e3 * taken:.0f} ms.")
 

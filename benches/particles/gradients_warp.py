@@ -129,7 +129,10 @@ class Program:
 
 class Stencil(Program):
     def __init__(self):
-        self.planes, (self.loss,) = zeros(inputs.STENCIL_STEPS + 1, (inputs.STENCIL_SIDE,) * 2, float), zeros(1, 1, float)
+        self.planes, (self.loss,) = (
+            zeros(inputs.STENCIL_STEPS + 1, (inputs.STENCIL_SIDE,) * 2, float),
+            zeros(1, 1, float),
+        )
         self.source = self.planes[0]
         self.source.assign(inputs.random(*self.source.shape))
 
@@ -156,7 +159,9 @@ class Bodies(Program):
 class Jelly(Program):
     def __init__(self):
         count, steps = CELLS**2, inputs.JELLY_STEPS
-        self.x, self.v, self.slopes, self.strain = (zeros(steps + 1, count, own) for own in [wp.vec2] * 2 + [wp.mat22] * 2)
+        self.x, self.v, self.slopes, self.strain = (
+            zeros(steps + 1, count, own) for own in [wp.vec2] * 2 + [wp.mat22] * 2
+        )
         self.grid, self.moved = (zeros(steps, (CELLS, CELLS), own) for own in (wp.vec3, wp.vec2))
         self.source, (self.loss,) = self.v[0], zeros(1, 1, float)
         for array, values in zip((self.x[0], self.source), inputs.jelly(), strict=True):

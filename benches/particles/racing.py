@@ -16,6 +16,8 @@ sys.path.append(str(Path(__file__).parents[2] / "examples/particles"))
 
 PACKAGES = {"wavefit": "wavefit", "warp": "warp-lang", "quadrants": "quadrants"}
 CACHES = "WAVEFIT_CACHE_DIR", "WARP_CACHE_PATH", "QD_OFFLINE_CACHE_FILE_PATH", "QD_TMP_DIR", "XDG_CACHE_HOME"
+# The driver keeps what it has made of PTX.
+CACHES_OF_CUDA = ("CUDA_CACHE_PATH",)
 # In a measuring process.
 IS_GPU = os.environ.get("WAVEFIT_DEVICE") == "cuda"
 
@@ -34,7 +36,7 @@ def options_of(description: str | None, programs: Iterable[str]) -> argparse.Nam
 
 def in_new_process(device: str, cache: str, *arguments: str) -> dict[str, Any]:
     """Runs this script with `--one`, and gives the JSON that it prints."""
-    settings = {**os.environ, **dict.fromkeys(CACHES, cache), "WAVEFIT_DEVICE": device}
+    settings = {**os.environ, **dict.fromkeys(CACHES + CACHES_OF_CUDA, cache), "WAVEFIT_DEVICE": device}
     output = subprocess.check_output([sys.executable, sys.argv[0], "--one", *arguments], env=settings)
     return json.loads(next(line for line in output.splitlines() if line.startswith(b"{")))
 
@@ -60,4 +62,6 @@ def print_row(title: str, figure: str, rounds: list[dict[str, Any]]) -> None:
 
 def print_foot(options: argparse.Namespace) -> None:
     versions = ", ".join(f"{own.title()} {importlib.metadata.version(PACKAGES[own])}" for own in options.racers)
-    print(f"\nMedians of {options.rounds} rounds on {options.device}, with {len(os.sched_getaffinity(0))} cores. {versions}.")
+    print(
+        f"\nMedians of {options.rounds} rounds on {options.device}, with {len(os.sched_getaffinity(0))} cores. {versions}."
+    )

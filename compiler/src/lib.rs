@@ -26,6 +26,7 @@ mod thread;
 mod traits;
 mod transform;
 
+pub use analysis::contended_atomics;
 pub use error::{CompileError, Error};
 pub use gradient::{Derivative, Differentiation, Mode, differentiate};
 pub use kernel::{AxisOrder, Origin, PARTLY_REACHED};

@@ -229,11 +229,16 @@ impl Program {
 
     /// What is surely wrong with it, though it compiles.
     pub fn warnings(&self) -> Vec<Warning> {
-        let message =
+        let divergent =
             "only some threads of the block reach this barrier or block operation, so a launch may hang or be wrong";
+        let racing =
+            "iterations race to update this element, so some updates are lost; use `atomic_add`, or `+=` in Python";
         let (mut warnings, mut seen) = (Vec::new(), HashSet::new());
-        for function in self.0.tasks.iter().map(|task| &task.function) {
-            for inst in analysis::divergent_barriers(function, self.0.backend.traits().wave_size) {
+        for (TaskIr { function, .. }, planned) in self.0.tasks.iter().zip(&self.0.plan.tasks) {
+            let barriers = analysis::divergent_barriers(function, self.0.backend.traits().wave_size);
+            let updates = if planned.mapping.is_empty() { analysis::lost_updates(function) } else { Vec::new() };
+            let barriers = barriers.into_iter().map(|inst| (inst, divergent));
+            for (inst, message) in barriers.chain(updates.into_iter().map(|inst| (inst, racing))) {
                 // An unrolled loop, or a function that is called twice, has copies.
                 let warning = Warning::new(message.into(), function.location(inst));
                 warnings.extend(seen.insert(warning.to_string()).then_some(warning));

@@ -32,6 +32,8 @@ pub struct Traits {
     pub swaps_for_extremes: bool,
     /// Whether the code generator combines a wave's atomics on one address, even where only one lane makes any.
     pub combines_atomics: bool,
+    /// Whether it has `atomic_add_wide`.
+    pub adds_vectors: bool,
     /// Whether loops with barriers gain from starting several iterations' loads together.
     pub prefetches: bool,
     pub matrix_units: Option<Units>,
@@ -71,6 +73,7 @@ impl Traits {
         scalar_masks: false,
         swaps_for_extremes: false,
         combines_atomics: false,
+        adds_vectors: false,
         prefetches: false,
         matrix_units: None,
         loads_matrices: false,

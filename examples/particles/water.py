@@ -47,7 +47,7 @@ class Water:
         for place in wf.parallel(len(x)):
             i = grid.order[place]
             own = x[i]
-            total = sum((h * h - (own - x[j]).norm_squared()) ** 3 for j in grid.neighbours(own))
+            total = sum((h * h - (own - other).norm_squared()) ** 3 for _, other in grid.neighbours_and_points(own))
             density = total * (self.mass * 315 / (64 * math.pi * h**9))
             # Water does not pull.
             self.density[i], self.pressure_term[i] = density, SOUND_SPEED**2 * max(density - 1, 0) / density**2
@@ -55,8 +55,8 @@ class Water:
         for place in wf.parallel(len(x)):
             i = grid.order[place]
             own, velocity, term, push = x[i], v[i], self.pressure_term[i], wf.vec3(0)
-            for j in grid.neighbours(own):
-                apart = own - x[j]
+            for j, other in grid.neighbours_and_points(own):
+                apart = own - other
                 if (distance := apart.norm()) > 0:
                     closing = min((velocity - v[j]).dot(apart), 0) / (distance**2 + 0.01 * h * h)
                     pressure = term + self.pressure_term[j] - VISCOSITY * SOUND_SPEED * h * closing

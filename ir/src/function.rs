@@ -248,6 +248,19 @@ pub struct Input {
     pub value: ValueId,
 }
 
+/// The tangents or adjoints that a derived kernel takes after its original's parameters.
+#[derive(Clone, Debug)]
+pub struct Shadows {
+    /// How many parameters the original has.
+    pub originals: usize,
+    /// The places of those that have one, in order.
+    pub parameters: Vec<usize>,
+    /// Whether no array that is written may overlap another.
+    pub are_apart: bool,
+    /// Whether none may overlap itself.
+    pub are_distinct: bool,
+}
+
 /// A kernel or a device function.
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -257,6 +270,8 @@ pub struct Function {
     pub is_kernel: bool,
     /// Where it is declared.
     pub location: Option<Location>,
+    /// One for each time that it has been differentiated.
+    pub shadows: Vec<Shadows>,
     /// What a caller passes.
     pub params: Vec<Input>,
     /// The `i64` sizes that are taken from the arrays passed.
@@ -286,6 +301,7 @@ impl Function {
             name,
             is_kernel,
             location: None,
+            shadows: Vec::new(),
             params: Vec::new(),
             sizes: Vec::new(),
             results: Vec::new(),

@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use wavefit_ir::plan::row_major_strides;
+use wavefit_ir::plan::{Facts, row_major_strides};
 use wavefit_ir::{Scalar, views};
 
 use crate::buffer::Buffer;
 use crate::driver::{Driver, Rows, is_same_device};
 use crate::facts::{self, ArrayFacts};
-use crate::{ArrayError, Element, RunError, element};
+use crate::{ArrayError, Element, Pool, RunError, Stream, element};
 
 /// How coherent memory is, which decides how atomics on it must be compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +68,18 @@ impl Array {
     pub fn allocate(driver: &Arc<dyn Driver>, ty: Scalar, shape: &[usize]) -> Result<Array, RunError> {
         let allocate = if matches!(ty, Scalar::F16 | Scalar::BF16) { Buffer::whole_words } else { Buffer::allocate };
         let buffer = allocate(driver, dense_bytes(ty, shape)? as u64)?;
+        Ok(Array::new(Arc::new(buffer), ty, 0, shape, &row_major_strides(shape), Grain::Coarse)?)
+    }
+
+    /// One whose memory comes from a pool, and goes back when it is dropped. The next user does not wait for work on any
+    /// other stream than this.
+    pub fn temporary(
+        driver: &Arc<dyn Driver>,
+        (pool, stream): (&Arc<Pool>, &Stream),
+        ty: Scalar,
+        shape: &[usize],
+    ) -> Result<Array, RunError> {
+        let buffer = Buffer::rent(pool, stream, driver, dense_bytes(ty, shape)? as u64)?;
         Ok(Array::new(Arc::new(buffer), ty, 0, shape, &row_major_strides(shape), Grain::Coarse)?)
     }
 
@@ -196,6 +208,17 @@ impl Array {
     /// The type of its elements.
     pub fn ty(&self) -> Scalar {
         self.ty
+    }
+
+    /// Whether the two may have a byte in common.
+    pub fn may_overlap(&self, other: &Array) -> bool {
+        let (a, b) = (&self.facts.footprint, &other.facts.footprint);
+        !(a.span.is_empty() || b.span.is_empty() || Facts::of_written_pair(a, b).contains(Facts::NO_ALIAS))
+    }
+
+    /// Whether it is sure that no two indices name one element.
+    pub fn has_distinct_elements(&self) -> bool {
+        self.facts.holding.contains(Facts::INJECTIVE) || self.shape.contains(&0)
     }
 
     /// Its length along each axis.

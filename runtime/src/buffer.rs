@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::Stream;
 use crate::driver::{DeviceError, Driver, Rows};
+use crate::pool::{Pool, Rental};
 use crate::queues::Transfer;
 use crate::streams::Loan;
 
@@ -15,13 +16,14 @@ pub(crate) struct Buffer {
     pub bytes: u64,
     owned: bool,
     loan: Option<Loan>,
+    _rental: Option<Box<Rental>>,
 }
 
 impl Buffer {
     pub fn allocate(driver: &Arc<dyn Driver>, bytes: u64) -> Result<Buffer, DeviceError> {
         // Nothing of an empty array may be accessed, so it needs no address.
         let address = if bytes == 0 { 0 } else { driver.allocate(bytes)? };
-        Ok(Buffer { driver: Arc::clone(driver), address, bytes, owned: bytes != 0, loan: None })
+        Ok(Buffer { driver: Arc::clone(driver), address, bytes, owned: bytes != 0, loan: None, _rental: None })
     }
 
     /// A GPU's atomic on a 16-bit float swaps the whole word around it.
@@ -38,7 +40,18 @@ impl Buffer {
         owner: Option<Box<dyn Any + Send>>,
     ) -> Buffer {
         let loan = owner.map(|owner| Loan::new(driver, owner));
-        Buffer { driver: Arc::clone(driver), address, bytes, owned: false, loan }
+        Buffer { driver: Arc::clone(driver), address, bytes, owned: false, loan, _rental: None }
+    }
+
+    pub fn rent(
+        pool: &Arc<Pool>,
+        stream: &Stream,
+        driver: &Arc<dyn Driver>,
+        bytes: u64,
+    ) -> Result<Buffer, DeviceError> {
+        let (address, rental) = pool.rent(driver, stream.order(), bytes)?;
+        let _rental = Some(Box::new(rental));
+        Ok(Buffer { driver: Arc::clone(driver), address, bytes, owned: false, loan: None, _rental })
     }
 
     /// To be called before a stream is given work that uses the buffer.

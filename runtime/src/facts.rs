@@ -16,7 +16,7 @@ pub(crate) struct ArrayFacts {
     pub grain: Grain,
     elements: u64,
     layout: Layout,
-    holding: Facts,
+    pub holding: Facts,
 }
 
 /// What holds of all the arrays of a task.

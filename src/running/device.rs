@@ -111,6 +111,18 @@ impl Device {
         Ok(Array(allocate().or_else(|error| if self.pool.release() { allocate() } else { Err(error) })?))
     }
 
+    /// As [`Device::allocate`], from the memory that kernels' temporaries share. When it is dropped, only `stream` may still
+    /// have work on it.
+    #[doc(hidden)]
+    pub fn temporary(&self, stream: &Stream, ty: Scalar, shape: &[usize]) -> Result<Array> {
+        Ok(Array(wavefit_runtime::Array::temporary(&self.driver, (&self.pool, &stream.0), ty, shape)?))
+    }
+
+    /// Frees the memory that is kept for temporaries and that nothing uses now. An allocation that would fail does so too.
+    pub fn release_temporaries(&self) {
+        self.pool.release();
+    }
+
     /// A row-major array of zeros.
     pub fn zeros(&self, ty: Scalar, shape: &[usize]) -> Result<Array> {
         let array = self.allocate(ty, shape)?;

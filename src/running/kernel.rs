@@ -16,6 +16,13 @@ use crate::{Array, Constant, Device, Error, Executed, Result, Signature, Stream,
 #[derive(Clone, Copy, Debug)]
 pub struct Argument<'a>(wavefit_runtime::Argument<'a>);
 
+#[cfg(feature = "jit")]
+impl<'a> Argument<'a> {
+    pub(crate) fn array(self) -> Option<&'a wavefit_runtime::Array> {
+        if let wavefit_runtime::Argument::Array(array) = self.0 { Some(array) } else { None }
+    }
+}
+
 impl<T: Into<Constant>> From<T> for Argument<'_> {
     fn from(value: T) -> Self {
         Argument(wavefit_runtime::Argument::Scalar(value.into()))
@@ -80,6 +87,8 @@ pub struct Kernel {
     guarded: Option<Box<crate::emulated::Guarded>>,
     #[cfg(feature = "jit")]
     pub(crate) transposed: Option<Box<crate::transposed::Transposed>>,
+    #[cfg(feature = "jit")]
+    pub(crate) shadows: Vec<wavefit_ir::function::Shadows>,
 }
 
 impl Kernel {
@@ -101,6 +110,8 @@ impl Kernel {
             guarded: None,
             #[cfg(feature = "jit")]
             transposed: None,
+            #[cfg(feature = "jit")]
+            shadows: Vec::new(),
         })
     }
 
@@ -161,6 +172,8 @@ impl Kernel {
         arguments: &[Argument<'_>],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Constant>> {
+        #[cfg(feature = "jit")]
+        self.shadows.iter().try_for_each(|own| crate::shadows::check(own, self.signature(), arguments))?;
         #[cfg(all(feature = "jit", feature = "emulator"))]
         if let Some(guarded) = self.guarded.as_ref().filter(|_| stream.0.capture().is_none()) {
             guarded.run(arguments)?;

@@ -53,6 +53,20 @@ fn the_language_assembles() {
 }
 
 #[test]
+fn wide_additions_assemble() {
+    for length in [2, 3, 9, 16] {
+        let module = parse(&format!(
+            "kernel k(at: [i64; n], y: mut [f32; m]) {{
+                parallel for i in 0..n {{ for k in 0..{length} {{ atomic_add(y[at[i] + k], 1.0); }} }} }}"
+        ));
+        let options = options(|options| options.without.push(wavefit::Pass::Map));
+        let code = compile(&module, "sm_90", &options, &Known::new().size("n", 1 << 20).size("m", 1 << 20)).unwrap();
+        assert!(String::from_utf8_lossy(code.code_object()).contains("red.global.add.v2.f32"), "{length}");
+        assemble(&code, "sm_90", "wide additions");
+    }
+}
+
+#[test]
 fn names_outside_ascii_assemble() {
     let module = parse(
         "kernel größe(ä: mut [f32; n]) { parallel for i in 0..n block(64) { shared ü: [f32; 64];

@@ -75,6 +75,14 @@ impl Buffer {
         Ok(Buffer { array, home, writable: true, element_rank: 0, is_exposed: Arc::default() })
     }
 
+    /// When the last of its views is dropped, only `on` may still have work on it.
+    #[staticmethod]
+    fn _temporary(py: Python<'_>, home: Py<Stream>, on: &Stream, ty: &str, shape: Vec<usize>) -> PyResult<Buffer> {
+        let ty = scalar_type(ty)?;
+        let array = detached(py, || on.device.temporary(&on.stream, ty, &shape))?;
+        Ok(Buffer { array, home, writable: true, element_rank: 0, is_exposed: Arc::default() })
+    }
+
     #[staticmethod]
     fn _borrow_host(home: Py<Stream>, host: &Bound<'_, PyAny>) -> PyResult<Option<Buffer>> {
         let Some(host) = NdArray::of(host) else { return Ok(None) };

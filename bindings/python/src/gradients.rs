@@ -54,8 +54,10 @@ fn number(value: &Bound<'_, PyAny>, ty: Scalar) -> PyResult<Constant> {
     to_constant(value, ty).ok_or_else(|| bad_argument(format!("this is no number that fits {ty}")))
 }
 
-/// A program's reverse kernels with the places of the parameters whose adjoints they take, by what was asked.
-pub type Reverses = Mutex<HashMap<Differentiation, (Py<Program>, Vec<usize>)>>;
+/// A program's reverse kernels with places of parameters, by what was asked.
+pub type Reverses = Mutex<HashMap<Differentiation, (Py<Program>, Places)>>;
+/// Those whose adjoints a reverse kernel takes, and those whose contents it needs.
+type Places = (Vec<usize>, Vec<usize>);
 
 /// Launches a program on the arguments of its IR, where no tape sees it.
 #[pyclass(frozen, module = "wavefit._native")]
@@ -66,6 +68,11 @@ impl Launcher {
     #[new]
     fn new(program: Py<Program>) -> Launcher {
         Launcher(program)
+    }
+
+    #[getter]
+    fn program(&self) -> &Py<Program> {
+        &self.0
     }
 
     #[getter]
@@ -83,6 +90,12 @@ impl Launcher {
         self.0.get().signature.results.iter().any(|ty| ty.is_float())
     }
 
+    /// The kernel that the way back takes in its place, if that is another.
+    #[getter]
+    fn twin(&self, py: Python<'_>) -> PyResult<Option<Launcher>> {
+        self.0.get().twin.as_ref().map(|make| Ok(Launcher(make.call0(py)?.extract(py)?))).transpose()
+    }
+
     /// Whether another launch might write something else. Of stored code that is not known.
     fn depends_on_order(&self) -> bool {
         *self.0.get().depends_on_order.get_or_init(|| match &self.0.get().module {
@@ -91,17 +104,11 @@ impl Launcher {
         })
     }
 
-    /// The reverse kernel, and the places of the parameters whose adjoints it takes.
-    fn reverse(
-        &self,
-        py: Python<'_>,
-        constants: Vec<usize>,
-        arrays_are_apart: bool,
-    ) -> PyResult<(Launcher, Vec<usize>)> {
+    fn reverse(&self, py: Python<'_>, constants: Vec<usize>, arrays_are_apart: bool) -> PyResult<(Launcher, Places)> {
         let (program, mut request) = (self.0.get(), Differentiation::new(Mode::Reverse));
         let constants = constants.iter().filter_map(|&place| program.signature.parameters.get(place));
         request.constants = constants.map(|own| own.name.clone()).collect();
-        request.arrays_are_apart = arrays_are_apart;
+        (request.arrays_are_apart, request.checks_overlap) = (arrays_are_apart, false);
         let made = || program.reverses.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((reverse, parameters)) = made().get(&request) {
             return Ok((Launcher(reverse.clone_ref(py)), parameters.clone()));
@@ -111,8 +118,9 @@ impl Launcher {
         let signature = derivative.module.signature(&derivative.kernel).or_raise()?;
         let reverse = Program::of(Kernels::Source(Arc::new(derivative.module)), signature, program.options.clone());
         let reverse = Py::new(py, reverse)?;
-        made().insert(request, (reverse.clone_ref(py), derivative.parameters.clone()));
-        Ok((Launcher(reverse), derivative.parameters))
+        let places = (derivative.parameters, derivative.needed);
+        made().insert(request, (reverse.clone_ref(py), places.clone()));
+        Ok((Launcher(reverse), places))
     }
 
     /// Scalars that are missing at the end, as the adjoints of results are, count as zero.

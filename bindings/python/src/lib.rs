@@ -6,6 +6,7 @@
 mod algorithms;
 mod buffer;
 mod builder;
+mod cache;
 mod code;
 mod dispatch;
 mod dlpack;
@@ -29,6 +30,7 @@ mod _native {
         algorithms::Algorithms,
         buffer::Buffer,
         builder::{Builder, Handle, replay},
+        cache::{cache, cached},
         code::Code,
         dispatch::{Dispatcher, Specialization, set_default_stream},
         forking::{after_fork_in_child, after_fork_in_parent, before_fork},

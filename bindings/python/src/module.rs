@@ -114,6 +114,12 @@ impl Module {
         Ok(signature.parameters.iter().map(row).collect())
     }
 
+    /// The array's name and the line of each.
+    fn contended_atomics(&self, kernel: &str) -> PyResult<Vec<(String, Option<u32>)>> {
+        let found = wavefit::contended_atomics(self.0.source()?, kernel).or_raise()?.into_iter();
+        Ok(found.map(|(name, at)| (name, at.map(|at| at.line()))).collect())
+    }
+
     #[getter]
     fn has_source(&self) -> bool {
         matches!(self.0, Kernels::Source(_))

@@ -27,6 +27,8 @@ pub struct Program {
     serial_loops: Vec<SerialLoop>,
     loaded: Mutex<Vec<Loaded>>,
     pub reverses: Reverses,
+    /// Gives the program that is differentiated in its place.
+    pub twin: Option<Py<PyAny>>,
     pub depends_on_order: OnceLock<bool>,
 }
 
@@ -74,8 +76,8 @@ fn warn(py: Python<'_>, warnings: &[Warning]) -> PyResult<()> {
 
 impl Program {
     pub fn of(module: Kernels, signature: Signature, options: Options) -> Program {
-        let (serial_loops, loaded, reverses, depends_on_order) = Default::default();
-        Program { module, signature, options, serial_loops, loaded, reverses, depends_on_order }
+        let (serial_loops, loaded, reverses, twin, depends_on_order) = Default::default();
+        Program { module, signature, options, serial_loops, loaded, reverses, twin, depends_on_order }
     }
 
     /// `lengths` gives a number that is passed, or the length of an array's axis.
@@ -132,16 +134,18 @@ impl Program {
 #[pymethods]
 impl Program {
     #[new]
+    #[pyo3(signature = (module, kernel, serial_loops, settings, pins, twin = None))]
     fn new(
         module: &Module,
         kernel: &str,
         serial_loops: Vec<SerialLoop>,
         settings: &Bound<'_, PyDict>,
         pins: &Bound<'_, PyDict>,
+        twin: Option<Py<PyAny>>,
     ) -> PyResult<Program> {
         let signature = module.0.signature(kernel)?;
         let options = options::with_pins(settings, &signature, pins)?;
-        Ok(Program { serial_loops, ..Program::of(module.0.clone(), signature, options) })
+        Ok(Program { serial_loops, twin, ..Program::of(module.0.clone(), signature, options) })
     }
 
     /// The code that a launch would pick. `given` has a number, a shape or `None` for each of the first parameters.

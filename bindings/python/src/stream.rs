@@ -53,6 +53,13 @@ impl Stream {
         detached(py, || self.device.synchronize())
     }
 
+    fn release_temporaries(&self, py: Python<'_>) -> PyResult<()> {
+        detached(py, || {
+            self.device.release_temporaries();
+            Ok(())
+        })
+    }
+
     fn start_profile(&self) -> PyResult<()> {
         self.device.start_profile().or_raise()
     }

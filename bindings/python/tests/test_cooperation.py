@@ -121,3 +121,18 @@ def test_blocks_and_waves():
     of_blocks = blocks.sum(1).repeat(128), blocks.cumsum(1).ravel(), blocks.max(1).repeat(128), np.arange(256) // 128
     of_waves = waves.min(1).repeat(size), np.roll(waves, -1, 1).ravel(), (waves > 50).sum(1).repeat(size)
     np.testing.assert_array_equal(out.T[1:], [*of_blocks, *of_waves, waves.sum(1).repeat(size), [size] * 256])
+
+
+@pytest.mark.parametrize("run", [2, 3, 4, 7, 12, 19])
+def test_additions_to_a_run_at_any_address(device, run):
+    @wf.kernel
+    def deposit(at, grid):
+        for i in wf.parallel(len(at)):
+            for place in wf.static(range(run)):
+                grid[wf.i64(at[i]) + place] += place + 1
+
+    at, grid = np.random.default_rng(run).integers(0, 9000, 300), wf.zeros(9001 + run)
+    deposit(at, grid[1:])
+    assert ("red.global.add.v2.f32" in deposit.isa("sm_90", at, grid)) and "red." not in deposit.isa("sm_80", at, grid)
+    expected = np.convolve(np.bincount(at, minlength=9001), np.arange(run) + 1)
+    np.testing.assert_array_equal(grid.numpy(), [0, *expected])

@@ -79,8 +79,39 @@ def test_a_budget_changes_only_the_memory(cpu, copies):
     expected, unbounded = gradients(simulation(70), *starts)
     found, tape = gradients(simulation(70), *starts, memory_bytes=copies * starts.nbytes + 8)
     np.testing.assert_allclose(found, expected, rtol=1e-12)
-    assert unbounded.saved_bytes == 70 * starts.nbytes + 8
+    # No partial derivative has `v` in it.
+    assert unbounded.saved_bytes == 71 * starts[0].nbytes + 8
     assert starts.nbytes <= tape.saved_bytes <= max(copies, 1) * starts.nbytes + 8
+
+
+def test_only_what_a_reverse_kernel_needs_is_saved(cpu):
+    @wf.kernel
+    def smooth(u, to):
+        for i in wf.parallel(range(1, len(u) - 1)):
+            to[i] = 0.5 * (u[i - 1] + u[i + 1])
+
+    def run(a, b, loss):
+        for number in range(12):
+            smooth(a, b)
+            smooth(b, a)
+            if number == 7:
+                measure(a[3:9], loss)
+        measure(a, loss)
+
+    starts = RANDOM.normal(size=(2, 40))
+    # Each array as it first was, and `a` once more, since part of it has been squared.
+    assert agrees(run, *starts)[1].saved_bytes == 3 * starts[0].nbytes + 8
+    assert agrees(run, *starts, memory_bytes=starts.nbytes + 8)[1].saved_bytes == starts.nbytes + 8
+
+
+def test_the_way_back_may_take_another_stream(device):
+    x, v, loss = wf.array([0.5, 1.5], wf.f64), wf.zeros(2, wf.f64), wf.zeros(1, wf.f64)
+    expected = gradients(simulation(3), x.numpy(), v.numpy())[0][0]
+    with device.stream(), wf.tape() as tape:
+        simulation(3)(x, v, loss)
+    np.testing.assert_array_equal(tape.gradients(loss, [x])[0].numpy(), expected)
+    device.release_temporaries()
+    np.testing.assert_array_equal(gradients(simulation(3), np.array([0.5, 1.5]), np.zeros(2))[0][0], expected)
 
 
 def test_views_copies_and_operators(cpu):
@@ -219,7 +250,7 @@ def by_polar(a):
 
 def by_signed_svd(a):
     u, s, vh = wf.signed_svd(a)
-    return weighed(u @ np.diag(s * s * s + 1) @ vh) + weighed(s)
+    return weighed(u @ np.diag(s * s * s + 1) @ vh) + (s * s).sum()
 
 
 def by_tall_svd(a):
@@ -251,10 +282,56 @@ def test_decompositions(cpu, function):
     # Of a diagonal matrix no sweep is made.
     for matrix in RANDOM.normal(size=(3, 3)), np.diag([1.0, 3.0, 2.0]):
         agrees(run, matrix[:, :columns].copy())
-    repeated = np.eye(3)[:, :columns].copy()
-    if function in (by_polar, by_singular_values):
-        agrees(run, repeated)
-    assert np.isfinite(gradients(run, repeated)[0]).all() and np.isfinite(gradients(run, 0 * repeated)[0]).all()
+    turn = np.linalg.qr(RANDOM.normal(size=(3, 3)))[0]
+    for values in (1, 1, 1), (2, 2, 1), (2, 1, 1), (1, 1 + 1e-13, 1 - 1e-13):
+        agrees(run, np.diag(np.array(values, float))[:, :columns].copy())
+        agrees(run, (turn * values @ turn.T)[:, :columns].copy())
+    assert np.isfinite(gradients(run, np.zeros((3, columns)))[0]).all()
+
+
+def cubed(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return weighed(u @ np.diag(s + s * s * s) @ vh)
+
+
+@pytest.mark.parametrize("values", [(0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 1, -1)])
+def test_ties_at_zero_and_across_it(cpu, values):
+    for run, columns in (of_whole(cubed), 3), (of_whole(cubed, 2), 2), (of_whole(by_eigh), 3):
+        agrees(run, np.diag(np.array(values, float))[:, :columns].copy())
+
+
+@pytest.mark.parametrize("memory_bytes", [None, 0])
+def test_factors_that_meet_again_in_another_kernel(device, memory_bytes):
+    @wf.kernel
+    def take_apart(a: wf.Array[wf.dmat3, 1], u: wf.Array[wf.dmat3, 1], s, vh: wf.Array[wf.dmat3, 1]):
+        for i in wf.parallel(len(a)):
+            u[i], s[i], vh[i] = wf.signed_svd(a[i])
+
+    @wf.kernel
+    def put_together(a: wf.Array[wf.dmat3, 1], u: wf.Array[wf.dmat3, 1], s, vh: wf.Array[wf.dmat3, 1]):
+        for i in wf.parallel(len(a)):
+            a[i] = u[i] @ np.diag(s[i] * s[i]) @ vh[i]
+
+    def run(a, loss):
+        factors = wf.zeros(2, wf.dmat3), wf.zeros(2, wf.dvec3), wf.zeros(2, wf.dmat3)
+        for _ in range(2):
+            take_apart(a, *factors)
+            put_together(a, *factors)
+        wf.reduce((a * np.arange(18.0).reshape(2, 3, 3)).reshape(18), out=loss)
+        seen.append(factors[1])
+
+    seen = []
+    agrees(run, np.array([np.eye(3), np.diag([2.0, 1, 2])]), memory_bytes=memory_bytes)
+    # Only the way back moves the values apart.
+    assert seen[0].numpy().tolist() == [[1, 1, 1], [4, 4, 1]]
+
+
+def test_ties_in_f32(cpu):
+    weights = np.sin(1.0 + np.arange(9)).reshape(3, 3)
+    a, loss = wf.array(np.eye(3), wf.f32), wf.zeros(1)
+    with wf.tape() as tape:
+        of_whole(cubed)(a, loss)
+    np.testing.assert_allclose(tape.gradients(loss, [a])[0].numpy(), 3 * weights + weights.T, atol=5e-3)
 
 
 def test_what_has_no_derivative_names_its_line(cpu):

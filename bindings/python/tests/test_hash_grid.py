@@ -77,3 +77,14 @@ def test_misuse_is_named():
         mark(wf.HashGrid(1), places, None, found)
     with pytest.raises(wf.CompileError, match="3 coordinates"):
         mark(grid_of(np.zeros((5, 3)), 1), places, None, found)
+
+
+def test_a_search_can_give_the_points_too(device):
+    @wf.kernel
+    def offsets(grid, x: wf.Array[wf.dvec2, 1], out):
+        for i in wf.parallel(len(x)):
+            out[i] = sum(j * (point - x[i]) for j, point in grid.neighbours_and_points(x[i]))
+
+    x, out = np.random.default_rng(3).random((60, 2)), np.zeros((60, 2))
+    offsets(grid_of(x, 0.2), x, out)
+    np.testing.assert_allclose(out, ((within(x, x, 0.2) * np.arange(60))[..., None] * (x - x[:, None])).sum(1))

@@ -55,6 +55,7 @@ from ._front.ranges import parallel
 from ._host.algorithms import argsort, compact, cumsum, reduce, scan, sort, sort_in_place
 from ._host.arrays import Array, from_address, from_dlpack
 from ._host.builder import Branch, Builder, Function, Loop, Value, Variable
+from ._host.gradients.autograd import autograd
 from ._host.gradients.tape import Tape, tape
 from ._host.kernels import Kernel, func, kernel
 from ._host.struct_arrays import StructArray, array, empty, full, ones, zeros
@@ -248,6 +249,7 @@ __all__ = [
     "atomic_store",
     "atomic_sub",
     "atomic_xor",
+    "autograd",
     "barrier",
     "bf16",
     "bit_cast",

@@ -42,6 +42,9 @@ impl Linear {
                 Some((Op::Mul | Op::MulExact, &[a, b])) if let Some(number) = number(b) => {
                     pending.push((a, factor.wrapping_mul(number)));
                 }
+                Some((Op::Mul, &[a, b])) if let Some(number) = number(a) => {
+                    pending.push((b, factor.wrapping_mul(number)))
+                }
                 Some((Op::Shl, &[a, b]))
                     if let Some(count @ 0..32) = number(b).filter(|&count| count < bits.into()) =>
                 {

@@ -6,6 +6,8 @@ mod intervals;
 mod jumps;
 mod linear;
 mod nest;
+mod ownership;
+mod races;
 mod recurrences;
 mod reductions;
 mod uses;
@@ -19,6 +21,8 @@ pub use linear::{Linear, trailing_zeros};
 pub use nest::{
     Motion, Nest, accesses, accesses_by_array, for_loops, is_private, runs_whole, writes, writes_shared_memory,
 };
+pub use ownership::{Ownership, contended_atomics};
+pub use races::lost_updates;
 pub use recurrences::{Recurrence, Selection, recurrences};
 pub use reductions::{Reduction, Reductions};
 pub use uses::{Definitions, free_values, has_effect, sees_block, with_sources};

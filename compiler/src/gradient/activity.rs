@@ -7,6 +7,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use wavefit_ir::function::{Function, InstId, InstKind, ValueId, Values};
 use wavefit_ir::op::{Effect, Op};
 
+use super::poles::far_from_poles;
 use super::rules::rule;
 use super::tree::Tree;
 
@@ -28,6 +29,7 @@ impl Graph {
 pub struct Activity {
     active: EntitySet<ValueId>,
     surely_used: EntitySet<ValueId>,
+    far_from_poles: EntitySet<ValueId>,
     /// A float that an output depends on, and that is made from the bits of one that varies.
     pub from_bits: Option<InstId>,
 }
@@ -67,7 +69,8 @@ impl Activity {
         let encoded = bits.reach(encoded.map(|inst| function.results(inst)[0]));
         let from_bits = of_kind(InstKind::Op(Op::FromBits))
             .find(|&inst| encoded.contains(function.operands(inst)[0]) && useful.contains(function.results(inst)[0]));
-        Activity { active, surely_used: surely_used(function, tree), from_bits }
+        let far_from_poles = far_from_poles(function, &tree.order);
+        Activity { active, surely_used: surely_used(function, tree), far_from_poles, from_bits }
     }
 
     /// Whether a float or an array has a derivative. An array of bytes has one if it holds floats that do.
@@ -80,6 +83,10 @@ impl Activity {
         let writes = function.kind(inst).effect().is_some_and(Effect::writes);
         let values = if writes { &function.operands(inst)[..1] } else { function.results(inst) };
         values.iter().any(|&value| self.is_active(value) && function.ty(value).is_float())
+    }
+
+    pub fn may_meet_pole(&self, result: ValueId) -> bool {
+        !self.far_from_poles.contains(result)
     }
 
     /// Whether a value may be worked out, and then reach no array and no result.

@@ -20,12 +20,12 @@ use wavefit_ir::{Result, Scalar};
 
 use super::activity::Activity;
 use super::arrays::{self, TEMPORARY, Workers};
-use super::atomics::plain;
 use super::refusals::{DEPENDS_ON_ORDER, refuse};
 use super::replay::Replay;
 use super::slice::{Need, Slice};
 use super::tree::Tree;
 use crate::analysis::accesses_by_array;
+use crate::transform::access_plainly;
 use crate::transform::{Cursor, rewrite};
 
 /// The atomics of one loop on one array.
@@ -84,7 +84,7 @@ pub fn lower_extremes(source: &Function, tree: &Tree, activity: &Activity) -> Re
         let own = arrays::iteration_number(cursor, source.operands(task), &source.regions[body].params);
         let winner = cursor.op(Op::Load, &[&[winner], source.place(site).1].concat());
         let has_won = cursor.eq(winner, own);
-        cursor.when(has_won, |cursor| _ = plain(cursor, op, source.operands(site)));
+        cursor.when(has_won, |cursor| _ = access_plainly(cursor, op, source.operands(site)));
         Some(Values::new())
     });
     Ok(Some(lowered))
@@ -142,7 +142,7 @@ fn search(
                 let ties = cursor.eq(value, seen);
                 cursor.when(ties, |cursor| _ = cursor.op(Op::AtomicMin, &[&[winner], at, &[own]].concat()));
                 if is_written(&contests[contest].0) {
-                    plain(cursor, op, operands);
+                    access_plainly(cursor, op, operands);
                 }
                 true
             });

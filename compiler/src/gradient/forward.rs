@@ -108,7 +108,8 @@ impl Forward<'_> {
             Some(cursor.op(op, &operands)).filter(|_| op == Op::Load)
         } else {
             let Some(result) = result else { return };
-            let applied = Applied { op, operands: operands.into(), result, may_be_discarded: false };
+            let may_meet_pole = self.activity.may_meet_pole(result);
+            let applied = Applied { op, operands: operands.into(), result, may_be_discarded: false, may_meet_pole };
             let mut sum = None;
             for (place, operand) in operands.iter().enumerate() {
                 let part =

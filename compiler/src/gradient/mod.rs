@@ -13,7 +13,7 @@ mod atomics;
 mod extremes;
 mod finish;
 mod forward;
-mod ownership;
+mod poles;
 mod prepare;
 mod refusals;
 mod replay;
@@ -23,7 +23,7 @@ mod slice;
 mod structure;
 mod tree;
 
-use wavefit_ir::function::{Function, Input, ValueId};
+use wavefit_ir::function::{Function, Input, Shadows, ValueId};
 use wavefit_ir::{ErrorKind, Module, Result};
 
 use activity::Activity;
@@ -57,16 +57,20 @@ pub struct Differentiation {
     /// The parameters that get no derivative. Whatever is read from one counts as constant, even if the kernel wrote it.
     pub constants: Vec<String>,
     /// The caller's promise that no tangent or adjoint array, and no array that is written, overlaps another or itself.
-    /// It makes reverse mode faster, and nothing checks it.
+    /// It makes reverse mode faster.
     ///
-    /// Without it arrays may overlap, if their tangents or adjoints overlap in the same way.
+    /// Without it arrays may overlap, if their tangents or adjoints overlap in the same way. A launch checks
+    /// either rule.
     pub arrays_are_apart: bool,
+    /// For a caller that has seen to those rules itself.
+    #[doc(hidden)]
+    pub checks_overlap: bool,
 }
 
 impl Differentiation {
     /// By every parameter that holds floats, with no promise.
     pub fn new(mode: Mode) -> Differentiation {
-        Differentiation { mode, constants: Vec::new(), arrays_are_apart: false }
+        Differentiation { mode, constants: Vec::new(), arrays_are_apart: false, checks_overlap: true }
     }
 }
 
@@ -80,6 +84,8 @@ pub struct Derivative {
     pub kernel: String,
     /// The places in the original's signature of the parameters that have a tangent or an adjoint, in order.
     pub parameters: Vec<usize>,
+    /// Those of the arrays whose contents matter to the derived kernel. The others need not be kept for reverse mode.
+    pub needed: Vec<usize>,
 }
 
 /// Makes the kernel that gives a kernel's derivative. What cannot be differentiated is an error with its place.
@@ -106,17 +112,27 @@ pub fn differentiate(module: &Module, kernel: &str, request: &Differentiation) -
         (Activity::of(source, &tree, &inputs, &request.constants), tree)
     };
     let (mut activity, mut tree) = analyse(&source);
-    if let Some(lowered) = extremes::lower_extremes(&source, &tree, &activity)? {
+    let lowered = extremes::lower_extremes(&source, &tree, &activity)?;
+    let are_distinct = are_apart || lowered.is_some();
+    if let Some(lowered) = lowered {
         source = lowered;
         (activity, tree) = analyse(&source);
     }
     refusals::check(&source, &tree, &activity)?;
-    let derived = match request.mode {
-        Mode::Forward => forward::forward(&source, &tree, &activity, &inputs),
+    let (derived, read) = match request.mode {
+        Mode::Forward => {
+            (forward::forward(&source, &tree, &activity, &inputs), source.params.iter().map(|own| own.value).collect())
+        }
         Mode::Reverse => reverse::reverse(&source, &tree, &activity, &inputs)?,
     };
-    let (module, kernel) = module.with_kernel(finish::finish(module, derived)?)?;
-    Ok(Derivative { module, kernel, parameters })
+    let is_needed = |value: ValueId| source.array(value).is_some() && read.contains(&value);
+    let needed = (0..source.params.len()).filter(|&place| is_needed(source.params[place].value)).collect();
+
+    let mut derived = finish::finish(module, derived)?;
+    let shadows = Shadows { originals: source.params.len(), parameters: parameters.clone(), are_apart, are_distinct };
+    derived.shadows = original.shadows.iter().cloned().chain(request.checks_overlap.then_some(shadows)).collect();
+    let (module, kernel) = module.with_kernel(derived)?;
+    Ok(Derivative { module, kernel, parameters, needed })
 }
 
 /// A copy with the same values and an empty body, so that what it does not define again stands for itself.

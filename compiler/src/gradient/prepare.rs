@@ -1,4 +1,4 @@
-//! Brings a kernel to the form that differentiation starts from: no calls, no views, and short loops written out.
+//! Brings a kernel to the form that differentiation starts from: no calls, views or fragments, and short loops written out.
 
 use wavefit_ir::function::{Function, InstId, InstKind, Provision, Space, Values};
 use wavefit_ir::op::Op;
@@ -6,7 +6,7 @@ use wavefit_ir::{ErrorKind, Module, Result, sweep};
 
 use super::{Differentiation, Mode};
 use crate::analysis::Aliasing;
-use crate::kernel::resolve_views;
+use crate::kernel::{resolve_views, spell_out_fragments};
 use crate::transform::{inline_calls, rewrite, simplify, unroll_short_loops};
 
 /// A loop that is written out needs no checkpoints. These are its most iterations, and the operations that it may become.
@@ -17,6 +17,7 @@ pub fn prepare(module: &Module, original: &Function, request: &Differentiation) 
     let mut kernel = inline_calls(module, original, &[], None)?;
     resolve_views(&mut kernel, false)?;
     kernel.all_insts().try_for_each(|inst| check_supported(&kernel, inst))?;
+    spell_out_fragments(&mut kernel);
     stop_at_constants(&mut kernel, &request.constants);
     unroll_short_loops(&mut kernel, MOST_TRIPS, MOST_OPERATIONS);
 
@@ -37,13 +38,8 @@ pub fn prepare(module: &Module, original: &Function, request: &Differentiation) 
 }
 
 fn check_supported(kernel: &Function, inst: InstId) -> Result<()> {
-    let (what, reason) = match kernel.kind(inst) {
-        kind if kind.is_on_fragments() => ("a kernel with fragments", "write the product as plain loops"),
-        InstKind::Op(Op::Lend | Op::LendMut | Op::CallExternal) => {
-            ("an external function that is not `pure`", "what it does to memory is unknown")
-        }
-        _ => return Ok(()),
-    };
+    let InstKind::Op(Op::Lend | Op::LendMut | Op::CallExternal) = kernel.kind(inst) else { return Ok(()) };
+    let (what, reason) = ("an external function that is not `pure`", "what it does to memory is unknown");
     Err(ErrorKind::not_differentiable(what, reason).at(kernel.location(inst)))
 }
 

@@ -135,10 +135,9 @@ pub fn rule(op: Op) -> Rule {
         Op::CallPure | Op::CallExternal | Op::Lend | Op::LendMut => {
             return Rule::Refused("its code is unknown; give it a derivative with `stop_gradient` and `with_slope`");
         }
-        Op::FragmentSplat | Op::FragmentLoad | Op::FragmentStore | Op::FragmentMma | Op::FragmentTranspose => {
-            return Rule::Refused("it is an operation on fragments");
-        }
-        Op::FragmentSum | Op::FragmentMin | Op::FragmentMax => return Rule::Refused("it is an operation on fragments"),
+        // These are plain loops by now.
+        Op::FragmentSplat | Op::FragmentLoad | Op::FragmentStore | Op::FragmentMma => return INTERNAL,
+        Op::FragmentTranspose | Op::FragmentSum | Op::FragmentMin | Op::FragmentMax => return INTERNAL,
 
         // These take no float, or give none. Activity follows a float's bits through them, to refuse it there.
         Op::ToBits | Op::FromBits | Op::IsNan | Op::IsInf | Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge => &[],
@@ -152,11 +151,11 @@ pub fn rule(op: Op) -> Rule {
         Op::WaveScanAdd | Op::WaveScanMin | Op::WaveScanMax | Op::WaveScanAnd | Op::WaveScanOr => return INTERNAL,
         Op::WaveScanXor | Op::WaveBroadcast | Op::WavePermute | Op::WaveShiftUp | Op::WaveBarrier => return INTERNAL,
         Op::MatrixMultiply | Op::LoadMatrices | Op::ActiveLanes | Op::Vote | Op::FirstLane => return INTERNAL,
-        Op::LanesBelow => return INTERNAL,
+        Op::LanesBelow | Op::AtomicAddWide => return INTERNAL,
     })
 }
 
-const INTERNAL: Rule = Rule::Refused("it stands only in thread IR");
+const INTERNAL: Rule = Rule::Refused("it should not stand here: a fault in Wavefit");
 
 /// An operation as it stands in the derived kernel.
 pub struct Applied {
@@ -165,6 +164,7 @@ pub struct Applied {
     pub result: ValueId,
     /// Whether its result may be worked out and then not chosen, and so be a harmless infinity or NaN.
     pub may_be_discarded: bool,
+    pub may_meet_pole: bool,
 }
 
 /// Multiplies a tangent or an adjoint by the partial derivative for one operand. `None` stands for zero.
@@ -181,8 +181,8 @@ pub fn chain(cursor: &mut Cursor<'_>, mode: Mode, applied: &Applied, operand: us
         }
         Partial::Times(factor) | Partial::Singular(factor) => {
             let mut factor = factor(cursor, operands, *result);
-            let is_exposed =
-                matches!(partial, Partial::Singular(_)) || (applied.may_be_discarded && mode == Mode::Reverse);
+            let is_exposed = (matches!(partial, Partial::Singular(_)) && applied.may_meet_pole)
+                || (applied.may_be_discarded && mode == Mode::Reverse);
             if is_exposed && !cursor.function.constant(factor).is_some_and(|own| own.to_f64().is_finite()) {
                 factor = tamed(cursor, factor, seed);
             }

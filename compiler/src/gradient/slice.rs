@@ -65,6 +65,16 @@ impl<'a> Slice<'a> {
         self.tree.nested(inst).iter().copied().filter(writes)
     }
 
+    /// The arrays whose elements it needs, some more than once. An alias counts as the array whose bytes it has.
+    pub fn read(&self) -> impl Iterator<Item = ValueId> {
+        let function = self.function;
+        let gives_element = move |&inst: &InstId| {
+            function.kind(inst).effect().is_some_and(Effect::has_place)
+                && function.results(inst).iter().any(|&result| self.needs(result))
+        };
+        self.insts.iter().copied().filter(gives_element).map(|inst| self.tree.base(function.operands(inst)[0]))
+    }
+
     /// The arrays from outside an instruction that those write, each once.
     pub fn written(&self, inst: InstId) -> Vec<ValueId> {
         let mut arrays = Vec::from_iter(self.writes(inst).map(|write| self.function.operands(write)[0]));

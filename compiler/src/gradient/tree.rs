@@ -16,6 +16,8 @@ pub type Class = Option<ValueId>;
 pub struct Tree {
     /// Every instruction, each before those in its regions. A position is an index into this.
     pub order: Vec<InstId>,
+    /// Whether no parameter overlaps another.
+    pub are_apart: bool,
     spans: SecondaryMap<InstId, Range<usize>>,
     parents: SecondaryMap<InstId, Option<InstId>>,
     tasks: SecondaryMap<InstId, Option<InstId>>,
@@ -39,7 +41,8 @@ fn within(positions: &[usize], span: Range<usize>) -> &[usize] {
 
 impl Tree {
     pub fn of(function: &Function, are_apart: bool) -> Tree {
-        let mut tree = Tree { order: function.all_insts().collect(), receivers: flows(function), ..Tree::default() };
+        let mut tree =
+            Tree { order: function.all_insts().collect(), are_apart, receivers: flows(function), ..Tree::default() };
         for param in &function.params {
             tree.classes[param.value] = are_apart.then_some(param.value);
         }

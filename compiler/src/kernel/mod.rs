@@ -21,6 +21,7 @@ mod temporaries;
 mod unswitch;
 mod views;
 
+pub use fragments::spell_out_fragments;
 pub use guards::{PARTLY_REACHED, add_guards};
 pub use permute::AxisOrder;
 pub use ranges::offer_variants;

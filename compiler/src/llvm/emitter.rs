@@ -192,9 +192,16 @@ impl<'m, 'c> Emitter<'m, 'c> {
     }
 
     pub fn inline_assembly(&self, text: &str) {
-        let ty = self.context.void_type().fn_type(&[], false);
-        let assembly = self.context.create_inline_asm(ty, text.into(), "~{memory}".into(), true, false, None, false);
-        built(self.builder.build_indirect_call(ty, assembly, &[], ""));
+        self.assembly_on_memory(text, "", &[]);
+    }
+
+    /// Assembly with no result, which may touch any memory. Each of `constraints` ends in a comma.
+    pub fn assembly_on_memory(&self, text: &str, constraints: &str, arguments: &[Val<'c>]) {
+        let types = Vec::from_iter(arguments.iter().map(|value| value.get_type().into()));
+        let (ty, constraints) = (self.context.void_type().fn_type(&types, false), format!("{constraints}~{{memory}}"));
+        let assembly = self.context.create_inline_asm(ty, text.into(), constraints, true, false, None, false);
+        let arguments = Vec::from_iter(arguments.iter().map(|&value| value.into()));
+        built(self.builder.build_indirect_call(ty, assembly, &arguments, ""));
     }
 
     /// Assembly with no code, which LLVM leaves in its place. It touches no memory, so loads after it may be scalar.

@@ -12,7 +12,7 @@ use wavefit_ir::plan::Layout;
 
 use super::version::{Search, Version, apart, arrays_named};
 use crate::analysis::{Nest, accesses_by_array, for_loops};
-use crate::transform::rewrite;
+use crate::transform::{access_plainly, rewrite};
 
 pub fn demote_atomics(version: &Version, nest: &Nest, search: &mut Search<'_>) -> Option<Version> {
     let function = version.function();
@@ -21,7 +21,7 @@ pub fn demote_atomics(version: &Version, nest: &Nest, search: &mut Search<'_>) -
     let in_loops: HashSet<_> = loops.flat_map(|(inst, _)| function.walk(&[inst])).collect();
     let mut atomics = Vec::new();
     for (_, accesses) in accesses_by_array(function, &[nest.parallel]) {
-        let own = Vec::from_iter(accesses.iter().copied().filter(|&access| combiner(function, access).is_some()));
+        let own = Vec::from_iter(accesses.iter().copied().filter(|&access| update(function, access).is_some()));
         if !own.is_empty() && !own.iter().any(|own| in_loops.contains(own)) && nest.are_owned(function, &accesses) {
             atomics.extend(own);
         }
@@ -31,21 +31,17 @@ pub fn demote_atomics(version: &Version, nest: &Nest, search: &mut Search<'_>) -
     let mut better = (!atomics.is_empty()).then(|| version.step(words, apart(), Layout::Strided))?;
     let atomics: HashSet<_> = atomics.into_iter().collect();
     rewrite(&mut better.code.function, |cursor, inst| {
-        let op = combiner(cursor.function, inst).filter(|_| atomics.contains(&inst))?;
+        let op = update(cursor.function, inst).filter(|_| atomics.contains(&inst))?;
         let operands = Values::from(cursor.function.operands(inst));
-        let (&value, place) = operands.split_last().expect("an atomic has a value");
-        let old = cursor.op(Op::Load, place);
-        let new = cursor.op(op, &[old, value]);
-        cursor.effect(Op::Store, &[place, &[new]].concat());
-        Some(Values::from_slice(&[old]))
+        Some(Values::from_slice(&[access_plainly(cursor, op, &operands)]))
     });
     better.tidy();
     Some(better)
 }
 
-fn combiner(function: &Function, inst: InstId) -> Option<Op> {
+fn update(function: &Function, inst: InstId) -> Option<Op> {
     match function.kind(inst) {
-        InstKind::Op(op) if op.effect() == Effect::Atomic => op.facts().combiner,
+        InstKind::Op(op) if op.effect() == Effect::Atomic && op.facts().combiner.is_some() => Some(op),
         _ => None,
     }
 }

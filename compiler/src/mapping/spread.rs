@@ -12,7 +12,7 @@ use super::partials::in_phases;
 use super::predicate::predicate_loops;
 use super::sharing::{choose_loops, complete, consecutive, index_of};
 use super::version::{Search, Trips, Version, apart, loops_named, named};
-use crate::analysis::{Nest, Recurrence, accesses, for_loops};
+use crate::analysis::{Motion, Nest, Recurrence, accesses, for_loops};
 use crate::schedule::{Line, Schedule, SharedLoop, Spread, Work};
 
 const BLOCK_THREADS: u32 = 256;
@@ -48,7 +48,12 @@ pub fn spreads(version: &Version, nest: &Nest, search: &mut Search<'_>) -> Vec<V
         .iter()
         .map(|&inst| nest.traffic(function, &[inst], index_of(function, inst)))
         .fold(0, u64::saturating_add);
-    let are_rows = along < nest.traffic(function, &loops, nest.last());
+    // Loads that a loop only repeats would make any loop seem to be a row.
+    let walks = |&inst: &InstId| {
+        let motion = |access| nest.motion(function, access, index_of(function, inst));
+        accesses(function, &[inst]).any(|access| !matches!(motion(access), Motion::Still | Motion::Irregular))
+    };
+    let are_rows = along < nest.traffic(function, &loops, nest.last()) && loops.iter().any(walks);
     note_branches(function, nest, search);
     // Sums that keep their order have few threads as it is.
     let keeps_order = |shared: &SharedLoop| shared.carried.contains(&Recurrence::Ordered);

@@ -18,6 +18,7 @@ mod narrow;
 mod prefetch;
 mod privatise;
 mod reports;
+mod scatter;
 mod schedules;
 mod state;
 mod widen;
@@ -25,7 +26,7 @@ mod widen;
 use std::sync::Arc;
 
 use wavefit_ir::external::Externals;
-use wavefit_ir::plan::{Guesses, Task, Variant};
+use wavefit_ir::plan::{Facts, Guesses, Task, Variant};
 use wavefit_ir::{Result, verify};
 
 use crate::kernel::{Observer, TaskIr};
@@ -58,7 +59,11 @@ pub fn specialise(job: &Job<'_>, symbol: String, observe: Observer<'_>) -> Resul
     let prefetches = is_grid && traits.prefetches && !is_scheduled;
     let multiplies =
         (is_grid && job.task.has_fragments()) || job.task.schedule.as_ref().is_some_and(Schedule::has_matrices);
-    let passes: [Row; 25] = [
+    let joins_additions = traits.adds_vectors
+        && variant.has(Facts::COARSE)
+        && options.runs(Pass::Reduce)
+        && job.planned.arrays.iter().any(|usage| usage.atomic);
+    let passes: [Row; 26] = [
         ("state", !job.task.in_state.is_empty(), state::move_to_state),
         ("schedule", is_scheduled, schedules::apply_schedule),
         ("simplify", is_scheduled, Draft::simplify),
@@ -82,6 +87,7 @@ pub fn specialise(job: &Job<'_>, symbol: String, observe: Observer<'_>) -> Resul
         // The CPU's loops over lanes must each work their own addresses out, for the vectoriser to see them.
         ("simplify", !traits.claims_spans, Draft::simplify),
         ("combine", is_wide || is_scheduled || (is_grid && job.task.has_fragments()), combine::combine_accesses),
+        ("scatter", joins_additions, scatter::join_additions),
         ("defer", multiplies && !traits.loads_matrices, defer::defer_loads),
         ("gate", job.planned.is_gated, gate::add_gate),
         ("arguments", true, arguments::drop_unused),

@@ -126,6 +126,7 @@ macro_rules! op_table {
             Pack          pack            Call        Any       Pure    (values: Several) -> U32 "The word that has these small values' encodings, the first lowest.";
             LoadWide      load_wide       Call        Any       Read    (alignment: Immediate) -> Several "Reads an element and those after it. Its address is a multiple of `alignment`.";
             StoreWide     store_wide      Call        Any       Write   (alignment: Immediate, values: Several) -> Nothing "Writes an element and those after it, likewise.";
+            AtomicAddWide atomic_add_wide Call        Float     Atomic  (values: Several) -> Nothing "Adds to an element and those after it, each atomically.";
             LocalId       local_id        Call        Any       Id      (axis: Immediate) -> U32 per Lane "The thread's place in the launched block, along x, y or z.";
             GroupId       group_id        Call        Any       Id      (axis: Immediate) -> U32 per Block "The block's place in the launched grid, along x, y or z.";
             PerLane       per_lane        Call        Any       Id      (a: T) -> T per Lane "`a`, which a back end must take to differ between lanes.";

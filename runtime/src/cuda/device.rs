@@ -65,7 +65,7 @@ impl Cuda {
         }
         nvidia.multiprocessors = nvidia.attribute(raw::ATTRIBUTE_MULTIPROCESSOR_COUNT)?.max(1);
         let name = text(&name);
-        let target = nvidia.target(&name)?;
+        let target = nvidia.target(&name, version)?;
         let info = DeviceInfo {
             simds: 4 * nvidia.multiprocessors,
             library: Some(format!("CUDA {}.{} ({file})", version / 1000, version % 1000 / 10)),
@@ -97,9 +97,11 @@ impl Nvidia {
         Ok(value.max(0) as u32)
     }
 
-    fn target(&self, name: &str) -> Result<Target, DeviceError> {
+    fn target(&self, name: &str, driver_version: c_int) -> Result<Target, DeviceError> {
         let major = self.attribute(raw::ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let capability = 10 * major + self.attribute(raw::ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        // Code for sm_90 is PTX 8.1, which came with CUDA 12.1.
+        let capability = if driver_version < 12_010 { capability.min(89) } else { capability };
         Target::for_compute_capability(capability).ok_or_else(|| DeviceError::TooOld {
             what: "an NVIDIA GPU".into(),
             needs: Target::nvidia_gpus().next().map(|oldest| oldest.to_string()).unwrap_or_default(),

@@ -19,7 +19,7 @@ const PER_THREAD: Handle = 2;
 static IDENTITIES: AtomicU64 = AtomicU64::new(1);
 
 /// Work that is given under the same order runs in turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Order(Handle, Option<ThreadId>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -26,6 +26,7 @@ from .._values.views import Storage, View
 from .declarations import Declarations
 from .evaluations import Evaluations, is_plain, nested
 from .guards import Guard, Guards, History, is_followed_inside
+from .purity import is_pure
 from .source import is_ours
 
 _SIMPLE = (Scalar, Matrix, np.ndarray, list, tuple, set, dict)
@@ -46,6 +47,7 @@ class Inputs(Declarations):
         self.overlaps: dict[frozenset[Storage], tuple[int, int, str]] = {}
         # The guards of the numbers that have kept changing, and are passed.
         self.changing: list[Guard] = []
+        self._has_only_pure_calls = True
         # What stands for each guard's value, where that is passed.
         self._stand_ins: dict[Guard, Any] = {}
         # The guard of the array behind a storage, and of the argument behind a number.
@@ -178,6 +180,7 @@ class Inputs(Declarations):
     def evaluate(self, function: Any, /, *arguments: Any, **named: Any) -> Any:
         """Calls a function now, and builds its result into the code."""
         given = (*arguments, *named.values())
+        self._has_only_pure_calls = self._has_only_pure_calls and is_pure(function, given)
         # A container of the host's is followed already, and Python's own functions seldom look further.
         owner = getattr(function, "__self__", None)
         is_built_in = isinstance(function, BuiltinFunctionType) and isinstance(owner, (ModuleType, *_SIMPLE))
@@ -195,6 +198,11 @@ class Inputs(Declarations):
         for own in found:
             self._note_fixed(own)
         return self.adopt(result, is_from_host=False)
+
+    def is_portable(self) -> bool:
+        """Whether the guards tell all that the reading follows from."""
+        has_only_guards = all(own is recording.is_idle for own in self.guards.checks)
+        return self._has_only_pure_calls and has_only_guards and not self.changing
 
     def is_from_host(self, value: Any) -> bool:
         return id(value) in self.guards.host_objects

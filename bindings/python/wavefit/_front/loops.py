@@ -392,11 +392,10 @@ def _read_parallel_body(
     frame: Frame, node: ast.For, source: ParallelRange, numbers: list[Scalar], items: list[Callable[[Any], Any]]
 ) -> None:
     trace, rank = current(), len(items)
-    trace.parallel = loop = ParallelLoop(trace.count, rank, source.block)
+    trace.parallel = ParallelLoop(trace.count, rank, source.block)
     again = Exit()
+    trace.parallel_loops[again.label] = trace.parallel
     counters = [_index(trace.number(), i64, *numbers[1 + 2 * axis : 3 + 2 * axis]) for axis in range(rank)]
-    for axis, counter in enumerate(counters):
-        counter.affine = (axis,)
     trace.emit("parallel", [own.number for own in numbers], (again.label, *(own.number for own in counters)), rank)
     trace.exits.append(again)
     with trace.into(trace.block, deeper=True):
@@ -411,5 +410,4 @@ def _read_parallel_body(
     trace.exits.pop()
     trace.emit("end")
     again.jump("continue", again.label)
-    loop.close()
     trace.parallel = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from .._values.trace import Trace, flatten, tracing
 from .._values.views import Storage, View
 from . import calls, loops, parameters, statements  # noqa: F401  Importing them registers their readers.
 from .aliasing import Aliases
+from .blueprints import Blueprint
 from .control import usable
 from .declarations import valid_name
 from .frame import Exit, Frame
@@ -24,6 +26,7 @@ from .guards import History, Matcher
 from .inputs import Inputs
 from .merging import RESULT, Fixed, Group, Layout, converted, dtypes, gather, lay_out, spread
 from .source import Definition
+from .updates import drop_needless_atomics
 
 
 @dataclass
@@ -46,6 +49,10 @@ class Reading:
     serial_loops: Sequence[tuple[int | None, int, Place]] = ()
     # What `passed` leads to now. The call that has it read takes this away, so that nothing stays alive.
     first_passed: list[Any] = field(default_factory=list)
+    # That of a Python kernel, until it has been stored and built.
+    blueprint: Blueprint | None = None
+    # Whether the guards tell all that it follows from, so that another process may use it.
+    is_portable: bool = False
 
 
 def read_kernel(
@@ -131,33 +138,37 @@ def _read(trace: Trace, frame: Frame, notes: dict[str, Any], arguments: dict[str
         frame.returning.take(frame, {RESULT: None})
     has_fractions = _spell_out_fractions(trace, frame.returning)
     layout = _return(trace, frame.returning)
-
-    def finish(numbers: tuple[Any, ...]) -> Any:
-        result = gather(layout, iter(numbers))
-        return _chosen(result) if has_fractions else result
-
     body = trace.finish()
-    head, name = inputs.declare(body), valid_name(definition.name)
+    head = flatten(inputs.declare(body))
+    drop_needless_atomics(head + body)
+    blueprint = Blueprint(valid_name(definition.name), trace.files, head + flatten(trace.block))
     arrays = [
         own.storage if isinstance(own, View) and matcher[0] == "array" else None
         for own, matcher in zip(declared, matchers, strict=True)
     ]
     hidden = inputs.declared[len(inputs.declared) - len(inputs.passed) :]
     return Reading(
-        _native.replay(name, trace.files, flatten(head) + body),
-        name,
+        blueprint.build(),
+        blueprint.name,
         matchers,
         [isinstance(own, Storage) and own.is_written for own in (*arrays, *hidden)],
         inputs.guards.described(),
         [guard.index for guard, _ in inputs.passed],
         [matcher for _, matcher in inputs.passed],
-        None if isinstance(layout, DType) or layout == Fixed(None) else finish,
+        None if isinstance(layout, DType) or layout == Fixed(None) else partial(_result, layout, has_fractions),
         [*inputs.guards.checks, *inputs.evaluations.checks()],
         list(inputs.overlaps.values()),
         trace.warnings,
         _serial_loops(trace),
         [guard.value for guard, _ in inputs.passed],
+        blueprint,
+        inputs.is_portable(),
     )
+
+
+def _result(layout: Layout, has_fractions: bool, numbers: tuple[Any, ...]) -> Any:
+    result = gather(layout, iter(numbers))
+    return _chosen(result) if has_fractions else result
 
 
 def _serial_loops(trace: Trace) -> list[tuple[int | None, int, Place]]:

@@ -135,15 +135,6 @@ def _assigns(target: ast.expr, value: ast.expr) -> list[Step]:
     return []
 
 
-def updates_itself(node: ast.Assign) -> bool:
-    """Whether it is like `x[k] = x[k] + v`."""
-    target = node.targets[0]
-    mentions = (own for own in ast.walk(node.value) if isinstance(own, (ast.Subscript, ast.Attribute)))
-    return not isinstance(target, (ast.Name, ast.Tuple, ast.List)) and any(
-        _same(own, target) for own in mentions if type(own) is type(target) and root(own) == root(target)
-    )
-
-
 def _keeps_extreme(node: ast.If) -> list[Step]:
     """`if v > best: best = v`, however it is turned."""
     match node:

@@ -98,7 +98,7 @@ def file_of(function: FunctionType) -> File:
     return _file(name, "".join(lines), True)
 
 
-def _source_of(function: FunctionType) -> File:
+def source_of(function: FunctionType) -> File:
     """The version of its file that it was compiled from."""
     code, marked = function.__code__, getattr(function, "_wavefit_file", None)
     own = marked[1] if marked and marked[0] is code else file_of(function)
@@ -150,7 +150,7 @@ definition_at = lru_cache(maxsize=4096)(Definition)
 
 
 def definition_of(function: FunctionType) -> Definition:
-    file = _source_of(function)
+    file = source_of(function)
     return definition_at(_find(function.__code__, file), None if is_ours(function) else file)
 
 

@@ -52,15 +52,8 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
         return
     current().naming = getattr(node.targets[0], "id", "")
     value = frame.read(node.value)
-    trace, written = current(), list[View]()
-    trace.write_watchers.append(written.append)
     for target in node.targets:
         targets.assign(frame, target, value)
-    trace.write_watchers.pop()
-    if trace.parallel and any(map(trace.parallel.surely_shares, written)) and reductions.updates_itself(node):
-        trace.warnings[trace.place] = (
-            "iterations race to update this element, so some updates are lost; `+=` and `wf.atomic_max` are atomic"
-        )
 
 
 @reads(ast.AnnAssign)
@@ -128,10 +121,7 @@ def _if(frame: Frame, node: ast.If) -> None:
         holds = functions.truth(frame.read(node.test))
     if isinstance(holds, Scalar):
         sides = (lambda: frame.run(node.body)), lambda: frame.run(node.orelse)
-        is_equality = any(isinstance(own, (ast.Eq, ast.Not)) for own in ast.walk(node.test))
-        current().equalities += is_equality
         branch(frame, holds, sides, frame.liveness.after[node])
-        current().equalities -= is_equality
     else:
         frame.run(node.body if holds else node.orelse)
 

@@ -1,16 +1,17 @@
 """`+=` and its like on memory, which must give the sequential result in a parallel loop too."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
 
 from .._dtypes import bool_
-from .._errors import CompileError
+from .._errors import CompileError, Error, Place
 from .._values import functions
 from .._values.scalar import Scalar, coerce, convert
-from .._values.trace import Block, current
+from .._values.trace import Block, Call, current
 from .._values.views import Storage, View
+from .blueprints import Blueprint
 
 ATOMICS: dict[Callable[..., Any], str] = {
     operator.add: "atomic_add",
@@ -19,52 +20,66 @@ ATOMICS: dict[Callable[..., Any], str] = {
     operator.or_: "atomic_or",
     operator.xor: "atomic_xor",
 }
+_LOOPS = "<loops>"
 
 
 class ParallelLoop:
-    """The open parallel loop. Values numbered below `limit` are the same in all its iterations."""
+    """A parallel loop. Values numbered below `limit` are the same in all its iterations."""
 
     def __init__(self, limit: int, rank: int, block: tuple[Any, ...]) -> None:
         self.limit, self.rank, self.block = limit, rank, block
-        self.equalities = current().equalities
-        self._owners: dict[Storage, set[Any]] = {}
-        self._undecided: list[tuple[Storage, Block, Block]] = []
+        # The arrays that take its atomics, in the order of the code.
+        self.updated: dict[Storage, None] = {}
+        self.undecided: list[tuple[Storage, Block, Block]] = []
 
     def is_outer(self, value: Any) -> bool:
         return not isinstance(value, Scalar) or value.known is not None or value.number < self.limit
 
-    def note(self, element: View) -> None:
-        """Records how an update finds its element: by a rule that gives each iteration its own, or by none."""
-        rule = tuple(getattr(axis.start, "affine", None) for axis in element.axes)
-        is_own = len({step[0] for step in rule if step}) == self.rank
-        self._owners.setdefault(element.storage, set()).add(rule if is_own else None)
-
-    def surely_shares(self, element: View) -> bool:
-        """Whether several iterations come to this element, as far as that can be told."""
-        starts = [axis.start for axis in element.axes]
-        is_regular = all(self.is_outer(own) or own.affine for own in starts)
-        followed = {own.affine[0] for own in starts if getattr(own, "affine", None)}
-        is_singled_out = current().equalities > self.equalities
-        return is_regular and len(followed) < self.rank and not is_singled_out and element.storage.space == "global"
-
     def either(self, storage: Storage, atomic: Block, plain: Block) -> None:
-        """Puts the atomic form here, for `close` to replace if it is not needed."""
+        """Puts the atomic form here, for `drop_needless_atomics` to replace."""
         current().block.append(atomic)
-        self._undecided.append((storage, atomic, plain))
+        self.undecided.append((storage, atomic, plain))
 
-    def close(self) -> None:
-        owned = {storage for storage in self._owners if self._is_owned(storage)}
-        for storage, atomic, plain in self._undecided:
-            if storage in owned:
+
+def drop_needless_atomics(calls: list[Call]) -> None:
+    """Gives updates their plain form where the compiler finds no contention, and the arguments do not overlap."""
+    trace = current()
+    loops: dict[int, ParallelLoop] = {label: own for label, own in trace.parallel_loops.items() if own.undecided}
+    if not loops:
+        return
+    homes = {label: _homes(loop) for label, loop in loops.items()}
+    try:
+        contended = set(Blueprint("k", {_LOOPS: ""}, list(_as_question(calls, homes))).build().contended_atomics("k"))
+    except Error:
+        # It comes again with its real place.
+        return
+    for label, loop in loops.items():
+        for storage, atomic, plain in loop.undecided:
+            if (home := homes[label].get(storage)) and (home.name, label) not in contended:
                 atomic[:] = plain
 
-    def _is_owned(self, storage: Storage) -> bool:
-        """Whether no two iterations update one of its elements, through it or through another array in its memory."""
-        rules = self._owners[storage]
-        if len(rules) > 1 or None in rules:
-            return False
-        overlaps = ((current().inputs.overlap(storage, other), own) for other, own in self._owners.items())
-        return all(found == "apart" or (found == "same" and own == rules) for found, own in overlaps)
+
+def _homes(loop: ParallelLoop) -> dict[Storage, Storage]:
+    """For each updated array, the first that is the same array. One that overlaps any in another way has none."""
+    homes = {}
+    for own in loop.updated:
+        overlaps = {other: current().inputs.overlap(own, other) for other in loop.updated}
+        same = [other for other, how in overlaps.items() if how == "same"]
+        if "partly" not in overlaps.values() and all(len(one.sources) == 1 and one.dtype is own.dtype for one in same):
+            homes[own] = same[0]
+    return homes
+
+
+def _as_question(calls: list[Call], homes: dict[int, dict[Storage, Storage]]) -> Iterator[Call]:
+    """Each atomic is on its array's home. Its line is its loop's label, since no other call has a place in that file."""
+    numbers: dict[int, int] = {}
+    for name, place, results, operands, detail in calls:
+        if name == "parallel":
+            place = Place(_LOOPS, results[0], 1, 0, "")
+            numbers = {own.number: home.number for own, home in homes.get(results[0], {}).items()}
+        elif name.startswith("atomic_"):
+            operands = [numbers.get(operands[0], operands[0]), *operands[1:]]
+        yield name, place, results, operands, detail
 
 
 def atomic(name: str, element: View, *values: Scalar) -> Any:
@@ -78,7 +93,7 @@ def atomic(name: str, element: View, *values: Scalar) -> Any:
     if name != "atomic_load":
         element.note_write()
     if trace.parallel:
-        trace.parallel.note(element)
+        trace.parallel.updated[storage] = None
     operands = [*element.operands(), *(value.number for value in values)]
     return trace.emit(name, operands) if name == "atomic_store" else Scalar(trace.define(name, operands), storage.dtype)
 

@@ -18,6 +18,7 @@ from .._front import parameters
 from .._front.guards import History, Matcher
 from .._front.reading import Reading, read_kernel
 from .._front.source import definition_of, file_of
+from .._front.stored import Shelf
 from .._memory import devices, staging
 from .listings import Listing, Resources
 from .plain import plain_function
@@ -96,19 +97,38 @@ class Kernel(_native.Dispatcher):
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             if found := self._find(arguments):
                 return found
+            shelf = self._shelf(arguments)
+            if shelf and (stored := shelf.load()):
+                self._add(self._built(stored), _MOST_SPECIALIZATIONS)
+                if found := self._find(arguments):
+                    self._warn(stored)
+                    return found
             reading = self._read(dict(zip(self.__signature__.parameters, arguments, strict=True)))
-            for place, message in reading.warnings.items():
-                _warn_once(self._warned, place, message)
-            loops = [
-                (*length, functools.partial(_warn_once, self._warned, at, _SERIAL))
-                for *length, at in reading.serial_loops
-            ]
-            program = _native.Program(reading.module, reading.name, loops, *self._options[1:])  # type: ignore[arg-type]
-            new, passed = _native.Specialization(program, reading), reading.first_passed
+            self._warn(reading)
+            if shelf:
+                shelf.store(reading)
+            new, passed = self._built(reading), reading.first_passed
             reading.first_passed = []
             if not any(own is parameters.ABSENT for own in arguments):
                 self._add(new, _MOST_SPECIALIZATIONS)
             return new, passed
+
+    def _shelf(self, arguments: tuple[Any, ...]) -> Shelf | None:
+        """Where another process may have left the reading for this call."""
+        return None
+
+    def _warn(self, reading: Reading) -> None:
+        for place, message in reading.warnings.items():
+            _warn_once(self._warned, place, message)
+
+    def _built(self, reading: Reading) -> _native.Specialization:
+        warn = functools.partial(functools.partial, _warn_once, self._warned)
+        loops = [(parameter, axis, warn(at, _SERIAL)) for parameter, axis, at in reading.serial_loops]
+        (_, settings, pins), name, blueprint = self._options, reading.name, reading.blueprint
+        reading.blueprint, twin = None, None
+        if blueprint and blueprint.has_twin():
+            twin = functools.cache(lambda: _native.Program(blueprint.build(is_twin=True), name, [], settings, pins))
+        return _native.Specialization(_native.Program(reading.module, name, loops, settings, pins, twin), reading)
 
     def _call_slowly(self, given: tuple[Any, ...], named: dict[str, Any] | None) -> Any:
         """Takes the calls that need code to be made, or arrays to be copied or wrapped."""
@@ -208,6 +228,7 @@ class _PythonKernel(Kernel):
         functools.update_wrapper(self, function)
         super().__init__(inspect.signature(function, follow_wrapped=False), options)
         self._python_function, self._history = function, History()
+        self._shelves: set[bytes | None] = {None}
         self.__wrapped__ = plain_function(function)
 
     def _with(self, options: Options) -> Kernel:
@@ -218,6 +239,17 @@ class _PythonKernel(Kernel):
 
     def __reduce__(self) -> str:
         return self.__qualname__  # type: ignore[attr-defined]
+
+    def _shelf(self, arguments: tuple[Any, ...]) -> Shelf | None:
+        """Each serves once. Further readings come from changes, which the history must see."""
+        default_float, settings, _ = self._options
+        if not settings.get("cache", True) or any(own is parameters.ABSENT for own in arguments):
+            return None
+        shelf = Shelf(self._python_function, arguments, (default_float, settings.get("checked", False)))
+        if shelf.key in self._shelves:
+            return None
+        self._shelves.add(shelf.key)
+        return shelf
 
     def _read(self, arguments: dict[str, Any]) -> Reading:
         function, options = self._python_function, self._options
@@ -278,8 +310,8 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """Makes a kernel of a function. It is compiled when it is first called, and again for other kinds of arguments.
 
-    The options are `fast_math`, `checked`, `fuse`, `cache`, `default_float`, `wave_size`, `shape`, `width`,
-    `without`, `preload`, `attributes` and `verify`.
+    The options are `fast_math`, `reorder`, `checked`, `fuse`, `cache`, `default_float`, `wave_size`, `waves`, `shape`,
+    `width`, `tune`, `without`, `preload`, `attributes` and `verify`.
     """
     settled = settle_options(options)
     if function is None:

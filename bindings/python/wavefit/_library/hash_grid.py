@@ -73,6 +73,16 @@ class HashGrid:
 
         A point that stands at the place is among them. The radius is by default `cell_size`.
         """
+        return self._search(point, radius, lambda place: self.order[place])
+
+    def neighbours_and_points(self, point: Any, radius: Any = None) -> Any:
+        """As `neighbours`, but gives each index with its point as it was at `build`. That is faster than looking it up."""
+        return self._search(point, radius, lambda place: (self.order[place], self._point(place)))
+
+    def _point(self, place: Any) -> Any:
+        return Vector([self._points[axis, place] for axis in range(self._axes)])
+
+    def _search(self, point: Any, radius: Any, item: Any) -> Any:
         centre = _checked(Vector(point), self._axes)
         reach, side = self.cell_size if radius is None else radius, self._side
         low = self._cell(centre - reach)
@@ -93,7 +103,7 @@ class HashGrid:
             # A branch on each point's distance would often be mispredicted, or leave most of a wave idle.
             mask, count = u32(0), min(span(items[:-1])[1] - items[-1], _MASK_BITS)
             for bit in range(count + _GROUP - 1 & -_GROUP):
-                other = Vector([self._points[axis, items[-1] + bit] for axis in range(len(centre))])
+                other = self._point(items[-1] + bit)
                 mask |= u32((other - centre).norm_squared() <= reach * reach) << u32(bit)
             return mask & u32(2**_MASK_BITS - 1) >> u32(_MASK_BITS - count)
 
@@ -103,7 +113,7 @@ class HashGrid:
 
         levels = [cells_along(axis) for axis in range(len(centre) - 1)]
         levels += [lambda *_: range(1 + (end > side)), chunks]
-        return Nested(levels, marks, lambda start, bit: self.order[start + bit])
+        return Nested(levels, marks, lambda start, bit: item(start + bit))
 
 
 def _checked(place: Any, axes: int) -> Any:

@@ -76,6 +76,10 @@ class Device(_Chosen):
         """Waits for all its work, and raises what has failed."""
         self._native.synchronize_device()
 
+    def release_temporaries(self) -> None:
+        """Frees the memory that it keeps for the next tape, and for kernels' own arrays. A full device does so itself."""
+        self._native.release_temporaries()
+
     def stream(self, other: Any = None) -> "Stream":
         """A new stream; or another library's, given as PyTorch's or CuPy's object or as a raw handle."""
         if other is None:

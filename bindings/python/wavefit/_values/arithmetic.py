@@ -70,7 +70,6 @@ def _ring(name: str, fold: Callable[[int, int], int], bits: Callable[[int, int],
             result.magnitude_bits = bits(left, right)
         result.is_never_positive = dtype.is_signed and _is_never_positive(name, a, b)
         result.origin = name, a, b
-        result.affine = _affine(name, a, b, 0) or _affine(name, b, a, 1)
         return result
 
     return compute
@@ -80,15 +79,6 @@ def _is_never_positive(name: str, a: Scalar, b: Scalar) -> bool:
     a_low, b_low = (own.is_never_positive or (own.known is not None and own.known <= 0) for own in (a, b))
     a_high, b_high = (magnitude_bits(own) is not None for own in (a, b))
     return {"add": a_low and b_low, "sub": a_low and b_high, "mul": (a_low and b_high) or (a_high and b_low)}[name]
-
-
-def _affine(name: str, index: Scalar, other: Scalar, side: int) -> tuple[Any, ...] | None:
-    loop = current().parallel
-    if not (index.affine and loop):
-        return None
-    if other.known is not None:
-        return (*index.affine, (name, side, other.known)) if other.known or name != "mul" else None
-    return (*index.affine, (name, side, "value", other.number)) if name != "mul" and loop.is_outer(other) else None
 
 
 def _divide(a: Any, b: Any) -> Scalar:

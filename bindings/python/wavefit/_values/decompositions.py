@@ -10,13 +10,13 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any, NamedTuple
 
-from .._dtypes import f32, f64
+from .._dtypes import bool_, f32, f64
 from .._errors import CompileError
 from . import elimination, numbers
 from .derivatives import stop_gradient, with_slope
 from .matrix import Matrix, Vector, as_floats, cast, operand, with_shape
-from .scalar import common_type, describe, select
-from .trace import active, in_place
+from .scalar import Scalar, common_type, describe, select
+from .trace import IS_TWIN, active, current, in_place
 
 Rows = list[list[Any]]
 # Jacobi's methods need about five. This only bounds what rounding could keep going.
@@ -136,8 +136,27 @@ def _finish_svd(columns: Matrix, right: Matrix, scale: Any) -> SVDResult:
 
 
 def _inverse_gap(gap: Any, least: Any) -> Any:
-    """Zero for values that only rounding tells apart. Their vectors have no derivative, and so are held still."""
+    """Zero for values that only rounding tells apart. A twin has none of those."""
     return select(abs(gap) > least, 1 / select(abs(gap) > least, gap, 1.0), 0.0)
+
+
+def _parted(values: list[Any], like: Matrix, floor: Any = None) -> list[Any]:
+    """Values that ascend, moved apart in a kernel's twin. The first is also kept from `floor`.
+
+    The derivative of `U f(S) Vh` has `(f(a) - f(b)) / (a - b)` for each two values, which at a tie no derivatives of `U`, `S`
+    and `Vh` can give. Here it is a difference quotient, with the step at which rounding and curvature do equal harm.
+    """
+    epsilon, greatest, is_twin = _epsilon(like), _scale(Vector(values)), Scalar(current().define(IS_TWIN), bool_)
+    parted, (before, moved) = [], (floor, floor)
+    for value in values:
+        own = value
+        if before is not None:
+            size = numbers.maximum(abs(value), abs(before)) / greatest
+            step = greatest * numbers.sqrt(epsilon * select(size > _TIE * epsilon, size, 1.0))
+            own = numbers.maximum(value, moved + step)
+        parted.append(select(is_twin, own, value))
+        before, moved = value, own
+    return parted
 
 
 def _turned(vectors: Matrix, turns: dict[tuple[int, int], Any]) -> Matrix:
@@ -149,11 +168,16 @@ def _turned(vectors: Matrix, turns: dict[tuple[int, int], Any]) -> Matrix:
     return Matrix(rows)
 
 
-def _svd_derivative(matrix: Matrix, result: SVDResult) -> SVDResult:
+def _svd_derivative(matrix: Matrix, result: SVDResult, needs_vectors: bool) -> SVDResult:
     """The sweeps have none to rely on: of a diagonal matrix there are no sweeps at all."""
     if not active.trace:
         return result
     (left, values, right), (height, width) = result, matrix.shape
+    if needs_vectors:
+        # Only the last can be negative. Where it is zero, the further columns of a tall matrix are tied with it.
+        last = values[width - 1]
+        sizes = _parted([abs(last), *list(values)[-2::-1]], matrix, 0 * last if height > width else None)
+        values = Vector([*sizes[:0:-1], select(last < 0, -sizes[0], sizes[0])])
     change, least = (left.T @ matrix @ right.T).tolist(), _TIE * _epsilon(matrix) * abs(values[0])
     lefts, rights = {}, {}
     for p, q in (pair for pair in _pairs(height) if pair[0] < width):
@@ -161,7 +185,10 @@ def _svd_derivative(matrix: Matrix, result: SVDResult) -> SVDResult:
         if q >= width:
             lefts[p, q] = with_slope(zero, change[q][p], -_inverse_gap(values[p], least))
             continue
-        both = with_slope(zero, change[p][q] + change[q][p], 0.5 * _inverse_gap(values[q] - values[p], least))
+        # Turning both sides alike changes neither the values nor `U Vh`, and near a tie would only add rounding.
+        both = zero
+        if needs_vectors:
+            both = with_slope(zero, change[p][q] + change[q][p], 0.5 * _inverse_gap(values[q] - values[p], least))
         apart = with_slope(zero, change[p][q] - change[q][p], 0.5 * _inverse_gap(values[q] + values[p], least))
         lefts[p, q], rights[p, q] = both + apart, both - apart
     stretches = Vector([with_slope(values[p], change[p][p], 1.0) for p in range(width)])
@@ -169,14 +196,14 @@ def _svd_derivative(matrix: Matrix, result: SVDResult) -> SVDResult:
 
 
 @in_place
-def _svd_of_tall(given: Matrix) -> SVDResult:
+def _svd_of_tall(given: Matrix, needs_vectors: bool) -> SVDResult:
     matrix = stop_gradient(given)
     scale, sweeps = _scale(matrix), 0
     columns, right = (matrix / scale).T, _identity(matrix.shape[1], matrix)
     while _is_skew(columns) & (sweeps < _MOST_SWEEPS):
         columns, right = _orthogonalise(columns, right)
         sweeps += 1
-    return _svd_derivative(given, _finish_svd(columns, right, scale))
+    return _svd_derivative(given, _finish_svd(columns, right, scale), needs_vectors)
 
 
 @in_place
@@ -185,14 +212,15 @@ def signed_svd(matrix: Any) -> SVDResult:
 
     So the last of `S` has the sign of the determinant, as the elasticity of an inverted element needs.
     """
-    return _svd_of_tall(_prepared(matrix, True))
+    return _svd_of_tall(_prepared(matrix, True), True)
 
 
 def _unsigned(result: SVDResult, is_wide: bool, full_matrices: bool) -> SVDResult:
     left, values, right = result.U.T.tolist(), list(result.S), result.Vh.tolist()
     last = len(values) - 1
     left[last] = [select(values[last] < 0, -own, own) for own in left[last]]
-    values[last] = abs(values[last])
+    # Unlike `abs`, this has a slope at zero, which a product of the factors needs.
+    values[last] = select(values[last] < 0, -values[last], values[last])
     # Rounding may have put equal values out of order.
     ordered = Vector(list(itertools.accumulate(values, numbers.minimum))) + 0 * Vector(values)
     ordered = with_slope(stop_gradient(ordered), Vector(values), 1.0)
@@ -204,7 +232,7 @@ def _unsigned(result: SVDResult, is_wide: bool, full_matrices: bool) -> SVDResul
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     matrix = _prepared(a)
     is_wide = matrix.shape[0] < matrix.shape[1]
-    result = _unsigned(_svd_of_tall(matrix.T if is_wide else matrix), is_wide, full_matrices)
+    result = _unsigned(_svd_of_tall(matrix.T if is_wide else matrix, compute_uv), is_wide, full_matrices)
     return result if compute_uv else result.S
 
 
@@ -212,7 +240,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
 def polar(matrix: Any) -> tuple[Matrix, Matrix]:
     """The rotation `R` and the symmetric `S` with `matrix = R @ S`. For a reflection, `S` has a negative eigenvalue."""
     given = _prepared(matrix, True)
-    left, values, right = _svd_of_tall(given)
+    left, values, right = _svd_of_tall(given, False)
     rotation, stretch = left @ right, _scaled_columns(right.T, values) @ right
     # Unlike its factors, it has a derivative where singular values repeat.
     return rotation, with_slope(stop_gradient(stretch), rotation.T @ given, 1.0)
@@ -258,7 +286,7 @@ def _finish_eigh(matrix: Matrix, vectors: Matrix, scale: Any) -> EighResult:
 def _eigh_derivative(matrix: Matrix, result: EighResult) -> EighResult:
     if not active.trace:
         return result
-    values, vectors = result
+    values, vectors = Vector(_parted(list(result.eigenvalues), matrix)), result.eigenvectors
     change, least = (vectors.T @ matrix @ vectors).tolist(), _TIE * _epsilon(matrix) * abs(values).max()
     turns = {
         (p, q): with_slope(0 * values[p], change[p][q], _inverse_gap(values[q] - values[p], least))

@@ -21,8 +21,6 @@ class Scalar:
     __array_ufunc__ = None
     # Its value, if it is an integer constant.
     known: int | None = None
-    # Set if it is a one-to-one function of a parallel index: the axis, and then the steps that led here.
-    affine: tuple[Any, ...] | None = None
     # The operation and the operands that have made it, if it is a sum, a difference, a product or a wider integer.
     origin: tuple[Any, ...] | None = None
     is_never_positive = False
@@ -202,7 +200,6 @@ def convert(value: Any, dtype: DType) -> Scalar:
     if dtype.is_integer and bits is not None and bits <= dtype.bits - dtype.is_signed:
         result.magnitude_bits = bits
     if dtype.is_integer and dtype.bits >= 32:
-        result.affine = value.affine
         result.origin = ("cast", value) if value.dtype.is_integer and dtype.bits > value.dtype.bits else None
     return result
 

@@ -22,6 +22,9 @@ _MOST_VALUES = 2_000_000
 # The numbers below this are those of what the host passes, which is in scope wherever it is first needed.
 _INPUTS = 1 << 20
 
+# A call that gives whether this is the kernel's twin, which a gradient takes in its place.
+IS_TWIN = "is_twin"
+
 Marked = TypeVar("Marked")
 
 
@@ -59,7 +62,9 @@ class Trace:
         self.count, self._input_count = _INPUTS, 0
         # How many branches and loops of the running kernel are open.
         self.depth = 0
+        # The open parallel loop, and all so far by their labels.
         self.parallel: Any = None
+        self.parallel_loops: dict[int, Any] = {}
         # The copies that short loops around this place have made of it.
         self.copies = 1
         # The lengths that slices have when they are used as vectors, by the numbers of their clipped lengths.
@@ -78,8 +83,6 @@ class Trace:
         # The structs that have been read from arrays, by their ids.
         self.elements: dict[int, Any] = {}
         self.warnings: dict[Place, str] = {}
-        # The open branches that may single one iteration out, as `if i == 0` does.
-        self.equalities = 0
         # The place and the end of each loop that one thread runs.
         self.serial_loops: list[tuple[Place, Any]] = []
 

@@ -93,7 +93,7 @@ impl<'a> Demands<'a> {
 fn used_by_partials(scratch: &mut Function, activity: &Activity, inst: InstId, op: Op) -> Values {
     let (operands, result) = (Values::from(scratch.operands(inst)), scratch.results(inst)[0]);
     let (seed, region) = (scratch.new_scalar(scratch.ty(result)), scratch.new_region(&[]));
-    let applied = Applied { op, operands, result, may_be_discarded: false };
+    let applied = Applied { op, operands, result, may_be_discarded: false, may_meet_pole: true };
     let cursor = &mut Cursor { function: scratch, region, at: None };
     for place in (0..applied.operands.len()).filter(|&place| activity.is_active(applied.operands[place])) {
         chain(cursor, Mode::Reverse, &applied, place, seed);

@@ -8,8 +8,7 @@ use wavefit_ir::op::Op;
 use wavefit_ir::{Message, Scalar};
 
 use crate::gradient::arrays::{self, store};
-use crate::gradient::atomics;
-use crate::transform::Cursor;
+use crate::transform::{Cursor, access_plainly};
 
 /// What stands for a barrier where an entry has its array's number.
 const BARRIER: i64 = -1;
@@ -89,7 +88,7 @@ impl Log {
     /// Makes a write, and notes what it overwrites. `array` is the original's.
     pub fn write(&self, cursor: &mut Cursor<'_>, array: ValueId, op: Op, operands: &[ValueId]) {
         let entry = self.push(cursor, array.as_u32().into(), &operands[1..=cursor.function.rank(array)]);
-        let old = atomics::plain(cursor, op, operands);
+        let old = access_plainly(cursor, op, operands);
         store(cursor, &self.entries.value(cursor, entry, array), old);
     }
 

@@ -15,6 +15,7 @@ mod checkpoints;
 mod demands;
 mod log;
 mod loops;
+mod recipes;
 mod state;
 mod stencils;
 mod sums;
@@ -31,14 +32,15 @@ use super::replay::Replay;
 use super::rules::{Applied, chain};
 use super::slice::Slice;
 use super::tree::Tree;
-use super::{Mode, add_parameter, arrays, atomics, emptied, parameter_name};
+use super::{Mode, add_parameter, arrays, emptied, parameter_name};
 use crate::analysis::{Definitions, free_values};
-use crate::transform::Cursor;
+use crate::transform::{Cursor, access_plainly};
 use demands::Demands;
 use state::Saved;
 use tasks::Task;
 
-pub fn reverse(source: &Function, tree: &Tree, activity: &Activity, inputs: &[ValueId]) -> Result<Function> {
+/// Gives the arrays whose contents it needs, too.
+pub fn reverse(source: &Function, tree: &Tree, activity: &Activity, inputs: &[ValueId]) -> Result<(Function, Values)> {
     let demands = Demands::of(source, tree, activity);
     demands.check()?;
     let (mut derived, mut shadows) = (emptied(source, "reverse"), HashMap::new());
@@ -64,11 +66,11 @@ pub fn reverse(source: &Function, tree: &Tree, activity: &Activity, inputs: &[Va
     reverser.region(cursor, insts, &seeds);
     for input in inputs {
         if let Some(adjoint) = reverser.adjoints.remove(input) {
-            atomics::plain(cursor, Op::AtomicAdd, &[reverser.shadows[input], adjoint]);
+            access_plainly(cursor, Op::AtomicAdd, &[reverser.shadows[input], adjoint]);
         }
     }
     cursor.push(InstKind::Return, &[], &[]);
-    Ok(derived)
+    Ok((derived, demands.slice(insts).read().collect()))
 }
 
 struct Reverser<'a> {
@@ -123,7 +125,7 @@ impl<'a> Reverser<'a> {
         match self.source.kind(inst) {
             InstKind::Op(op) if op.effect().writes() => {
                 let operands = self.replay.values(self.source.operands(inst));
-                let old = atomics::plain(cursor, op, &operands);
+                let old = access_plainly(cursor, op, &operands);
                 Undo::Element(operands[..=self.source.place(inst).1.len()].into(), old)
             }
             kind if kind.regions().next().is_some() => {
@@ -225,6 +227,7 @@ impl<'a> Reverser<'a> {
             operands: self.replay.values(operands),
             result: self.replay.value(result),
             may_be_discarded: self.activity.may_be_discarded(result),
+            may_meet_pole: self.activity.may_meet_pole(result),
         };
         for (place, &operand) in operands.iter().enumerate() {
             if self.activity.is_active(operand)
@@ -248,7 +251,7 @@ impl<'a> Reverser<'a> {
             let operands = [&place[..], &[adjoint]].concat();
             match self.task.as_ref().is_some_and(|task| task.contended.contains(&array)) {
                 true => cursor.op(Op::AtomicAdd, &operands),
-                false => atomics::plain(cursor, Op::AtomicAdd, &operands),
+                false => access_plainly(cursor, Op::AtomicAdd, &operands),
             };
             return;
         }

@@ -6,21 +6,24 @@
 //!                                                   parallel for j in 0..n { x_adjoint[j] += parts[j] + parts[j - 2]; }
 //! ```
 //!
-//! Reading past the ends of `parts` is guarded.
+//! Reading past the ends of `parts` is guarded. Where the parts are cheap, as here, the gathering loop comes first and works
+//! them out itself, which saves the temporaries' traffic.
 
 use hashbrown::HashMap;
 use wavefit_ir::Scalar;
 use wavefit_ir::function::{Array, Function, InstId, NO_GRID_CAP, RegionId, Space, ValueId, Values};
 use wavefit_ir::op::Op;
 
+use super::recipes::Recipe;
 use crate::analysis::{Definitions, Linear};
 use crate::gradient::arrays::{self, TEMPORARY};
-use crate::gradient::atomics;
 use crate::gradient::tree::Tree;
-use crate::transform::Cursor;
+use crate::transform::{Cursor, access_plainly};
 
 /// Each load of an array may need a temporary as large as the loop's range.
 const MOST_LOADS: usize = 12;
+/// The operations that an element may take to work its parts out.
+const MOST_REPEATED: usize = 96;
 const MOST_OFFSET: u64 = 1 << 20;
 
 /// A load at the loop's indices plus constants, and at constant indices on any further axes.
@@ -42,6 +45,8 @@ pub struct Stencils {
     /// Each temporary, with the adjoint that it has if every iteration stores that.
     temporaries: Vec<(ValueId, Option<ValueId>)>,
     taken: Vec<(Site, ValueId)>,
+    /// What stands for each temporary, if all can do without.
+    recipes: HashMap<ValueId, Recipe>,
 }
 
 impl Stencils {
@@ -105,16 +110,34 @@ impl Stencils {
     }
 
     /// To be called just after the loop. `shadow` gives the adjoints of an array of the original.
-    pub fn gather(mut self, cursor: &mut Cursor<'_>, shadow: impl Fn(ValueId) -> ValueId) {
-        let parallel = cursor.function.regions[cursor.region].insts.pop();
-        for &(temporary, _) in &self.temporaries {
-            cursor.function.declare(cursor.region, temporary, None, cursor.at.as_ref());
+    pub fn gather(mut self, cursor: &mut Cursor<'_>, are_apart: bool, shadow: impl Fn(ValueId) -> ValueId) {
+        let mut parallel = cursor.function.regions[cursor.region].insts.pop();
+        let body = parallel.and_then(|own| cursor.function.kind(own).regions().next()).expect("the loop is last");
+        self.recipes = self.cheap_recipes(cursor.function, body, are_apart).unwrap_or_default();
+        if self.recipes.is_empty() {
+            for &(temporary, _) in &self.temporaries {
+                cursor.function.declare(cursor.region, temporary, None, cursor.at.as_ref());
+            }
+            cursor.function.regions[cursor.region].insts.extend(parallel.take());
+        } else {
+            let mut insts = std::mem::take(&mut cursor.function.regions[body].insts);
+            insts.retain(|&own| cursor.function.operands(own).first().is_none_or(|to| !self.recipes.contains_key(to)));
+            cursor.function.regions[body].insts = insts;
         }
-        cursor.function.regions[cursor.region].insts.extend(parallel);
         self.taken.sort_by_key(|(site, _)| (site.array, site.component.clone()));
         for group in self.taken.chunk_by(|a, b| a.0.array == b.0.array) {
             self.gather_array(cursor, shadow(group[0].0.array), group);
         }
+        cursor.function.regions[cursor.region].insts.extend(parallel);
+    }
+
+    fn cheap_recipes(&self, function: &Function, body: RegionId, are_apart: bool) -> Option<HashMap<ValueId, Recipe>> {
+        let recipe = |&(temporary, adjoint): &(_, Option<_>)| {
+            Some((temporary, Recipe::of(function, body, adjoint?, are_apart)?))
+        };
+        let recipes = self.temporaries.iter().map(recipe).collect::<Option<HashMap<_, _>>>()?;
+        let operations = self.taken.iter().map(|(_, temporary)| recipes[temporary].operations()).sum::<usize>();
+        (operations <= MOST_REPEATED).then_some(recipes)
     }
 
     fn gather_array(&self, cursor: &mut Cursor<'_>, shadow: ValueId, group: &[(Site, ValueId)]) {
@@ -141,7 +164,7 @@ impl Stencils {
                     is_inside = cursor.and(is_inside, fits);
                 }
                 let operands = [&[shadow], indices, component, &[sum]].concat();
-                cursor.when(is_inside, |cursor| _ = atomics::plain(cursor, Op::AtomicAdd, &operands));
+                cursor.when(is_inside, |cursor| _ = access_plainly(cursor, Op::AtomicAdd, &operands));
             }
         });
     }
@@ -159,6 +182,13 @@ impl Stencils {
             place.push(position);
         }
         let zero = cursor.function.zero(cursor.ty(temporary));
-        cursor.choose(exists, |cursor| cursor.op(Op::Load, &place), zero)
+        let part = |cursor: &mut Cursor<'_>| match self.recipes.get(&temporary) {
+            Some(recipe) => {
+                let own = Values::from_iter(indices.iter().zip(&site.offsets).map(|(&at, &by)| cursor.sub(at, by)));
+                recipe.follow(cursor, &own)
+            }
+            None => cursor.op(Op::Load, &place),
+        };
+        cursor.choose(exists, part, zero)
     }
 }

@@ -12,12 +12,11 @@ use super::log::{Entries, Log};
 use super::stencils::Stencils;
 use super::transposes::Transpose;
 use super::{Reverser, pairs};
+use crate::analysis::Ownership;
 use crate::gradient::arrays::{self, TEMPORARY, store};
-use crate::gradient::atomics;
-use crate::gradient::ownership::is_one_to_one;
 use crate::gradient::slice::Slice;
 use crate::gradient::tree::Tree;
-use crate::transform::Cursor;
+use crate::transform::{Cursor, access_plainly};
 
 /// The entries that a private log may have.
 const MOST_PRIVATE_ENTRIES: u64 = 32;
@@ -129,7 +128,7 @@ impl<'a> Reverser<'a> {
         let [first, one] = [0, 1].map(|number| cursor.number(Scalar::I64, number));
         self.replay.insts(cursor, insts, slice, &mut |cursor, inst, _| {
             if demand.sites.contains(&inst) {
-                atomics::plain(cursor, Op::AtomicAdd, &[count, first, one]);
+                access_plainly(cursor, Op::AtomicAdd, &[count, first, one]);
             }
             false
         });
@@ -167,8 +166,9 @@ impl<'a> Reverser<'a> {
                 loads.entry(tree.class(source.operands(own)[0])).or_default().push(own);
             }
         }
-        loads.retain(|_, own| {
-            !is_one_to_one(source, tree, definitions, own) && !stencils.add(source, tree, definitions, body, own)
+        let ownership = Ownership::of(source, definitions, inst).expect("it is a parallel loop");
+        loads.retain(|class, own| {
+            class.is_none() || !(ownership.is_one_to_one(own) || stencils.add(source, tree, definitions, body, own))
         });
         let is_private = |array| source.space(array) == Some(Space::Private) && tree.is_defined_in(array, inst);
         let contended =
@@ -213,7 +213,7 @@ impl<'a> Reverser<'a> {
             }
         });
         if let Some(task) = self.task.take() {
-            task.stencils.gather(cursor, |array| self.shadows[&array]);
+            task.stencils.gather(cursor, self.tree.are_apart, |array| self.shadows[&array]);
             task.transposes.iter().for_each(|own| self.run_transpose(cursor, inst, &axes, own));
         }
         saved.iter().filter(|_| spoils).for_each(|saved| saved.restore_only(cursor));

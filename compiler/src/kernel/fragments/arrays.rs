@@ -1,4 +1,4 @@
-//! A fragment on the CPU: an array for each wave. The first lane does each operation, in loops along rows, which LLVM
+//! A fragment on the CPU, and in a derivative: an array for each wave. The first lane does each operation, in loops along rows, which LLVM
 //! makes vectors of. Spread over lanes, the same work would be gathers.
 
 use hashbrown::HashMap;
@@ -61,6 +61,7 @@ fn for_each(cursor: &mut Cursor<'_>, [rows, columns]: [u32; 2], body: impl FnOnc
 }
 
 pub struct Arrays {
+    space: Space,
     waves: u32,
     wave: ValueId,
     is_first: ValueId,
@@ -68,8 +69,8 @@ pub struct Arrays {
 }
 
 impl Arrays {
-    /// Declares an array for each fragment of a parallel loop, whose body has these instructions.
-    pub fn new(
+    /// Declares an array of the block's for each fragment of a parallel loop, whose body has these instructions.
+    pub fn shared(
         cursor: &mut Cursor<'_>,
         (parallel, body): (InstId, RegionId),
         insts: &[InstId],
@@ -85,29 +86,42 @@ impl Arrays {
         let (waves, lane) =
             (block.iter().product::<u32>().div_ceil(traits.lanes()), cursor.rem(thread, traits.lanes()));
         let (wave, is_first) = (cursor.div(thread, traits.lanes()), cursor.eq(lane, 0));
-        let mut arrays = Arrays { waves, wave, is_first, stored: HashMap::new() };
+        Arrays { space: Space::Shared, waves, wave, is_first, stored: HashMap::new() }.declared(cursor, insts)
+    }
+
+    /// Likewise, but of each thread's.
+    pub fn private(cursor: &mut Cursor<'_>, insts: &[InstId]) -> Arrays {
+        let (wave, lane) = (cursor.number(Scalar::I64, 0), cursor.op(Op::LaneId, &[]));
+        let is_first = cursor.eq(lane, 0);
+        Arrays { space: Space::Private, waves: 1, wave, is_first, stored: HashMap::new() }.declared(cursor, insts)
+    }
+
+    /// The private array of an operation's result waits for that, so that no loop around it has to save it.
+    fn declared(mut self, cursor: &mut Cursor<'_>, insts: &[InstId]) -> Arrays {
         for inst in Vec::from_iter(cursor.function.walk(insts)) {
             let (kind, results) = (cursor.function.kind(inst), Values::from(cursor.function.results(inst)));
             let params = Values::from_iter(kind.regions().flat_map(|own| cursor.function.regions[own].params.clone()));
             for &value in results.iter().chain(&params) {
-                if cursor.function.fragment(value).is_some() {
-                    let stored = arrays.declare(cursor, value);
-                    arrays.stored.insert(value, stored);
+                if cursor.function.fragment(value).is_some()
+                    && !(self.space == Space::Private && kind.is_on_fragments())
+                {
+                    let stored = self.declare(cursor, value);
+                    self.stored.insert(value, stored);
                 }
             }
             if let InstKind::For(_) = kind {
                 for (param, &result) in params[1..].iter().zip(&results) {
-                    arrays.stored.extend(arrays.stored.get(param).map(|&stored| (result, stored)));
+                    self.stored.extend(self.stored.get(param).map(|&stored| (result, stored)));
                 }
             }
         }
-        arrays
+        self
     }
 
     fn declare(&self, cursor: &mut Cursor<'_>, like: ValueId) -> Stored {
         let (ty, shape) = (cursor.ty(like), type_of(cursor.function, like).shape());
         Stored {
-            array: cursor.local("fragment", Space::Shared, ty, self.waves * shape[0] * shape[1]),
+            array: cursor.local("fragment", self.space, ty, self.waves * shape[0] * shape[1]),
             wave: self.wave,
             shape,
         }
@@ -194,6 +208,10 @@ fn multiply(cursor: &mut Cursor<'_>, [left, right, addend]: [Stored; 3], sum: St
 
 impl Representation for Arrays {
     fn operate(&mut self, cursor: &mut Cursor<'_>, inst: InstId) {
+        if let Some(&result) = cursor.function.results(inst).first().filter(|_| self.space == Space::Private) {
+            let stored = self.declare(cursor, result);
+            self.stored.insert(result, stored);
+        }
         cursor.when(self.is_first, |cursor| self.build(cursor, inst));
     }
 

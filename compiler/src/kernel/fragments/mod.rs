@@ -36,20 +36,36 @@ pub fn has_fragments(function: &Function, insts: &[InstId]) -> bool {
 pub fn lower_fragments(kernel: &mut Function, traits: Traits) {
     let (definitions, flows) = (Definitions::of(kernel), flows(kernel));
     let forms = if traits.claims_spans { HashMap::new() } else { layouts::choose(kernel, &flows, traits) };
-    for parallel in Vec::from_iter(kernel.all_insts()) {
-        let InstKind::Parallel(body) = kernel.kind(parallel) else { continue };
-        if !has_fragments(kernel, &[parallel]) {
-            continue;
-        }
-        let insts = std::mem::take(&mut kernel.regions[body].insts);
-        let cursor = &mut Cursor { at: kernel.location(parallel).cloned(), function: kernel, region: body };
+    for_each_loop(kernel, |cursor, parallel, insts| {
+        let body = cursor.region;
         // Whatever else is left of the fragments, their loop still needs whole waves.
         cursor.effect(Op::WaveBarrier, &[]);
         let mut representation: Box<dyn Representation> = match traits.claims_spans {
-            true => Box::new(arrays::Arrays::new(cursor, (parallel, body), &insts, traits)),
+            true => Box::new(arrays::Arrays::shared(cursor, (parallel, body), &insts, traits)),
             false => Box::new(lanes::Lanes::new(cursor, &forms, &definitions, traits)),
         };
         Walker { representation: &mut *representation, flows: &flows }.insts(cursor, insts);
+    });
+}
+
+/// Makes private arrays and plain loops of them, which are in the language and have derivatives.
+pub fn spell_out_fragments(kernel: &mut Function) {
+    let flows = flows(kernel);
+    for_each_loop(kernel, |cursor, _, insts| {
+        let representation = &mut arrays::Arrays::private(cursor, &insts);
+        Walker { representation, flows: &flows }.insts(cursor, insts);
+    });
+}
+
+/// Empties each parallel loop that has fragments. `rebuild` gets a cursor in it, the loop, and its instructions.
+fn for_each_loop(kernel: &mut Function, mut rebuild: impl FnMut(&mut Cursor<'_>, InstId, Vec<InstId>)) {
+    for parallel in Vec::from_iter(kernel.all_insts()) {
+        if let InstKind::Parallel(region) = kernel.kind(parallel)
+            && has_fragments(kernel, &[parallel])
+        {
+            let (insts, at) = (std::mem::take(&mut kernel.regions[region].insts), kernel.location(parallel).cloned());
+            rebuild(&mut Cursor { function: kernel, region, at }, parallel, insts);
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The NVIDIA back end. Its image is PTX, which the driver compiles for the GPU at hand.
 
+mod additions;
 mod libdevice;
 mod matrices;
 mod places;
@@ -67,10 +68,11 @@ impl Nvptx {
         Nvptx { capability, fast_math: options.fast_math, workarounds }
     }
 
-    /// The oldest that knows the architecture and the 8-bit floats, since a driver refuses any newer than its own.
+    /// The oldest that knows the architecture, 8-bit floats and wide atomics, since a driver refuses any newer than its own.
     fn ptx_version(&self) -> u32 {
         match self.capability {
-            ..=90 => 78,
+            ..90 => 78,
+            90 => 81,
             100 | 120 => 87,
             _ => 88,
         }
@@ -104,6 +106,7 @@ impl target::Target for Nvptx {
             scans: Scans::Shifts,
             votes: true,
             swaps_for_extremes: true,
+            adds_vectors: self.capability >= 90,
             prefetches: true,
             matrix_units: matrices::units(self.capability),
             loads_matrices: matrices::units(self.capability).is_some(),
@@ -249,6 +252,10 @@ impl Isa for Nvptx {
 
     fn multiply<'c>(&self, emit: &Emitter<'_, 'c>, instruction: &Instruction, operands: &[Val<'c>]) -> Vec<Val<'c>> {
         matrices::multiply(emit, instruction, operands)
+    }
+
+    fn add_wide<'c>(&self, emit: &Emitter<'_, 'c>, first: Val<'c>, values: &[Val<'c>]) {
+        additions::add_wide(emit, first, values);
     }
 
     fn start_copy<'c>(&self, emit: &Emitter<'_, 'c>, to: Val<'c>, from: Val<'c>) {

@@ -66,6 +66,11 @@ pub trait Isa {
         unreachable!("the traits rule `{}` out", instruction.name)
     }
 
+    /// Adds to the `f32` at an address of global memory and to those after it, each atomically.
+    fn add_wide<'c>(&self, _: &Emitter<'_, 'c>, _first: Val<'c>, _values: &[Val<'c>]) {
+        unreachable!("the traits rule `atomic_add_wide` out")
+    }
+
     /// Starts to copy 16 aligned bytes from global to shared memory.
     fn start_copy<'c>(&self, _: &Emitter<'_, 'c>, _to: Val<'c>, _from: Val<'c>) {
         unreachable!("the traits rule asynchronous copies out")

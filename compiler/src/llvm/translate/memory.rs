@@ -96,6 +96,7 @@ impl<'c> Translator<'_, 'c> {
                 let packed: Vec<_> = values[1..].iter().map(|&value| self.pack(array, value)).collect();
                 emit.store_several(pointer, &packed, self.alignment(inst));
             }
+            (Op::AtomicAddWide, _) => self.isa.add_wide(emit, pointer, &values),
             (_, Space::Private | Space::Owned) => {
                 let old = emit.load(self.ty(ty), pointer);
                 emit.store(pointer, self.accumulate(op.facts().combiner?, ty, old, values[0]));

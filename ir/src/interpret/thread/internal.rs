@@ -19,6 +19,10 @@ impl Thread<'_> {
         let first = || operands[0].scalar().bits();
         let result = match op {
             Op::LoadWide | Op::StoreWide => return self.access_neighbours(machine, op, inst, operands),
+            Op::AtomicAddWide => {
+                let unaligned = [&operands[..2], &[Slot::exact(1u32.into())], &operands[2..]].concat();
+                return self.access_neighbours(machine, Op::AtomicAdd, inst, &unaligned);
+            }
             Op::LocalId => (ids.thread[first() as usize] as u32).into(),
             Op::GroupId => (ids.block[first() as usize] as u32).into(),
             Op::PerLane | Op::Settle => operands[0].scalar(),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use wavefit::Device;
-use wavefit_random::gradients::{check, check_values, generate};
+use wavefit_random::gradients::{MOST_STATEMENTS, check, check_values, generate_within};
 use wavefit_random::{Choices, Kind};
 
 /// Holds reverse mode to forward mode, and both to differences, on the interpreter.
@@ -20,6 +20,9 @@ struct Arguments {
     /// Also runs both modes on this device, such as `cpu` or `emu:gfx942`. It may be repeated.
     #[arg(long)]
     device: Vec<String>,
+    /// The most statements in a kernel.
+    #[arg(long, default_value_t = MOST_STATEMENTS as u16, conflicts_with = "kind")]
+    statements: u16,
     /// Takes this generator's kernels instead, and checks only their values, and that they compile for the devices.
     #[arg(long, value_enum, conflicts_with = "show")]
     kind: Option<Kind>,
@@ -32,7 +35,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let seeds = arguments.first..arguments.first.saturating_add(arguments.count);
     if arguments.show {
-        seeds.for_each(|seed| println!("{}", generate(seed)));
+        seeds.for_each(|seed| println!("{}", generate_within(seed, arguments.statements.into())));
         return ExitCode::SUCCESS;
     }
     let devices = match arguments.device.iter().map(|name| Device::open(name)).collect::<Result<Vec<_>, _>>() {
@@ -44,7 +47,7 @@ fn main() -> ExitCode {
     };
     let failed = match arguments.kind {
         Some(kind) => check_kind(kind, seeds, &devices),
-        None => check_derivatives(seeds, &devices),
+        None => check_derivatives(seeds, arguments.statements.into(), &devices),
     };
     if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -67,10 +70,10 @@ fn check_kind(kind: Kind, seeds: Range<u64>, devices: &[Device]) -> u64 {
 }
 
 /// Gives how many failed.
-fn check_derivatives(seeds: Range<u64>, devices: &[Device]) -> u64 {
+fn check_derivatives(seeds: Range<u64>, statements: usize, devices: &[Device]) -> u64 {
     let (mut failed, mut rough, mut rough_gradients, mut varied) = (0, 0, 0, 0);
     for seed in seeds.clone() {
-        let problem = generate(seed);
+        let problem = generate_within(seed, statements);
         match check(&problem, devices) {
             Ok(checked) => {
                 rough += u64::from(checked.is_rough);

@@ -8,6 +8,9 @@ use super::expressions::FUNCTIONS;
 /// The parameters, a temporary, and a view of `y` or `z`.
 pub const ARRAYS: [&str; 7] = ["x", "y", "z", "m", "p", "t", "v"];
 
+/// The statements of a kernel, by default.
+pub const MOST_STATEMENTS: usize = 21;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     /// Any element is read.
@@ -60,8 +63,14 @@ pub struct Generator {
 
 /// The problem of a seed.
 pub fn generate(seed: u64) -> Problem {
+    generate_within(seed, MOST_STATEMENTS)
+}
+
+/// Likewise, with up to so many random statements, beside those that end its blocks. Compiling takes most of a check's time.
+pub fn generate_within(seed: u64, statements: usize) -> Problem {
     let mut rng = Rng::with_seed(seed);
-    let (arrays_are_apart, has_view, budget) = (rng.bool(), rng.u8(..4) == 0, rng.usize(4..22));
+    let (arrays_are_apart, has_view, budget) =
+        (rng.bool(), rng.u8(..4) == 0, rng.usize(statements.min(4)..statements + 1));
     let same = (!arrays_are_apart && rng.bool()).then_some(["y", "z"]);
     let scope = Scope { floats: vec!["a".into()], integers: vec!["k".into(), "1".into()], ..Scope::default() };
     let (roles, are_tied, text) = ([Role::Free; ARRAYS.len()], same.is_some() || has_view, FUNCTIONS.into());

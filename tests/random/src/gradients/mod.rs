@@ -13,7 +13,7 @@ mod values;
 use std::fmt;
 
 pub use check::{Checked, check};
-pub use generate::generate;
+pub use generate::{MOST_STATEMENTS, generate, generate_within};
 pub use values::check_values;
 
 /// A kernel called `k`, and how to launch it. Its floats are `f64`, and its structs have only those.

@@ -87,3 +87,40 @@ fn a_slope_costs_nothing_where_it_is_not_differentiated() {
     };
     assert_eq!(code("with_slope(stop_gradient(a * a), a, exp(a))"), code("a * a"));
 }
+
+#[test]
+fn cheap_parts_of_a_stencil_need_no_temporary() {
+    for (value, has_temporary) in [
+        ("x[i - 1] + 0.5 * x[i + 1]", false),
+        ("x[i - 1] * x[i + 1] * y[i]", false),
+        ("sin(x[i - 1] + x[i + 1])", true),
+    ] {
+        let source =
+            format!("kernel k(x: [f64; n], y: mut [f64; n]) {{ parallel for i in 1..n - 1 {{ y[i] = {value}; }} }}");
+        let text = derive(&source, Mode::Reverse, true).unwrap().module.to_string();
+        assert_eq!((text.contains("x_parts"), text.contains("atomic")), (has_temporary, false), "{text}");
+        holds(&source, 6);
+    }
+    // The second part is of an adjoint that the first has changed.
+    holds("kernel k(x: [f64; n], y: mut [f64; n]) { parallel for i in 1..n { y[i] = x[i - 1]; y[i] *= x[i]; } }", 5);
+}
+
+#[test]
+fn reverse_mode_tells_which_arrays_it_needs() {
+    let needed = |body: &str| {
+        let parameters = "x: [f32; n], at: [i64; n], y: mut [f32; n], a: f32";
+        let source = format!("kernel k({parameters}) {{ parallel for i in 0..n {{ {body} }} }}");
+        derive(&source, Mode::Reverse, true).unwrap().needed
+    };
+    assert_eq!(needed("y[i] += 2.0 * x[i];"), [0; 0]);
+    assert_eq!(needed("y[i] = x[at[i]];"), [1]);
+    assert_eq!(needed("y[i] = a * x[i];"), [0]);
+    assert_eq!(needed("if y[i] > 0.0 { y[i] = x[i]; }"), [2]);
+}
+
+#[test]
+fn a_softened_distance_needs_no_guard_against_its_pole() {
+    let is_guarded = |value| reverse("x: [f32; n], y: mut [f32; n]", &format!("y[i] = {value};")).contains("select");
+    assert!(!is_guarded("rsqrt(x[i] * x[i] + 0.01)") && !is_guarded("x[i] / sqrt(1.0 + abs(x[i]))"));
+    assert!(is_guarded("rsqrt(x[i] * x[i])") && is_guarded("rsqrt(x[i] + 0.01)"));
+}

@@ -2,7 +2,9 @@
 
 mod choices;
 mod code;
+mod fragments;
 mod hazards;
+mod overlap;
 mod refusals;
 mod seeds;
 

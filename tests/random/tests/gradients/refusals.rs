@@ -31,7 +31,6 @@ fn each_names_its_line_and_its_reason() {
         (both, "atomic_max(y[0], x[i]); atomic_add(y[1], x[i]);", "in another way too"),
         (both, "atomic_max(y[0], x[i]); atomic_min(z[0], x[i]);", "not promised to be apart"),
         (both, "shared s: [f32; 1]; atomic_max(s[0], x[i]); barrier(); y[i] = s[0];", "is shared"),
-        (both, "let f = fragment_load(m[0, 0], 16, 16);", "fragments"),
         (reverse, "y[atomic_add(count[0], 1)] = x[i];", "the derivative needs what it gives"),
         (
             reverse,

@@ -1,12 +1,11 @@
 """Finds the steps that a gradient passes through, and makes their reverse kernels."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ... import _errors, _native
+from ... import _errors
 from .memory import Blocks, Place
-from .steps import Step
+from .steps import Reversal, Step
 
 
 class Leak(NamedTuple):
@@ -17,12 +16,6 @@ class Leak(NamedTuple):
     at: _errors.Place
 
 
-class Reversal(NamedTuple):
-    kernel: _native.Launcher
-    # Those whose adjoints it takes.
-    places: list[Place]
-
-
 def plan(
     steps: Sequence[Step], leaks: Sequence[Leak], blocks: Blocks, loss: Place, sources: Sequence[Place]
 ) -> dict[int, Reversal]:
@@ -30,12 +23,12 @@ def plan(
     since = {blocks.of(place): 0 for place in sources}
     for number, step in enumerate(steps):
         if not step.is_paused and any(blocks.of(place) in since for place in step.places):
-            for place in filter(_may_hold_floats, step.written):
+            for place in (own for own in step.written if own.may_hold_floats):
                 since.setdefault(blocks.of(place), number)
     since.pop(-1, None)
 
     def varies(place: Place, number: int) -> bool:
-        return _may_hold_floats(place) and since.get(blocks.of(place), len(steps)) <= number
+        return place.may_hold_floats and since.get(blocks.of(place), len(steps)) <= number
 
     for leak in leaks:
         if leak.steps < len(steps) and any(place.is_float and varies(place, leak.steps) for place in leak.places):
@@ -71,7 +64,7 @@ def _check_types(
     checked = set(floats)
     for number, step in enumerate(steps):
         # Only a step's reverse kernel tells whether it takes bytes as floats.
-        for place in (own for own in step.places if number in reversals or not _may_hold_floats(own)):
+        for place in (own for own in step.places if number in reversals or not own.may_hold_floats):
             if not (step.is_paused or place.is_float or place in checked) and varies(place, number):
                 if any(map(place.meets, floats)):
                     raise _errors.ArgumentError(
@@ -80,18 +73,12 @@ def _check_types(
                 checked.add(place)
 
 
-def _may_hold_floats(place: Place) -> bool:
-    """A struct is passed as its bytes."""
-    return place.is_float or place.array._type_name == "u8"
-
-
 def _reversal(step: Step, varied: Sequence[Place]) -> Reversal:
-    if step.kernel is None:
-        raise _errors.ArgumentError(f"`{step.name}` has no derivative, and the loss depends on what it writes", step.at)
-    constants = tuple(at for at, own in enumerate(step.arguments) if not (isinstance(own, Place) and own in varied))
-    changed = {*step.written, *varied}
-    are_apart = all(own.is_apart(own) for own in changed) and not any(
-        a is b or a.meets(b) for a, b in itertools.combinations(step.places, 2) if a in changed or b in changed
-    )
-    kernel, parameters = step.kernel.reverse(constants, are_apart)
-    return Reversal(kernel, [step.arguments[at] for at in parameters])
+    if step.launch.has_twin and step.outputs is not None:
+        raise _errors.ArgumentError(
+            f"`{step.name}` takes a matrix apart and uses an atomic's result; its gradient needs two kernels for that",
+            step.at,
+        )
+    if reversal := step.launch.reversal(tuple(varied)):
+        return reversal
+    raise _errors.ArgumentError(f"`{step.name}` has no derivative, and the loss depends on what it writes", step.at)

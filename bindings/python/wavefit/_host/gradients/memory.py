@@ -2,10 +2,11 @@
 
 import bisect
 import functools
-from collections.abc import Iterable
+import itertools
+from collections.abc import Collection, Iterable, Sequence
 
 from ... import _native
-from ..._dtypes import u8
+from ..._dtypes import DType, u64
 from ..._memory.devices import Device
 from ..._memory.strided import Strided, span
 
@@ -22,13 +23,26 @@ class Place:
         self.span = span(array.address, array.shape, [stride * size for stride in array.strides], size)
         self.bytes = array.size * size
         self.is_float = array.dtype.is_float
+        # A struct is passed as its bytes.
+        self.may_hold_floats = self.is_float or array._type_name == "u8"
 
     def meets(self, other: "Place") -> bool:
         return self.span.start < other.span.stop and other.span.start < self.span.stop and not self.is_apart(other)
 
+    def covers(self, other: "Place") -> bool:
+        is_within = self.span.start <= other.span.start and other.span.stop <= self.span.stop
+        return other is self or (is_within and self.bytes == len(self.span) and self.is_apart(self))
+
     def is_apart(self, other: "Place") -> bool:
         """From itself, if no two indices name one element."""
         return _native.overlap(self.array, other.array) == ("same" if other is self else "apart")
+
+
+def are_apart(places: Sequence[Place], changed: Collection[Place]) -> bool:
+    """Whether none of `changed` overlaps itself, or another argument among `places`."""
+    return all(own.is_apart(own) for own in changed) and not any(
+        a is b or a.meets(b) for a, b in itertools.combinations(places, 2) if a in changed or b in changed
+    )
 
 
 def key_of(array: _native.Buffer) -> Key:
@@ -69,8 +83,23 @@ def copy(source: Strided, to: Strided) -> None:
     copier(source._type_name, source.ndim).launch(source.device._current_stream(), [source, to])
 
 
+def scratch(shape: Sequence[int], dtype: DType, device: Device) -> Strided:
+    """From the device's pool, since allocating takes longer than copying. Only the current stream may use it last."""
+    return Strided(_native.Buffer._temporary(device._native, device._current_stream(), dtype.name, shape))
+
+
+def zero_words(count: int, device: Device) -> Strided:
+    _clearer().launch(device._current_stream(), [words := scratch([count], u64, device)])
+    return words
+
+
+@functools.cache
+def _clearer() -> _native.Launcher:
+    return compiled("kernel clear(words: mut [u64; n]) { parallel for i in 0..n { words[i] = 0; } }")
+
+
 def copied(source: Strided) -> Strided:
-    copy(source, to := Strided._new(source.shape, source.dtype, source.device))
+    copy(source, to := scratch(source.shape, source.dtype, source.device))
     return to
 
 
@@ -106,6 +135,6 @@ class Blocks:
         start = self._starts[block] - self._starts[block] % _ALIGNMENT
         if block not in self._adjoints:
             length = -((start - self._stops[block]) // _ALIGNMENT) * _ALIGNMENT
-            self._adjoints[block] = Strided._new([length], u8, self._device, zeroed=True)
+            self._adjoints[block] = zero_words(length // u64.itemsize, self._device)
         typed = self._adjoints[block].view(array.dtype)
         return Strided(typed._view((array.address - start) // array.dtype.itemsize, array.shape, array.strides))

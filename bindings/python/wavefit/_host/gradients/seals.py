@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from ... import _errors
-from ..._dtypes import u64
 from ..._memory.strided import Strided
 from . import memory
 from .memory import Place
@@ -24,7 +23,7 @@ class Seals:
     def _sum(self, place: Place) -> int:
         array, slot = place.array, self._used
         if slot % _SLOTS == 0:
-            self._tables.append(Strided._new([_SLOTS], u64, array.device, zeroed=True))
+            self._tables.append(memory.zero_words(_SLOTS, array.device))
         kernel = memory.summer(array._type_name, array.ndim)
         kernel.launch(array.device._current_stream(), [array, self._tables[-1], slot % _SLOTS])
         self._used += 1

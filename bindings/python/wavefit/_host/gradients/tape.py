@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,7 +19,7 @@ from . import backward, memory
 from .checkpoints import Checkpoints
 from .memory import Blocks, Place
 from .seals import Seals
-from .steps import Step, caller
+from .steps import KernelLaunch, Launch, Reversal, Step, caller
 
 # The places of the arguments that each algorithm writes.
 _WRITTEN = {"reduce": (2,), "scan": (2,), "select": (2, 3), "sort": (0, 1)}
@@ -40,29 +41,37 @@ class _Recorder:
         self.places: dict[memory.Key, Place] = {}
         self.steps: list[Step] = []
         self.leaks: list[backward.Leak] = []
-        self.is_paused = self.has_failed = False
+        self.is_paused = self.has_failed = self.has_twins = False
+        self.streams: set[int] = set()
+        self._launches: dict[Any, KernelLaunch] = {}
 
     def place(self, array: Any) -> Place:
-        own = Strided(array if isinstance(array, _native.Buffer) else from_dlpack(array))
+        own = array if isinstance(array, _native.Buffer) else from_dlpack(array)
+        key = memory.key_of(own)
+        if key in self.places and own._home is self.places[key].array._home:
+            return self.places[key]
+        own = Strided(own)
         if self.device is None:
             self.device = own.device
             self.checkpoints = Checkpoints(own.device.memory_bytes // 4 if self._budget is None else self._budget)
         if own.device is not self.device:
             raise ArgumentError(f"this tape records {self.device.id}, and an array is on {own.device.id}", caller())
-        key = memory.key_of(own)
-        if key not in self.places:
-            self.places[key] = Place(own, key)
-        return self.places[key]
+        return self.places.setdefault(key, Place(own, key))
 
     def _record(self, step: Step, run: Callable[[_native.Stream], Any], is_repeatable: bool, device: Device) -> Any:
         """Another library can write what it shares at any time, so that is checked around each step."""
         shared = [own for own in self.seals.sealed if any(own is place or own.meets(place) for place in step.places)]
         self.seals.compare(shared, step.at)
         step.is_paused = self.is_paused
+        if step.launch.has_twin and not self.has_twins:
+            # All will run again, so that every kernel sees the values that the twin gives.
+            self.has_twins = True
+            self.checkpoints.keep_only_the_start(sys.maxsize)
         self.checkpoints.save(len(self.steps), step)
         self.steps.append(step)
+        self.streams.add((stream := device._current_stream()).raw)
         try:
-            results = run(device._current_stream())
+            results = run(stream)
         except BaseException:
             self.has_failed = True
             raise
@@ -77,13 +86,12 @@ class _Recorder:
         self.seals.seal([*changed, *new])
 
     def launch(self, kernel: _native.Launcher, device: str, arguments: Sequence[Any]) -> list[Any]:
-        given = [self.place(own) if isinstance(own, (_native.Buffer, np.ndarray)) else own for own in arguments]
-        step = Step(kernel.name, kernel.launch, given, kernel.written, kernel)
+        arrays = tuple(self.place(own) if isinstance(own, (_native.Buffer, np.ndarray)) else None for own in arguments)
+        if (launch := self._launches.get((kernel.program, arrays))) is None:
+            launch = self._launches[kernel.program, arrays] = KernelLaunch(kernel, arrays)
+        step, is_repeatable = Step(launch, launch.kernel.launch, arguments), not kernel.depends_on_order()
         results: list[Any] = self._record(
-            step,
-            lambda on: kernel.launch(on, step.values(), True),
-            not kernel.depends_on_order(),
-            devices.device(device),
+            step, lambda on: kernel.launch(on, step.values, True), is_repeatable, devices.device(device)
         )
         if kernel.returns_floats and not self.is_paused:
             self.leaks.append(backward.Leak(len(self.steps), step.places, step.at))
@@ -99,9 +107,9 @@ class _Recorder:
         if name == "reduce" and is_plain and arguments[0] in ("sum", "min", "max"):
             self.launch(_reducer(arguments[0], x._type_name), x.device.id, [x, result._view(0, (), ())])
             return
-        given = [self.place(own) if isinstance(own, Strided) else own for own in arguments]
-        written = [at in _WRITTEN[name] and isinstance(own, Place) for at, own in enumerate(given)]
-        step = Step(f"wf.{name}", lambda on, values: run(on, *values), given, written)
+        places = [self.place(own) if isinstance(own, Strided) else None for own in arguments]
+        launch = Launch(f"wf.{name}", places, [at in _WRITTEN[name] for at in range(len(places))])
+        step = Step(launch, lambda on, values: run(on, *values), arguments)
         self._record(step, step.run_again, True, x.device)
 
     def note_read(self, array: Strided) -> None:
@@ -112,6 +120,29 @@ class _Recorder:
             self._seal_exposed([own for own in self.places.values() if own is place or own.meets(place)])
         if not self.is_paused:
             self.leaks.append(backward.Leak(len(self.steps), [place], caller()))
+
+    def go_back(self, reversals: dict[int, Reversal], blocks: Blocks, loss: Place) -> None:
+        """Leaves the gradients in the adjoints, and every array as it is now."""
+        stream, copies = loss.array.device._current_stream(), self.checkpoints.copies()
+        finals = {place: memory.copied(place.array) for place in dict(copies)}
+        # Memory must not go back to another stream's pool while this one has work on it.
+        is_elsewhere = self.streams != {stream.raw}
+        copies = copies if is_elsewhere else []
+
+        def reverse(number: int) -> None:
+            if reversal := reversals.get(number):
+                reversal.kernel.launch(stream, [*self.steps[number].values, *map(blocks.adjoint, reversal.places)])
+
+        try:
+            Array(blocks.adjoint(loss)).copy_from(1)
+            if self.has_twins:
+                self.checkpoints = self.checkpoints.run_again(self.steps, stream)
+            self.checkpoints.unwind(self.steps, min(reversals, default=len(self.steps)), stream, reverse)
+        finally:
+            for place, final in finals.items():
+                memory.copy(final, place.array)
+            if is_elsewhere:
+                stream.synchronize()
 
 
 class Tape:
@@ -185,22 +216,15 @@ class Tape:
             # Most likely it was copied, or read when compiling, and its gradient would only seem to be zero.
             if source.span and source not in taken and not any(map(source.meets, taken)):
                 raise ArgumentError(f"no launch on this tape is passed `sources[{number}]`")
-        stream, finals = device._current_stream(), [memory.copied(place.array) for place in written]
-
-        def reverse(number: int) -> None:
-            if reversal := reversals.get(number):
-                reversal.kernel.launch(stream, [*own.steps[number].values(), *map(blocks.adjoint, reversal.places)])
-
         self._recorder = None
         try:
-            Array(blocks.adjoint(result)).copy_from(1)
-            own.checkpoints.unwind(own.steps, min(reversals, default=len(own.steps)), stream, reverse)
+            own.go_back(reversals, blocks, result)
         finally:
             self._saved_bytes = own.checkpoints.most_bytes
-            for final, place in zip(finals, written, strict=True):
-                memory.copy(final, place.array)
-        pairs = zip(places, arrays[1:], strict=True)
-        return [Array(memory.copied(blocks.adjoint(place)), len(like._element_shape)) for place, like in pairs]
+        gradients = [Array._new(like.shape, like.dtype, device, False, len(like._element_shape)) for like in arrays[1:]]
+        for place, gradient in zip(places, gradients, strict=True):
+            memory.copy(blocks.adjoint(place), gradient)
+        return gradients
 
 
 def tape(memory_bytes: int | None = None) -> Tape:
