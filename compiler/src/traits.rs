@@ -34,6 +34,8 @@ pub struct Traits {
     pub combines_atomics: bool,
     /// Whether it has `atomic_add_wide`.
     pub adds_vectors: bool,
+    /// Whether a store is slow while a load of the same line is under way.
+    pub stalls_early_stores: bool,
     /// Whether loops with barriers gain from starting several iterations' loads together.
     pub prefetches: bool,
     pub matrix_units: Option<Units>,
@@ -74,6 +76,7 @@ impl Traits {
         swaps_for_extremes: false,
         combines_atomics: false,
         adds_vectors: false,
+        stalls_early_stores: false,
         prefetches: false,
         matrix_units: None,
         loads_matrices: false,

@@ -59,8 +59,14 @@ class Jelly:
             self.position[p], self.velocity[p] = self.start[p], wf.Vector(velocity[0], velocity[1])
             self.velocity_gradient[p], self.strain[p] = 0, wf.Matrix.identity(2)
 
-    @wf.kernel(fast_math=True)
     def step(self) -> None:
+        """Between kernels a tape saves the grid. Within one, the way back would work it out again."""
+        self.to_grid()
+        self.on_grid()
+        self.from_grid()
+
+    @wf.kernel(fast_math=True)
+    def to_grid(self) -> None:
         grid, position = self.grid, self.position
         for node in wf.parallel(CELLS, CELLS):
             grid[node] = 0
@@ -73,12 +79,18 @@ class Jelly:
                 offset, weight = wf.Vector(i, j), weights[i, 0] * weights[j, 1]
                 grid[corner + offset] += weight * wf.Vector(*(self.velocity[p] + affine @ (offset - f)), 1)
 
+    @wf.kernel(fast_math=True)
+    def on_grid(self) -> None:
+        grid = self.grid
         for node in wf.parallel(CELLS, CELLS):
             if (mass := grid[node].z) > 0:
                 v = grid[node].xy / mass - (0, DT * GRAVITY)
                 into_wall = (node < WALL) & (v < 0) | (node > CELLS - WALL) & (v > 0)
                 grid[node] = wf.Vector(*wf.select(into_wall, 0, v), mass)
 
+    @wf.kernel(fast_math=True)
+    def from_grid(self) -> None:
+        grid, position = self.grid, self.position
         for p in wf.parallel(len(position)):
             corner, f, weights = spline(position[p])
             v, gradient = wf.Vector(0.0, 0.0), wf.Matrix([[0.0, 0.0], [0.0, 0.0]])

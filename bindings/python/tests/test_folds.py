@@ -80,3 +80,14 @@ def test_a_list_is_made_before_the_start_of_its_sum_is_read(device):
         return x[0]
 
     like_python(lambda x: sum([bump(x) for _ in range(2)], 10 * x[0]), np.array([1]))
+
+
+def test_a_sum_of_vectors_of_any_length(device):
+    @wf.kernel
+    def totals(x: wf.Array[wf.dvec2, 1], out):
+        for i in wf.parallel(len(x)):
+            out[i] = sum(x[j] for j in range(i)) + math.prod(x[j] for j in range(i) if j != 1)
+
+    x, out = np.arange(1.0, 9).reshape(4, 2), np.zeros((4, 2))
+    totals(x, out)
+    assert out.tolist() == [[1, 1], [2, 4], [5, 8], [14, 24]]

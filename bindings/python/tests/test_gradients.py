@@ -198,7 +198,8 @@ def test_structs_and_numpy_arrays(cpu):
     balls, push, loss = wf.full(2, Ball(wf.dvec2(1, 2), 0), Ball), np.array([2.0, 3.0]), np.zeros(1)
     with wf.tape() as tape:
         fly(balls, push, loss)
-    at, by_push = tape.gradients(loss, [balls.at, push])
+    at, by_push, whole, unused = tape.gradients(loss, [balls.at, push, balls, wf.ones(2)])
+    assert (whole.at == at).all() and not whole.bounces.any() and not unused.any()
     assert (at.numpy().tolist(), by_push.numpy().tolist(), loss[0]) == ([[8, 16], [18, 36]], [20, 30], 65)
 
 

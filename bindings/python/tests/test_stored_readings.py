@@ -50,8 +50,8 @@ PROGRAMS = {
     ),
     "class": (
         True,
-        "@dataclasses.dataclass\nclass P:\n a: float\n B = CHOICE\n def f(self): return self.B\n"
-        "@wf.kernel\ndef k(x): x[0] = P(x[0]).f()",
+        ("@dataclasses.dataclass\nclass P:\n a: float\n B = CHOICE\n def f(self): return self.B\n"
+        "@wf.kernel\ndef k(x): x[0] = P(x[0]).f()"),
     ),
     "named tuple": (
         True,
@@ -59,16 +59,16 @@ PROGRAMS = {
     ),
     "simulator": (
         True,
-        "class S:\n def __init__(self): self.c, self.y = CHOICE, wf.zeros(2, wf.f64, 'cpu')\n def f(self): return self.c\n"
-        " @wf.kernel\n def k(self, x): x[0] = self.f() + self.y[1]\nk = S().k",
+        ("class S:\n def __init__(self): self.c, self.y = CHOICE, wf.zeros(2, wf.f64, 'cpu')\n def f(self): return self.c\n"
+        " @wf.kernel\n def k(self, x): x[0] = self.f() + self.y[1]\nk = S().k"),
     ),
     "static": (False, "def f(): return CHOICE\n@wf.kernel\ndef k(x): x[0] = wf.static(f())"),
     "environment": (False, "@wf.kernel\ndef k(x): x[0] = wf.static(int(os.getenv('STORED_CHOICE')))"),
     "file": (False, "np.save(PATH := __file__ + '.npy', [CHOICE])\n@wf.kernel\ndef k(x): x[0] = np.load(PATH)[0]"),
     "hook": (
         False,
-        "@dataclasses.dataclass\nclass P:\n a: float\n def __post_init__(self): self.a = CHOICE\n"
-        "@wf.kernel\ndef k(x): x[0] = P(0.0).a",
+        ("@dataclasses.dataclass\nclass P:\n a: float\n def __post_init__(self): self.a = CHOICE\n"
+        "@wf.kernel\ndef k(x): x[0] = P(0.0).a"),
     ),
 }
 
@@ -89,7 +89,7 @@ def anew(tmp_path, monkeypatch):
         chosen.CHOICE = choice
         module = importlib.util.module_from_spec(importlib.util.spec_from_file_location("stored_program", path))
         monkeypatch.setitem(sys.modules, "stored_program", module)
-        exec(compile(path.read_text(), path, "exec"), vars(module))
+        exec(compile(path.read_text(), path, "exec"), vars(module))  # noqa: S102
         readings.clear()
         return module.run(), bool(readings)
 

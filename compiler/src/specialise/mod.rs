@@ -18,6 +18,7 @@ mod narrow;
 mod prefetch;
 mod privatise;
 mod reports;
+mod resets;
 mod scatter;
 mod schedules;
 mod state;
@@ -63,7 +64,7 @@ pub fn specialise(job: &Job<'_>, symbol: String, observe: Observer<'_>) -> Resul
         && variant.has(Facts::COARSE)
         && options.runs(Pass::Reduce)
         && job.planned.arrays.iter().any(|usage| usage.atomic);
-    let passes: [Row; 26] = [
+    let passes: [Row; 27] = [
         ("state", !job.task.in_state.is_empty(), state::move_to_state),
         ("schedule", is_scheduled, schedules::apply_schedule),
         ("simplify", is_scheduled, Draft::simplify),
@@ -88,6 +89,7 @@ pub fn specialise(job: &Job<'_>, symbol: String, observe: Observer<'_>) -> Resul
         ("simplify", !traits.claims_spans, Draft::simplify),
         ("combine", is_wide || is_scheduled || (is_grid && job.task.has_fragments()), combine::combine_accesses),
         ("scatter", joins_additions, scatter::join_additions),
+        ("resets", traits.stalls_early_stores, resets::delay_resets),
         ("defer", multiplies && !traits.loads_matrices, defer::defer_loads),
         ("gate", job.planned.is_gated, gate::add_gate),
         ("arguments", true, arguments::drop_unused),

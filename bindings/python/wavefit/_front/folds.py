@@ -10,8 +10,9 @@ import numpy as np
 from .._dtypes import f64
 from .._errors import CompileError
 from .._values import functions
+from .._values.matrix import Matrix, build
 from .._values.numbers import Extreme
-from .._values.scalar import Scalar
+from .._values.scalar import Scalar, is_number
 from .._values.trace import current
 from . import operators
 from .frame import Frame
@@ -126,13 +127,32 @@ def _fold(scope: Frame, name: str, item: ast.expr, clauses: list[ast.comprehensi
         body = [ast.For(clause.target, clause.iter, body, [])]
     ast.fix_missing_locations(ast.copy_location(body[0], at))
     scope.liveness = Liveness(body, frozenset({_TOTAL}))
-    scope.names |= {_TOTAL: _FOLDS[name][0] if start is None else start, _STEP: _FOLDS[name][1]}
-    scope.run(body)
+    _run(scope, body, _FOLDS[name][0] if start is None else start, _FOLDS[name][1], name in ("sum", "prod"))
     if isinstance(result := scope.look_up(_TOTAL), Extreme):
         raise CompileError(f"`{name}` needs a sequence that is not empty")
     return (
         functions.select(functions.isfinite(result[0]), result[0] + result[1], result[0]) if name == "fsum" else result
     )
+
+
+def _run(scope: Frame, body: list[ast.stmt], first: Any, step: Any, may_widen: bool) -> None:
+    """A number cannot become a vector at run time. So if one would, the loop is read again from a vector of that number."""
+    trace, names, vectors = current(), scope.names, list[Matrix]()
+    depth = trace.depth
+
+    def watched(total: Any, item: Any) -> Any:
+        if may_widen and trace.depth > depth and is_number(total) and isinstance(item, Matrix):
+            vectors.append(item)
+            return total
+        return step(total, item)
+
+    with trace.into([]) as block:
+        scope.names = names | {_TOTAL: first, _STEP: watched}
+        scope.run(body)
+    if vectors:
+        scope.names = names
+        return _run(scope, body, build(vectors[0].shape, [first] * len(vectors[0].entries)), step, False)
+    return trace.block.append(block)
 
 
 def over_sequence(name: str, sequence: Any, start: Any = None) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 from .._dtypes import i32, u32
 from .._errors import ArgumentError, CompileError
 from .._front.atomics import atomic_add
+from .._front.calls import static
 from .._front.ranges import Nested, parallel
 from .._host.algorithms import scan
 from .._host.arrays import Array, empty, placed, zeros
@@ -52,7 +53,8 @@ class HashGrid:
 
     def _allocate(self, points: Array) -> None:
         count, axes = points.shape
-        self._axes = axes
+        # The CPU's loop becomes vector code as it is. A GPU's gains from having several points' loads under way.
+        self._axes, self._unrolled = axes, 1 if points.device._has_host_memory else _GROUP // 2
         # About an entry for each point.
         self._side = max(2 ** round(math.log2(max(count, 1)) / axes), _LEAST_SIDE)
         self._starts = zeros(self._side**axes + 1, i32, points.device)
@@ -102,9 +104,13 @@ class HashGrid:
         def marks(*items: Any) -> Any:
             # A branch on each point's distance would often be mispredicted, or leave most of a wave idle.
             mask, count = u32(0), min(span(items[:-1])[1] - items[-1], _MASK_BITS)
-            for bit in range(count + _GROUP - 1 & -_GROUP):
-                other = self._point(items[-1] + bit)
-                mask |= u32((other - centre).norm_squared() <= reach * reach) << u32(bit)
+            steps = (count + _GROUP - 1 & -_GROUP) if self._unrolled == 1 else count
+            for step in range(0, steps, self._unrolled):
+                bits = u32(0)
+                for bit in static(range(self._unrolled)):
+                    is_near = (self._point(items[-1] + step + bit) - centre).norm_squared() <= reach * reach
+                    bits |= u32(is_near) << bit
+                mask |= bits << u32(step)
             return mask & u32(2**_MASK_BITS - 1) >> u32(_MASK_BITS - count)
 
         def chunks(*outer: Any) -> Any:

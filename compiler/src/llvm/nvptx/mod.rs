@@ -107,6 +107,7 @@ impl target::Target for Nvptx {
             votes: true,
             swaps_for_extremes: true,
             adds_vectors: self.capability >= 90,
+            stalls_early_stores: true,
             prefetches: true,
             matrix_units: matrices::units(self.capability),
             loads_matrices: matrices::units(self.capability).is_some(),

@@ -121,6 +121,6 @@ fn reverse_mode_tells_which_arrays_it_needs() {
 #[test]
 fn a_softened_distance_needs_no_guard_against_its_pole() {
     let is_guarded = |value| reverse("x: [f32; n], y: mut [f32; n]", &format!("y[i] = {value};")).contains("select");
-    assert!(!is_guarded("rsqrt(x[i] * x[i] + 0.01)") && !is_guarded("x[i] / sqrt(1.0 + abs(x[i]))"));
+    assert!(!is_guarded("rsqrt(x[i] * x[i] + 0.01)") && !is_guarded("x[i] / sqrt(1.0 + exp(x[i]))"));
     assert!(is_guarded("rsqrt(x[i] * x[i])") && is_guarded("rsqrt(x[i] + 0.01)"));
 }

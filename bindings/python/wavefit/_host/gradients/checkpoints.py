@@ -28,10 +28,13 @@ class _Segment:
                 self.copies[place] = copy
                 self.bytes += place.bytes
 
-    def restore(self) -> None:
+    def restore(self, stand_ins: dict[Place, Strided]) -> None:
         # Where places overlap, the earliest copy must win.
         for place, copy in reversed(self.copies.items()):
-            memory.copy(copy, place.array)
+            if place in stand_ins:
+                stand_ins[place] = copy
+            else:
+                memory.copy(copy, place.array)
 
 
 class Checkpoints:
@@ -104,6 +107,10 @@ class Checkpoints:
         self._bytes += segment.bytes
         self.most_bytes = max(self.most_bytes, self._bytes)
 
+    def can_stand_in(self) -> bool:
+        """Whether a copy may take its place's part on the way back, as no step has to run again."""
+        return self._origin is not None
+
     def copies(self) -> list[tuple[Place, Strided]]:
         """The way back changes no other places than theirs."""
         return [pair for segment in self._segments for pair in segment.copies.items()]
@@ -111,7 +118,7 @@ class Checkpoints:
     def run_again(self, steps: Sequence[Step], stream: _native.Stream) -> "Checkpoints":
         """Goes back to the start, and gives the checkpoints of another run of all steps."""
         while self._segments:
-            self._segments.pop().restore()
+            self._segments.pop().restore({})
         new = Checkpoints(self._budget)
         new.most_bytes = self.most_bytes
         for number, step in enumerate(steps):
@@ -119,13 +126,16 @@ class Checkpoints:
             step.run_again(stream)
         return new
 
-    def unwind(self, steps: Sequence[Step], first: int, stream: _native.Stream, visit: Callable[[int], None]) -> None:
-        """Calls `visit` with the number of each step back to `first`, while memory is as it was before that step."""
+    def unwind(self, steps: Sequence[Step], first: int, stream: _native.Stream, visit: Callable[[int], None], stand_ins: dict[Place, Strided]) -> None:
+        """Calls `visit` with the number of each step back to `first`, while what it needs is as it was before that step.
+
+        The places that are keys of `stand_ins` are left alone, and that gives their copies.
+        """
         is_at_start = False
         while self._segments and self._segments[-1].end > first:
             top = self._segments[-1]
             if not is_at_start:
-                top.restore()
+                top.restore(stand_ins)
             free = max(self._budget - self._bytes, 0) // top.bytes if top.bytes else len(steps)
             middle = top.start + _advance(top.end - 1 - top.start, free)
             for step in steps[top.start : middle]:

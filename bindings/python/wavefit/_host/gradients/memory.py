@@ -110,10 +110,13 @@ class Blocks:
         self._device = device
         self._starts: list[int] = []
         self._stops: list[int] = []
+        # The blocks that have several places.
+        self._shared: set[int] = set()
         self._adjoints: dict[int, Strided] = {}
         self._views: dict[Place, Strided] = {}
         for own in sorted((place.span for place in places if place.span), key=lambda own: own.start):
             if self._stops and own.start < self._stops[-1]:
+                self._shared.add(len(self._stops) - 1)
                 self._stops[-1] = max(self._stops[-1], own.stop)
             else:
                 self._starts.append(own.start)
@@ -122,6 +125,10 @@ class Blocks:
     def of(self, place: Place) -> int:
         """The number of its block. All empty places have -1."""
         return bisect.bisect_right(self._starts, place.span.start) - 1 if place.span else -1
+
+    def is_alone(self, place: Place) -> bool:
+        """Whether each of its bytes has no other name."""
+        return self.of(place) not in self._shared and place.is_apart(place)
 
     def adjoint(self, place: Place) -> Strided:
         """It starts as zeros, and overlaps those of other places just as the places do."""

@@ -15,6 +15,7 @@ from ..._memory import devices, recording
 from ..._memory.devices import Device
 from ..._memory.strided import Strided
 from ..arrays import Array, from_dlpack
+from ..struct_arrays import StructArray
 from . import backward, memory
 from .checkpoints import Checkpoints
 from .memory import Blocks, Place
@@ -124,20 +125,23 @@ class _Recorder:
     def go_back(self, reversals: dict[int, Reversal], blocks: Blocks, loss: Place) -> None:
         """Leaves the gradients in the adjoints, and every array as it is now."""
         stream, copies = loss.array.device._current_stream(), self.checkpoints.copies()
-        finals = {place: memory.copied(place.array) for place in dict(copies)}
+        stand_ins = {own: own.array for own in dict(copies) if self.checkpoints.can_stand_in() and blocks.is_alone(own)}
+        finals = {place: memory.copied(place.array) for place in dict(copies) if place not in stand_ins}
         # Memory must not go back to another stream's pool while this one has work on it.
         is_elsewhere = self.streams != {stream.raw}
         copies = copies if is_elsewhere else []
 
         def reverse(number: int) -> None:
             if reversal := reversals.get(number):
-                reversal.kernel.launch(stream, [*self.steps[number].values, *map(blocks.adjoint, reversal.places)])
+                step = self.steps[number]
+                values = (stand_ins.get(place, own) for place, own in zip(step.launch.arrays, step.values, strict=True))  # type: ignore[arg-type]
+                reversal.kernel.launch(stream, [*values, *map(blocks.adjoint, reversal.places)])
 
         try:
             Array(blocks.adjoint(loss)).copy_from(1)
             if self.has_twins:
                 self.checkpoints = self.checkpoints.run_again(self.steps, stream)
-            self.checkpoints.unwind(self.steps, min(reversals, default=len(self.steps)), stream, reverse)
+            self.checkpoints.unwind(self.steps, min(reversals, default=len(self.steps)), stream, reverse, stand_ins)
         finally:
             for place, final in finals.items():
                 memory.copy(final, place.array)
@@ -186,7 +190,7 @@ class Tape:
         finally:
             own.is_paused = before
 
-    def gradients(self, loss: Any, sources: Sequence[Any]) -> list[Array]:
+    def gradients(self, loss: Any, sources: Sequence[Any]) -> list[Any]:
         """The gradient of `loss`, an array of one float, by what each array of `sources` held when the tape began.
 
         Each is a new array. All other arrays are left as they were, and the tape is spent.
@@ -196,9 +200,10 @@ class Tape:
             raise ArgumentError(
                 "a tape gives gradients once, outside any tape, after its `with` and its launches ended well"
             )
-        if not isinstance(sources, (list, tuple)) or not all(hasattr(one, "__dlpack__") for one in (loss, *sources)):
+        if not (hasattr(loss, "__dlpack__") and isinstance(sources, (list, tuple)) and all(map(_is_source, sources))):
             raise ArgumentError("`gradients` takes an array as the loss, and a list of arrays as the sources")
-        arrays = [from_dlpack(one) for one in (loss, *sources)]
+        sources = [one if isinstance(one, StructArray) else from_dlpack(one) for one in sources]
+        arrays = [from_dlpack(loss), *(one for source in sources for one in _floats_of(source))]
         if arrays[0].size != 1 or not all(one.dtype.is_float and one.dtype.bits >= 16 for one in arrays):
             raise ArgumentError("the loss must have one element, and it and the sources floats of at least 16 bits")
         result, *places = map(own.place, arrays)
@@ -212,19 +217,39 @@ class Tape:
         blocks = Blocks(own.places.values(), device)
         reversals = backward.plan(own.steps, own.leaks, blocks, result, places)
         taken = {place for step in own.steps for place in step.places}
-        for number, source in enumerate(places):
-            # Most likely it was copied, or read when compiling, and its gradient would only seem to be zero.
-            if source.span and source not in taken and not any(map(source.meets, taken)):
+        for number, source in enumerate(sources):
+            # Another library may have copied it unseen, and its gradient would only seem to be zero.
+            place = own.place(source) if isinstance(source, Array) and source._is_exposed else None
+            if place and place.span and place not in taken and not any(map(place.meets, taken)):
                 raise ArgumentError(f"no launch on this tape is passed `sources[{number}]`")
         self._recorder = None
         try:
             own.go_back(reversals, blocks, result)
         finally:
             self._saved_bytes = own.checkpoints.most_bytes
-        gradients = [Array._new(like.shape, like.dtype, device, False, len(like._element_shape)) for like in arrays[1:]]
-        for place, gradient in zip(places, gradients, strict=True):
-            memory.copy(blocks.adjoint(place), gradient)
-        return gradients
+        return [_gradient(source, lambda array: blocks.adjoint(own.place(array))) for source in sources]
+
+
+def _is_source(value: Any) -> bool:
+    return isinstance(value, StructArray) or hasattr(value, "__dlpack__")
+
+
+def _floats_of(source: Any) -> list[Array]:
+    if not isinstance(source, StructArray):
+        return [source]
+    return [one for field in source._fields.values() for one in _floats_of(field) if one.dtype.is_float]
+
+
+def _gradient(source: Any, adjoint: Callable[[Array], Strided]) -> Any:
+    """A struct's integers get zeros."""
+    if isinstance(source, StructArray):
+        fields = {name: _gradient(own, adjoint) for name, own in source._fields.items()}
+        return type(source)(source.dtype, fields, source.ndim)
+    is_float = source.dtype.is_float
+    new = Array._new(source.shape, source.dtype, source.device, not is_float, len(source._element_shape))
+    if is_float:
+        memory.copy(adjoint(source), new)
+    return new
 
 
 def tape(memory_bytes: int | None = None) -> Tape:
