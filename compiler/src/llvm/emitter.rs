@@ -204,10 +204,10 @@ impl<'m, 'c> Emitter<'m, 'c> {
         built(self.builder.build_indirect_call(ty, assembly, &arguments, ""));
     }
 
-    /// Assembly with no code, which LLVM leaves in its place. It touches no memory, so loads after it may be scalar.
-    pub fn empty_assembly(&self) {
+    /// Assembly that does nothing, which LLVM leaves in its place. It touches no memory, so loads after it may be scalar.
+    pub fn idle_assembly(&self, text: &str) {
         let ty = self.context.void_type().fn_type(&[], false);
-        let assembly = self.context.create_inline_asm(ty, String::new(), String::new(), true, false, None, false);
+        let assembly = self.context.create_inline_asm(ty, text.into(), String::new(), true, false, None, false);
         let no_memory = self.context.create_enum_attribute(Attribute::get_named_enum_kind_id("memory"), 0);
         built(self.builder.build_indirect_call(ty, assembly, &[], "")).add_attribute(AttributeLoc::Function, no_memory);
     }

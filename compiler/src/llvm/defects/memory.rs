@@ -75,7 +75,8 @@ pub fn keep_scalar_loads_guarded(kernel: &Rewriter<'_, '_>) {
         let may_lose_its_branch =
             !loads.iter().any(|load| per_lane.contains(load)) && raw::successors(block).count() == 1;
         if let Some(terminator) = block.get_terminator().filter(|_| may_lose_its_branch && !loads.is_empty()) {
-            kernel.before(terminator).empty_assembly();
+            // LLVM takes any assembly to end a clause of loads, which under XNACK some instruction really must.
+            kernel.before(terminator).idle_assembly(if kernel.processor().has_xnack { "s_nop 0" } else { "" });
         }
     }
 }

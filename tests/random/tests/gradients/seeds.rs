@@ -67,3 +67,10 @@ fn the_seeds_have_every_float_function_and_every_construct() {
         assert!(text.contains(construct), "no kernel has `{construct}`");
     }
 }
+
+#[test]
+fn loads_on_both_sides_of_a_guarded_block_are_not_one_clause() {
+    let problem = wavefit_random::gradients::generate_within(10, 3);
+    assert!(problem.source.contains("for j1 in 0..k - 5"), "the seed gives another kernel now:\n{problem}");
+    check(&problem, &[Device::open("emu:gfx942").unwrap()]).unwrap();
+}
