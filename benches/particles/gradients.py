@@ -52,6 +52,7 @@ def main() -> None:
         print(json.dumps(measure(*options.one)))
         return
     racing.print_head(options.racers)
+    differences = []
     for program in options.programs:
         rounds = [
             {racer: with_empty_cache(options.device, program, racer) for racer in options.racers}
@@ -62,10 +63,12 @@ def main() -> None:
         ours = np.array(rounds[0]["wavefit"]["gradient"])
         for racer, figures in rounds[0].items():
             if not np.abs(figures["gradient"] - ours).max() < 1e-2 * np.abs(ours).max():
-                sys.exit(f"{racer} has another gradient: {figures['gradient'][:4]}, against {ours[:4]}")
+                differences.append(f"{program}: {racer}'s gradient begins {figures['gradient'][:4]}, and ours {ours[:4]}")
     racing.print_foot(options)
     if "jelly" in options.programs:
         print_memory(options.device)
+    if differences:
+        sys.exit("\n".join(differences))
 
 
 if __name__ == "__main__":

@@ -25,8 +25,7 @@ use super::replay::Replay;
 use super::slice::{Need, Slice};
 use super::tree::Tree;
 use crate::analysis::accesses_by_array;
-use crate::transform::access_plainly;
-use crate::transform::{Cursor, rewrite};
+use crate::transform::{Cursor, access_plainly, rewrite};
 
 /// The atomics of one loop on one array.
 type Contest = (ValueId, Vec<InstId>);
