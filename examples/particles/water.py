@@ -46,8 +46,9 @@ class Water:
         x, v, h, grid = self.position, self.velocity, self.reach, self.grid
         for place in wf.parallel(len(x)):
             i = grid.order[place]
-            own = x[i]
-            total = sum((h * h - (own - other).norm_squared()) ** 3 for _, other in grid.neighbours_and_points(own))
+            own, total = x[i], 0.0
+            for _, other in grid.candidates_and_points(own):
+                total += max(h * h - (own - other).norm_squared(), 0) ** 3
             density = total * (self.mass * 315 / (64 * math.pi * h**9))
             # Water does not pull.
             self.density[i], self.pressure_term[i] = density, SOUND_SPEED**2 * max(density - 1, 0) / density**2

@@ -88,3 +88,20 @@ def test_a_search_can_give_the_points_too(device):
     x, out = np.random.default_rng(3).random((60, 2)), np.zeros((60, 2))
     offsets(grid_of(x, 0.2), x, out)
     np.testing.assert_allclose(out, ((within(x, x, 0.2) * np.arange(60))[..., None] * (x - x[:, None])).sum(1))
+
+
+@pytest.mark.parametrize(("axes", "radius"), [(1, 0.3), (2, 0.7), (3, 0.3), (3, 50.0)])
+def test_the_candidates_have_each_neighbour_once_with_its_point(device, axes, radius):
+    @wf.kernel
+    def visit(grid, x, radius, visits, distances):
+        for i in wf.parallel(len(x)):
+            for j, point in grid.candidates_and_points(x[i], radius):
+                visits[i, j] += 1
+                distances[i, j] = (point - x[i]).norm()
+
+    x = np.random.default_rng(4).normal(size=(80, axes))
+    visits, distances = np.zeros((80, 80), np.int32), np.zeros((80, 80))
+    visit(grid_of(x, 0.3), wf.array(x, wf.Vector[wf.f64, axes]), radius, visits, distances)
+    assert visits.max() == 1 and visits[within(x, x, radius)].all()
+    assert visits.all() == (radius == 50)
+    np.testing.assert_allclose(distances, visits * np.linalg.norm(x[:, None] - x, axis=2))

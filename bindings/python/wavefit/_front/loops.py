@@ -87,8 +87,7 @@ def _nest(frame: Frame, node: ast.For, source: Nested) -> None:
 
     names = [f"item {depth} {id(node)}" for depth in range(len(source.levels))]
     mask, bit = f"mask {id(node)}", f"bit {id(node)}"
-    take = ast.Assign([ast.Tuple([store(bit), store(mask)], ast.Store())], call(_take_lowest_bit, "take", [mask]))
-    name_it = ast.Assign([node.target], call(source.item, "item", [names[-1], bit]))
+    name_it = ast.Assign([node.target], call(source.item, "item", [names[-1], bit] if source.marks else names[-1:]))
     breaks = any(isinstance(own, ast.Break) for own in ast.walk(node))
 
     def inner(loop: Loop) -> list[ast.stmt]:
@@ -96,8 +95,11 @@ def _nest(frame: Frame, node: ast.For, source: Nested) -> None:
         loop.orelse = [ast.Continue()] * breaks
         return [loop, ast.Break()] if breaks else [loop]
 
-    body = inner(ast.While(ast.Name(mask, ast.Load()), [take, name_it, *node.body], []))
-    body.insert(0, ast.Assign([store(mask)], call(source.marks, "marks", names)))
+    body = [name_it, *node.body]
+    if source.marks:
+        take = ast.Assign([ast.Tuple([store(bit), store(mask)], ast.Store())], call(_take_lowest_bit, "take", [mask]))
+        body = inner(ast.While(ast.Name(mask, ast.Load()), [take, *body], []))
+        body.insert(0, ast.Assign([store(mask)], call(source.marks, "marks", names)))
     for depth, level in reversed(list(enumerate(source.levels))):
         loop = ast.For(store(names[depth]), call(level, f"level {depth}", names[:depth]), body, [])
         body = inner(loop) if depth else [loop]

@@ -18,14 +18,14 @@ from .sequences import Range
 class Nested:
     """Loops within loops, which a `for` goes through as one.
 
-    Each level gives its sequence from the items of those around it. From them all, `marks` gives a mask. There is an
-    iteration for each of its bits that is set, and `item` takes the last level's item and that bit's place.
+    Each level gives its sequence from the items of those around it, and `item` takes the last level's. With `marks`, which
+    gives a mask from them all, there is an iteration for each bit that is set, and `item` takes that bit's place too.
     """
 
     described = "a search"
 
     def __init__(
-        self, levels: Sequence[Callable[..., Any]], marks: Callable[..., Any], item: Callable[..., Any]
+        self, levels: Sequence[Callable[..., Any]], item: Callable[..., Any], marks: Callable[..., Any] | None = None
     ) -> None:
         self.levels, self.marks, self.item = levels, marks, item
 

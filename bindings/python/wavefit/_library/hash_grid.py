@@ -79,12 +79,22 @@ class HashGrid:
 
     def neighbours_and_points(self, point: Any, radius: Any = None) -> Any:
         """As `neighbours`, but gives each index with its point as it was at `build`. That is faster than looking it up."""
-        return self._search(point, radius, lambda place: (self.order[place], self._point(place)))
+        return self._search(point, radius, self._index_and_point)
+
+    def candidates_and_points(self, point: Any, radius: Any = None) -> Any:
+        """As `neighbours_and_points`, with some points from further away too, since it tests no distance.
+
+        It is faster for a cheap term that is zero beyond the radius.
+        """
+        return self._search(point, radius, self._index_and_point, tests_distance=False)
+
+    def _index_and_point(self, place: Any) -> Any:
+        return self.order[place], self._point(place)
 
     def _point(self, place: Any) -> Any:
         return Vector([self._points[axis, place] for axis in range(self._axes)])
 
-    def _search(self, point: Any, radius: Any, item: Any) -> Any:
+    def _search(self, point: Any, radius: Any, item: Any, tests_distance: bool = True) -> Any:
         centre = _checked(Vector(point), self._axes)
         reach, side = self.cell_size if radius is None else radius, self._side
         low = self._cell(centre - reach)
@@ -118,8 +128,10 @@ class HashGrid:
             return range(start, stop, _MASK_BITS)
 
         levels = [cells_along(axis) for axis in range(len(centre) - 1)]
-        levels += [lambda *_: range(1 + (end > side)), chunks]
-        return Nested(levels, marks, lambda start, bit: item(start + bit))
+        levels.append(lambda *_: range(1 + (end > side)))
+        if not tests_distance:
+            return Nested([*levels, lambda *outer: range(*span(outer))], item)
+        return Nested([*levels, chunks], lambda start, bit: item(start + bit), marks)
 
 
 def _checked(place: Any, axes: int) -> Any:

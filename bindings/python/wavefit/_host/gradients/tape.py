@@ -211,11 +211,12 @@ class Tape:
         if not any(place is result or place.meets(result) for place in written):
             raise ArgumentError("no launch on this tape writes the loss")
         device = arrays[0].device
+        # Planned before the wait, while the device still works.
+        blocks = Blocks(own.places.values(), device)
+        reversals = backward.plan(own.steps, own.leaks, blocks, result, places)
         device.synchronize()
         own.seals.compare(list(own.seals.sealed), caller())
         own.seals.check()
-        blocks = Blocks(own.places.values(), device)
-        reversals = backward.plan(own.steps, own.leaks, blocks, result, places)
         taken = {place for step in own.steps for place in step.places}
         for number, source in enumerate(sources):
             # Another library may have copied it unseen, and its gradient would only seem to be zero.
