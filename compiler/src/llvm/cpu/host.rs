@@ -10,7 +10,7 @@ use inkwell::values::FunctionValue;
 use wavefit_ir::Scalar;
 use wavefit_ir::op::Op;
 
-use super::{entry, guard, math, rounding, spans};
+use super::{entry, guard, invariants, math, rounding, spans};
 use crate::llvm::defects::Workarounds;
 use crate::llvm::target;
 use crate::llvm::translate::{Isa, Scope, Translator};
@@ -25,13 +25,13 @@ const SHARED_BYTES: u32 = 16 << 20;
 
 /// Short loops are unrolled first, so that the one over the lanes is innermost. Once that is one vector, slots become
 /// registers.
-const PIPELINE: &str = "function(\
+const BEFORE_VECTORISING: &str = "function(\
     sroa<modify-cfg>,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,\
     loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),loop-unroll<O3;no-partial;no-runtime;no-peeling>,\
     sroa<modify-cfg>,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
-    loop-mssa(licm,simple-loop-unswitch<nontrivial>),simplifycfg,loop(indvars,loop-deletion),\
-    loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg,\
-    sroa<modify-cfg>,early-cse<memssa>,vector-combine,loop-mssa(licm),instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+    loop-mssa(licm,simple-loop-unswitch<nontrivial>),simplifycfg,loop(indvars,loop-deletion))";
+const AFTER_VECTORISING: &str = "instcombine<no-verify-fixpoint>,simplifycfg,\
+    sroa<modify-cfg>,early-cse<memssa>,vector-combine,loop-mssa(licm),instcombine<no-verify-fixpoint>,simplifycfg,adce";
 
 static MACHINE: LazyLock<MachineKey> = LazyLock::new(|| MachineKey {
     triple: TargetMachine::get_default_triple().as_str().to_string_lossy().into_owned(),
@@ -87,7 +87,9 @@ impl target::Target for Host {
     }
 
     fn optimize(&self, machine: &Machine, module: &Module<'_>) -> Result<(), CompileError> {
-        machine.optimize(module, PIPELINE)?;
+        machine.optimize(module, BEFORE_VECTORISING)?;
+        let limit = if invariants::are_too_tangled(module) { "<interleave-forced-only>" } else { "" };
+        machine.optimize(module, &format!("function(loop-vectorize{limit},{AFTER_VECTORISING})"))?;
         guard::call_only_when_needed(machine, module)
     }
 

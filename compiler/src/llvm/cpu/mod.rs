@@ -4,6 +4,7 @@ mod collectives;
 mod entry;
 mod guard;
 mod host;
+mod invariants;
 mod lanes;
 mod lockstep;
 mod math;

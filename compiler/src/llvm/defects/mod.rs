@@ -13,6 +13,8 @@ mod memory;
 mod rewriter;
 mod table;
 
+pub use flow::loop_headers;
+
 use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::targets::FileType;

@@ -74,3 +74,10 @@ fn loads_on_both_sides_of_a_guarded_block_are_not_one_clause() {
     assert!(problem.source.contains("for j1 in 0..k - 5"), "the seed gives another kernel now:\n{problem}");
     check(&problem, &[Device::open("emu:gfx942").unwrap()]).unwrap();
 }
+
+#[test]
+fn a_loop_with_a_tangle_of_invariants_compiles_for_the_cpu() {
+    let problem = wavefit_random::gradients::generate_within(3_000_078, 3);
+    assert!(problem.source.contains("search(cosh(sin(a)), search("), "the seed gives another kernel now:\n{problem}");
+    check(&problem, &[Device::open("cpu").unwrap()]).unwrap();
+}
