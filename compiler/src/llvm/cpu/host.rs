@@ -29,7 +29,7 @@ const BEFORE_VECTORISING: &str = "function(\
     sroa<modify-cfg>,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,\
     loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),loop-unroll<O3;no-partial;no-runtime;no-peeling>,\
     sroa<modify-cfg>,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
-    loop-mssa(licm,simple-loop-unswitch<nontrivial>),simplifycfg,loop(indvars,loop-deletion))";
+    loop-mssa(licm,simple-loop-unswitch<nontrivial>),simplifycfg)";
 const AFTER_VECTORISING: &str = "instcombine<no-verify-fixpoint>,simplifycfg,\
     sroa<modify-cfg>,early-cse<memssa>,vector-combine,loop-mssa(licm),instcombine<no-verify-fixpoint>,simplifycfg,adce";
 
@@ -89,7 +89,9 @@ impl target::Target for Host {
     fn optimize(&self, machine: &Machine, module: &Module<'_>) -> Result<(), CompileError> {
         machine.optimize(module, BEFORE_VECTORISING)?;
         let limit = if invariants::are_too_tangled(module) { "<interleave-forced-only>" } else { "" };
-        machine.optimize(module, &format!("function(loop-vectorize{limit},{AFTER_VECTORISING})"))?;
+        // In one run, so that the vectoriser has what `indvars` has found out about the loops.
+        let rest = format!("function(loop(indvars,loop-deletion),loop-vectorize{limit},{AFTER_VECTORISING})");
+        machine.optimize(module, &rest)?;
         guard::call_only_when_needed(machine, module)
     }
 
