@@ -8,7 +8,7 @@ use inkwell::basic_block::BasicBlock;
 use inkwell::module::Module;
 use inkwell::values::{BasicValue, FunctionValue, InstructionOpcode, InstructionValue};
 
-use crate::llvm::defects::loop_headers;
+use crate::llvm::defects::flow::loop_headers;
 use crate::llvm::raw;
 
 /// A loop with so much work has little to gain from interleaving anyway.

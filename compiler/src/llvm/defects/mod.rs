@@ -6,14 +6,12 @@
 mod control;
 mod fences;
 mod floats;
-mod flow;
+pub mod flow;
 mod integers;
 mod matrices;
 mod memory;
 mod rewriter;
 mod table;
-
-pub use flow::loop_headers;
 
 use inkwell::context::Context;
 use inkwell::module::Module;
